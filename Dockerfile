@@ -1,0 +1,19 @@
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+# Model names; the final image needs only this one file.
+RUN apt-get update && apt-get install -y --no-install-recommends pci.ids
+WORKDIR /src
+COPY . .
+RUN python -m venv --without-pip /opt/carto \
+ && python -m pip --python /opt/carto/bin/python install --no-cache-dir -c constraints.txt .
+
+FROM ${BASE}
+COPY --from=build /usr/share/misc/pci.ids /usr/share/misc/pci.ids
+COPY --from=build /opt/carto /opt/carto
+ENV PATH=/opt/carto/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+USER 10001:10001
+EXPOSE 8000
+HEALTHCHECK --interval=30s --timeout=5s --start-period=5s CMD ["carto", "ping"]
+ENTRYPOINT ["carto"]
+CMD ["serve"]

@@ -1,0 +1,68 @@
+"""The ASGI application: the access check, then the cache, then the routes."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+import carto
+from carto.api.access import Access
+from carto.api.endpoint import Endpoint, SlowLane
+from carto.api.openapi import add_queries
+from carto.api.reply import PROBLEM, problem
+from carto.api.state import State
+from carto.graph.names import unknown_name
+from carto.queries.catalog import all_queries
+
+
+class App:
+    def __init__(self, state: State, access: Access) -> None:
+        self._state = state
+        self._access = access
+        self._queries = all_queries()
+        self._direct: dict[tuple[str, str], Endpoint] = {}  # these skip FastAPI's middleware
+        self.routes: FastAPI = FastAPIOffline(
+            title="carto",
+            summary=carto.__doc__,
+            version=version("carto-hw"),
+            redoc_url=None,
+            static_url="/static/docs",
+            swagger_ui_parameters={"validatorUrl": None},
+            exception_handlers={HTTPException: self._no_such_route},
+            redirect_slashes=False,
+        )
+        lane = SlowLane()
+        for query in self._queries:
+            endpoint = Endpoint(query, state, lane)
+            # A name may hold a slash.
+            pattern = query.path.replace("{name}", "{name:path}")
+            self.routes.router.add_route(pattern, endpoint, [query.method])  # type: ignore[arg-type]
+            if "{" not in pattern:
+                self._direct[query.method, pattern] = endpoint
+        self.routes.openapi = self._describe  # type: ignore[method-assign]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        method, path = scope["method"], scope["path"]
+        handler = (
+            self._access.refusal(scope)
+            or (method == "GET" and self._state.view.replies.get((path, scope["query_string"])))
+            or self._direct.get((method, path))
+            or self.routes
+        )
+        await handler(scope, receive, send)
+
+    def _describe(self) -> dict[str, Any]:
+        if not self.routes.openapi_schema:
+            add_queries(FastAPI.openapi(self.routes), self._queries)
+        return self.routes.openapi_schema or {}
+
+    async def _no_such_route(self, request: Request, error: HTTPException) -> Response:
+        detail = f"{request.method} {request.scope['path'][:200]}: {error.detail}"
+        if error.status_code == 404:
+            paths = [query.path for query in self._queries]
+            detail = str(unknown_name("route", request.scope["path"], paths))
+        reply = problem(error.status_code, detail)
+        return Response(reply.body, reply.status, error.headers, PROBLEM)

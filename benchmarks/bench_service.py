@@ -1,0 +1,123 @@
+"""The sidecar and the command, on the synthetic server."""
+
+import os
+import random
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from itertools import permutations
+from pathlib import Path
+from urllib.request import urlopen
+
+import psutil
+
+import carto
+from benchmarks.bench_discovery import hwloc_environment
+from benchmarks.measure import CARTO, Figure, command, medians, ms
+from tests.machines import gpu_server
+from tests.serving import running_server
+
+NEAREST = "/v1/nearest?from=gpu0&type=nic"
+EACH_LINE = """
+local paths, index = {}, 0
+function init() for line in io.lines("%s") do paths[#paths + 1] = wrk.format("GET", line) end end
+function request() index = index %% #paths + 1; return paths[index] end
+"""
+
+
+def rate(url, *options):
+    wrk = ["wrk", "-t1", "-c16", "-d3s", *map(str, options), url]
+    report = subprocess.run(wrk, capture_output=True, text=True, check=True).stdout
+    assert "Non-2xx" not in report, report
+    return float(re.search(r"Requests/sec:\s*([0-9.]+)", report)[1])
+
+
+@contextmanager
+def empty_server():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = (
+        f"--port {port} --log-level error --lifespan off --no-proxy-headers --no-server-header"
+    )
+    uvicorn = [sys.executable, "-m", "uvicorn", "benchmarks.empty_app:app", "--no-date-header"]
+    with subprocess.Popen([*uvicorn, "--no-access-log", *options.split()]) as process:
+        try:
+            time.sleep(2)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+
+
+def pair_scripts(root, scratch, rounds):
+    """wrk scripts that each ask every pair of nodes, in an order of their own."""
+    names = [node.name for node in carto.load(root).nodes()]
+    paths = [f"/v1/distance?from={one}&to={other}" for one, other in permutations(names, 2)]
+    random.Random(1).shuffle(paths)
+    for index in range(rounds):
+        (scratch / f"pairs{index}").write_text("\n".join(paths[index::rounds]))
+        (scratch / f"{index}.lua").write_text(EACH_LINE % (scratch / f"pairs{index}"))
+        yield scratch / f"{index}.lua"
+
+
+def throughput(root, scratch, url):
+    with empty_server() as empty:
+        rounds = [
+            (rate(empty), rate(url + NEAREST), rate(url, "-s", script))
+            for script in pair_scripts(root, scratch, 3)
+        ]
+    peer, repeated, fresh = map(statistics.median, zip(*rounds, strict=True))
+    for what, ours, goal in (
+        ("repeated query", repeated, 0.7),
+        ("never-repeated pairs", fresh, 0.3),
+    ):
+        empty_rate = f"empty uvicorn {peer:,.0f}/s"
+        yield Figure(what, f"{ours:,.0f}/s", empty_rate, f"{ours / peer:.2f} of it", str(goal))
+
+
+def one_question(root, url):
+    environment = os.environ | hwloc_environment(root)
+    curl, hwloc, ours, networkx = medians(
+        command("curl", "-sf", f"{url}/v1/nodes/gpu0"),
+        command("hwloc-calc", "pci=0000:13:00.0", env=environment),
+        command(CARTO, "nearest", "gpu0", "-t", "nic", "-i", root),
+        command(sys.executable, "-c", "import networkx"),
+    )
+    yield Figure(
+        "one curl", ms(curl), f"hwloc-calc {ms(hwloc)}", f"{hwloc / curl:.1f}x as fast", "5x"
+    )
+    peer = f"import networkx {ms(networkx)}"
+    yield Figure("`carto nearest`", ms(ours), peer, f"{ours / networkx:.2f}x as long", "2x at most")
+
+
+def first_answer(root):
+    start = time.perf_counter()
+    with running_server("--input", root) as (_, url):
+        urlopen(url + NEAREST).read()
+        return time.perf_counter() - start
+
+
+def idle_share(process, seconds=30):
+    def used():  # finer than the clock ticks that psutil reports
+        stats = (f"/proc/{process.pid}/task/{t.id}/schedstat" for t in process.threads())
+        return sum(int(Path(path).read_text().split()[0]) for path in stats) / 1e9
+
+    before = used()
+    time.sleep(seconds)
+    return (used() - before) / seconds
+
+
+def run(scratch):
+    root = gpu_server(scratch / "server").root
+    start = statistics.median(first_answer(root) for _ in range(5))
+    yield Figure("start to first answer", ms(start), goal="under 1 s")
+    with running_server("--input", root) as (server, url):
+        yield from throughput(root, scratch, url)
+        yield from one_question(root, url)
+        process = psutil.Process(server.pid)
+        memory = f"{process.memory_info().rss / 2**20:.0f} MiB"
+        yield Figure("memory after that load", memory, goal="under 100 MiB")
+        yield Figure("CPU when idle", f"{idle_share(process):.3%}", goal="under 0.1%")

@@ -1,0 +1,3 @@
+from carto.cli import main
+
+main(prog_name="carto")

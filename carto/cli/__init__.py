@@ -1,0 +1,49 @@
+"""The `carto` command. Each subcommand's module is imported only when it runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from carto.errors import CartoError
+from carto.text.table import safe
+
+# name: (module, one line for --help)
+_COMMANDS = {
+    "show": ("host", "Draw the host as a tree."),
+    "find": ("host", "Describe a node, or list the nodes of a type."),
+    "distance": ("host", "Measure the path between two nodes."),
+    "distances": ("host", "List nodes by their distance from one."),
+    "nearest": ("host", "List the usable nodes that tie for nearest."),
+    "matrix": ("host", "Tabulate path classes, like nvidia-smi topo -m."),
+    "serve": ("serve", "Answer over HTTP."),
+    "ping": ("serve", "Check the health of the local server."),
+}
+
+
+class _Carto(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"carto.cli.{_COMMANDS[cmd_name][0]}")
+        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CartoError as error:
+            raise click.ClickException(safe(str(error))) from None
+
+
+@click.group(cls=_Carto, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="carto-hw", prog_name="carto")
+def main() -> None:
+    """Tell what is near what: CPUs, memory, network ports and GPUs."""

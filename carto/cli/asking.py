@@ -1,0 +1,64 @@
+"""Putting a query to this machine, a file or a server, and printing the answer."""
+
+from typing import Any, TypeVar
+
+import click
+
+from carto.cli.options import (
+    PATH,
+    host_options,
+    prefer_command_line,
+    read_token,
+    setting,
+    take_origin,
+    together,
+    token_option,
+)
+from carto.files import write_atomically
+from carto.queries.query import Query
+from carto.queries.site import Origin
+
+A = TypeVar("A")
+
+server_options = together(
+    setting("--url", help="Ask this server: http://HOST:PORT or unix:PATH."),
+    token_option,
+    setting("--ca-cert", type=PATH, help="Trust this authority for an https server."),
+    setting("--client-cert", type=PATH, help="A certificate and its key, in one PEM file."),
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the answer as HTTP gives it."
+)
+output_option = click.option("--output", "-o", type=PATH, help="Write to this file, atomically.")
+query_options = together(host_options, server_options, json_option)
+
+
+def ask(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
+    """The answer, from wherever `options` point. Values that are None count as not given."""
+    given = {name: value for name, value in values.items() if value is not None}
+    parameters = query.parse(given)
+    for local in Origin.__struct_fields__:
+        prefer_command_line(options, "url", local)
+    if options.get("url"):
+        from carto.cli.client import Client
+
+        token = read_token(options["token_file"])
+        client = Client(options["url"], token, options["ca_cert"], options["client_cert"])
+        return client.ask(query, parameters)
+    return query.answer(take_origin(dict(options)).read(), parameters)
+
+
+def tell(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
+    """Ask, then write the answer as --json, --format and --output say."""
+    format = query.format("json" if options.get("as_json") else options.get("format") or "text")
+    answer = ask(query, values, options)
+    write(format.render(answer), options.get("output"))
+    return answer
+
+
+def write(content: str | bytes, path: str | None = None) -> None:
+    data = content if isinstance(content, bytes) else content.encode()
+    if path in (None, "-"):
+        click.echo(data, nl=False)
+    else:
+        write_atomically(path or "", data)

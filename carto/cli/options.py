@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from carto.errors import BadInput
+from carto.files import decode, naming, read_bytes
+from carto.queries.site import Origin
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def setting(flag: str, *names: str, **attributes: Any) -> Decorator:
+    """An option that is also a CARTO_* variable."""
+    variable = "CARTO_" + flag.lstrip("-").upper().replace("-", "_")
+    return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
+
+
+def together(*options: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+PATH = click.Path(readable=False)  # completes as a path; carto words the errors itself
+
+host_options = together(
+    setting("--input", "-i", type=PATH, help="A saved machine to read instead of this one."),
+    setting("--root", type=PATH, help="The folder that holds this machine's sys/."),
+)
+token_option = setting(
+    "--token-file", type=PATH, help="The bearer token; CARTO_TOKEN may hold it instead."
+)
+
+
+def take_origin(options: dict[str, Any]) -> Origin:
+    """Remove from `options` those that say what to read."""
+    prefer_command_line(options, "input", "root")
+    return Origin(
+        **{name: options.pop(name) for name in Origin.__struct_fields__ if name in options}
+    )
+
+
+def prefer_command_line(options: dict[str, Any], *rivals: str) -> None:
+    """Of options that exclude each other, one that is typed beats one from the environment."""
+    context = click.get_current_context()
+    given = [name for name in rivals if options.get(name) not in (None, ())]
+    typed = click.core.ParameterSource.COMMANDLINE
+    winners = [name for name in given if context.get_parameter_source(name) == typed] or given
+    if len(winners) > 1:
+        raise click.UsageError(f"--{winners[0]} and --{winners[1]} exclude each other")
+    for name in set(given).difference(winners):
+        options[name] = () if isinstance(options[name], tuple) else None
+
+
+def read_token(path: str | None) -> str | None:
+    if path is None and "CARTO_TOKEN" not in os.environ:
+        return None
+    with naming(path or "CARTO_TOKEN"):
+        token = (decode(read_bytes(path, 4096)) if path else os.environ["CARTO_TOKEN"]).strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise BadInput("a token must be one line of ASCII text, and not empty")
+    return token

@@ -1,0 +1,55 @@
+"""The command that starts the HTTP service."""
+
+from typing import Any
+
+import click
+
+from carto.cli.options import (
+    PATH,
+    host_options,
+    read_token,
+    setting,
+    take_origin,
+    together,
+    token_option,
+)
+
+_address_options = together(
+    setting("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
+    setting("--port", type=click.IntRange(0, 65535), default=8000, show_default=True),
+    setting("--unix-socket", type=PATH, help="Listen here instead, for the owner and group."),
+)
+
+
+@click.command()
+@host_options
+@_address_options
+@token_option
+@setting("--tls-cert", type=PATH, help="Serve HTTPS with this PEM certificate.")
+@setting("--tls-key", type=PATH, help="Its key, unless the certificate's file holds it.")
+@setting("--client-ca", type=PATH, help="Require client certificates from this authority.")
+@setting("--allow-host", multiple=True, help="Accept this Host header too, as behind a proxy.")
+@setting("--allow-anonymous", is_flag=True, help="Serve a network with no authentication.")
+def serve(token_file: str | None, **options: Any) -> None:
+    """Answer over HTTP. The routes are described at /docs."""
+    from carto.api import listener, server
+
+    origin = take_origin(options)
+    server.serve(origin, listener.Listener(token=read_token(token_file), **options))
+
+
+@click.command()
+@_address_options
+@setting("--tls-cert", type=PATH, help="The server's certificate, if it has one.")
+def ping(host: str, port: int, unix_socket: str | None, tls_cert: str | None) -> None:
+    """Exit with 0 if the server that these options or CARTO_* variables describe is healthy."""
+    from carto.cli.client import Client
+    from carto.queries.status import Nothing, health
+
+    host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    client = Client(f"unix:{unix_socket}" if unix_socket else address)
+    if tls_cert:
+        client.knock()  # a health check holds no client certificate, so it stops at the socket
+    else:
+        client.ask(health, Nothing())

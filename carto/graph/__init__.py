@@ -1,0 +1,1 @@
+"""The weighted graph and its queries, shared by hosts and fabrics."""

@@ -1,0 +1,188 @@
+"""An immutable weighted graph, and the questions that any such graph answers."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from math import inf
+from typing import TYPE_CHECKING, ClassVar
+
+from carto.errors import BadInput, NotFound, TooLarge, quoted
+from carto.graph.core import Leg
+from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass, Route
+from carto.graph.names import Names
+from carto.graph.router import Router
+
+if TYPE_CHECKING:
+    import networkx
+
+MAX_MATRIX_CELLS = 1 << 20
+
+
+class Graph:
+    """A `type` argument is a comma-separated list of types, in any letter case."""
+
+    # Subclasses say which words a type filter takes, and how their kinds of link rank.
+    TYPE_WORDS: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    LINK_RANKS: ClassVar[Mapping[str, int]] = {}
+
+    def __init__(
+        self, nodes: Iterable[Node], links: Sequence[Link], *, free_form: bool = False
+    ) -> None:
+        self._nodes = {node.name: node for node in nodes}
+        self._names = Names(self._nodes)
+        self.links = links
+        self.free_form = free_form  # an author chose the types and weights
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def find_node(self, name: str) -> Node:
+        """The node with this name or alias."""
+        return self._names.find(name)
+
+    def nodes(self, type: str | None = None) -> list[Node]:
+        """The nodes of these types, or all of them, in graph order."""
+        if not type or not type.strip(", "):
+            return list(self._nodes.values())
+        held = [self._by_type[word] for word in self._types(type) if word in self._by_type]
+        if len(held) == 1:
+            return list(held[0])
+        return sorted((node for nodes in held for node in nodes), key=self._position)
+
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(node.type for node in self._nodes.values()))
+
+    def distance(self, source: str, target: str) -> Route:
+        """The lightest path from one node to another."""
+        source, target = self.find_node(source).name, self.find_node(target).name
+        path = self._router.path(source, target)
+        if path is None:
+            return Route(source, target, None, self._classify(None), None, [])
+        leg = self._router.total(path)
+        names = [source, *[link.target for link in path]]
+        return Route(source, target, leg[0], self._classify(leg), _bandwidth(leg), names)
+
+    def distances(
+        self, source: str, type: str | None = None, limit: int | None = None
+    ) -> list[Neighbor]:
+        """Every other node of these types, nearest first and unreachable ones last."""
+        if limit is not None and limit < 0:
+            raise BadInput(f"limit must not be negative, but is {limit}")
+        start = self.find_node(source)
+        targets = [node for node in self.nodes(type) if node is not start]
+        legs = self._legs(start, targets)
+        weights = [leg[0] if leg else inf for leg in legs]
+        order = sorted(range(len(targets)), key=weights.__getitem__)[:limit]
+        return [self._neighbor(targets[index], legs[index]) for index in order]
+
+    def nearest(self, source: str | Iterable[str], type: str | None = None) -> list[Neighbor]:
+        """All usable nodes that tie for nearest to `source`, or to any of several."""
+        names = [source] if isinstance(source, str) else source
+        starts = {node.name: node for node in map(self.find_node, names)}
+        targets = [node for node in self.nodes(type) if node.usable and node.name not in starts]
+        least, best = inf, dict[int, Leg]()
+        for start in starts.values():
+            for index, leg in enumerate(self._legs(start, targets)):
+                if leg and leg[0] <= least:
+                    if leg[0] < least:
+                        least, best = leg[0], {}
+                    best.setdefault(index, leg)
+        return [self._neighbor(targets[index], best[index]) for index in sorted(best)]
+
+    def matrix(self, rows: str, columns: str | None = None) -> Matrix:
+        """From each row to each column. Both are comma-separated types or names."""
+        sources = self._select(rows)
+        targets = self._select(columns) if columns else sources
+        if len(sources) * len(targets) > MAX_MATRIX_CELLS:
+            raise TooLarge(
+                f"{len(sources):,} rows by {len(targets):,} columns is past the limit of "
+                f"{MAX_MATRIX_CELLS:,} cells"
+            )
+        distance, classes = [], []
+        for source in sources:
+            legs = self._legs(source, targets)
+            distance.append([leg[0] if leg else None for leg in legs])
+            class_of = {leg: self._classify(leg) for leg in set(legs)}
+            classes.append([class_of[leg] for leg in legs])
+        return Matrix(
+            [node.name for node in sources],
+            [node.name for node in targets],
+            distance,
+            classes,
+            [node.cpus for node in sources],
+            [node.numa for node in sources],
+        )
+
+    def to_networkx(self) -> "networkx.DiGraph[str]":
+        """An independent copy, with each Node as the attribute `node`."""
+        import networkx
+
+        graph: networkx.DiGraph[str] = networkx.DiGraph()
+        graph.add_nodes_from((name, {"node": node}) for name, node in self._nodes.items())
+        for link in self.links:
+            graph.add_edge(
+                link.source,
+                link.target,
+                weight=link.weight,
+                kind=link.kind,
+                bandwidth_gbps=link.bandwidth_gbps,
+            )
+        return graph
+
+    def _classify(self, leg: Leg | None) -> PathClass | None:
+        return None
+
+    def _legs(self, start: Node, targets: Iterable[Node]) -> list[Leg | None]:
+        return self._router.legs(start.name, [node.name for node in targets])
+
+    def _neighbor(self, node: Node, leg: Leg | None) -> Neighbor:
+        distance, bandwidth = (leg[0], _bandwidth(leg)) if leg else (None, None)
+        return Neighbor(node.name, node.type, distance, self._classify(leg), bandwidth, node.usable)
+
+    def _types(self, words: str) -> set[str]:
+        types: set[str] = set()
+        for word in filter(None, (part.strip() for part in words.lower().split(","))):
+            if not (self._is_type(word) or self.free_form):
+                raise BadInput(f"unknown type {quoted(word)}; {self._valid_types()}")
+            types.update(self.TYPE_WORDS.get(word, ()), [word])
+        return types
+
+    def _select(self, words: str) -> list[Node]:
+        chosen: dict[str, Node] = {}
+        for word in filter(None, dict.fromkeys(part.strip() for part in words.split(","))):
+            try:
+                found = self.nodes(word) if self._is_type(word.lower()) else [self.find_node(word)]
+            except NotFound as error:
+                if word[-1].isdigit():  # names end in a number, and types do not
+                    raise
+                raise BadInput(f"{error}; nor is it a type: {self._valid_types()}") from None
+            chosen.update((node.name, node) for node in found)
+        return list(chosen.values())
+
+    def _is_type(self, word: str) -> bool:
+        return word in self.TYPE_WORDS or word in self._by_type
+
+    def _valid_types(self) -> str:
+        return f"valid types are {', '.join({**self.TYPE_WORDS, **self._by_type})}"
+
+    def _position(self, node: Node) -> int:
+        return self._positions[node.name]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self._nodes)}
+
+    @cached_property
+    def _by_type(self) -> dict[str, list[Node]]:
+        index: dict[str, list[Node]] = {}
+        for node in self._nodes.values():
+            index.setdefault(node.type.lower(), []).append(node)
+        return index
+
+    @cached_property
+    def _router(self) -> Router:
+        return Router(self._nodes, self.links, self.LINK_RANKS)
+
+
+def _bandwidth(leg: Leg) -> float | None:
+    return None if leg[1] == inf else leg[1]

@@ -1,0 +1,85 @@
+"""Nodes, links, and the answers made of them. Each is also its own JSON."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from carto.graph.details import Details, NoDetails
+
+PathClass = Literal["SELF", "CORE", "CACHE", "NVL", "PIX", "PXB", "PHB", "NODE", "SYS", "UNKNOWN"]
+
+Distance = Annotated[
+    int | None, Meta(description="An ordering cost, not a time; null if unreachable")
+]
+Bandwidth = Annotated[
+    float | None, Meta(description="The narrowest link of known speed, in gigabits per second")
+]
+
+
+class Node(Struct, frozen=True, gc=False):
+    """A CPU, a device, or something on the way between them."""
+
+    name: Annotated[str, Meta(examples=["gpu0"])]
+    type: Annotated[str, Meta(examples=["gpu"])]
+    aliases: tuple[str, ...] = ()
+    is_cpu: bool = False
+    transit: Annotated[bool, Meta(description="Whether paths may pass through it")] = False
+    usable: bool = True
+    cpus: Annotated[
+        str | None, Meta(description="The CPUs it holds or is local to", examples=["0-23,48-71"])
+    ] = None
+    numa: tuple[int, ...] | None = None
+    pci: Annotated[str | None, Meta(examples=["0000:3b:00.0"])] = None
+    details: Details = NoDetails()
+
+
+class Link(Struct, frozen=True, gc=False):
+    """A one-way link."""
+
+    source: str = field(name="from")
+    target: str = field(name="to")
+    weight: Annotated[int, Meta(ge=0)]
+    kind: str
+    bandwidth_gbps: float | None = None
+
+
+class Route(Struct, frozen=True, gc=False):
+    """The lightest path between two nodes."""
+
+    source: Annotated[str, Meta(examples=["gpu0"])] = field(name="from")
+    target: Annotated[str, Meta(examples=["mlx5_0:1"])] = field(name="to")
+    distance: Distance
+    path_class: PathClass | None = field(name="class")
+    bandwidth_gbps: Bandwidth
+    path: list[str]
+
+
+class Neighbor(Struct, frozen=True, gc=False):
+    """A node, and how far it is from the start of the query."""
+
+    name: Annotated[str, Meta(examples=["mlx5_0:1"])]
+    type: Annotated[str, Meta(examples=["infiniband"])]
+    distance: Distance
+    path_class: PathClass | None = field(name="class")
+    bandwidth_gbps: Bandwidth
+    usable: bool
+
+
+class Matrix(Struct, frozen=True):
+    """Distances and classes from each row to each column, and where each row's node is."""
+
+    rows: list[str]
+    columns: list[str]
+    distance: list[list[int | None]]
+    path_class: list[list[PathClass | None]] = field(name="class")
+    cpus: list[str | None]
+    numa: list[tuple[int, ...] | None]
+
+
+def both_ways(
+    one: str, other: str, weight: int, kind: str, bandwidth_gbps: float | None = None
+) -> tuple[Link, Link]:
+    return (
+        Link(one, other, weight, kind, bandwidth_gbps),
+        Link(other, one, weight, kind, bandwidth_gbps),
+    )

@@ -1,0 +1,99 @@
+"""Finding a node by any of its names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from itertools import islice
+
+from carto.errors import BadInput, NotFound, quoted
+from carto.graph.model import Node
+
+_PCI = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})\.([0-7])")
+_GUID = re.compile(r"0x([0-9a-f]{9,16})|((?:[0-9a-f]{4}:?){3}[0-9a-f]{4})")
+_MAX_COMPARED = 1000  # difflib takes about 10 microseconds a name
+
+
+def pci_address(text: str) -> str | None:
+    """The kernel's spelling of a PCI address, or None if `text` is not one.
+
+    >>> pci_address("3B:00.0"), pci_address("00000000:3b:00.0")
+    ('0000:3b:00.0', '0000:3b:00.0')
+    """
+    match = _PCI.fullmatch(text.strip().lower())
+    if not match:
+        return None
+    domain, bus, device, function = (int(part, 16) for part in match.groups("0"))
+    return f"{domain:04x}:{bus:02x}:{device:02x}.{function}"
+
+
+def guid(text: str) -> str | None:
+    """The kernel's spelling of a GUID, or None if `text` is not one.
+
+    >>> guid("0x2C90300F9BFA1")
+    '0002:c903:00f9:bfa1'
+    """
+    match = _GUID.fullmatch(text.strip().lower())
+    if not match:
+        return None
+    return f"{int((match[1] or match[2]).replace(':', ''), 16):019_x}".replace("_", ":")
+
+
+def natural(name: str) -> list[str]:
+    """A sort key that puts eth2 before eth10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
+
+
+def unknown_name(what: str, name: str, known: Collection[str]) -> NotFound:
+    """The error for a name that matches nothing, with the names it comes close to."""
+    from difflib import get_close_matches
+
+    wanted = name[:64].lower()
+    pool = known
+    while wanted and len(known) > _MAX_COMPARED:  # compare those that start the most alike
+        pool = [other for other in known if other.lower().startswith(wanted)]
+        if pool:
+            break
+        wanted = wanted[: len(wanted) * 3 // 4]
+    close = get_close_matches(name[:64].lower(), list(islice(pool, _MAX_COMPARED)), 5, 0.5)
+    hint = f"; close matches: {', '.join(close)}" if close else ""
+    return NotFound(f"no {what} is called {quoted(name)}{hint}")
+
+
+class Names:
+    """Tries the exact name, then aliases, then both in any spelling."""
+
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self._nodes = nodes
+
+    def find(self, name: str) -> Node:
+        if node := self._nodes.get(name):
+            return node
+        found = self._aliases.get(name) or self._spellings.get(_plain(name))
+        if not found:
+            raise unknown_name("node", name, [*self._nodes, *self._aliases])
+        if len(found) > 1:
+            raise BadInput(f"{quoted(name)} is ambiguous: it could be {', '.join(found)}")
+        return self._nodes[next(iter(found))]
+
+    @cached_property
+    def _aliases(self) -> dict[str, dict[str, None]]:
+        index: dict[str, dict[str, None]] = defaultdict(dict)  # dicts as ordered sets
+        for node in self._nodes.values():
+            for alias in node.aliases:
+                index[alias][node.name] = None
+        return index
+
+    @cached_property
+    def _spellings(self) -> dict[str, dict[str, None]]:
+        by_name: dict[str, dict[str, None]] = defaultdict(dict)
+        for name in self._nodes:
+            by_name[_plain(name)][name] = None
+        by_alias: dict[str, dict[str, None]] = defaultdict(dict)
+        for alias, names in self._aliases.items():
+            by_alias[_plain(alias)].update(names)
+        return by_alias | by_name
+
+
+def _plain(name: str) -> str:
+    return pci_address(name) or guid(name) or name.strip().casefold()

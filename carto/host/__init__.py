@@ -1,0 +1,1 @@
+"""One machine: its inventory, the graph built from it, and what can be asked of that graph."""

@@ -1,0 +1,135 @@
+"""The graph of one machine."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct
+
+from carto import cpuset
+from carto.errors import BadInput, NotFound
+from carto.graph.core import Leg
+from carto.graph.graph import Graph
+from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass
+from carto.host import weights
+
+FORMAT = 1
+
+TYPES = (
+    "cpu",
+    "core",
+    "cache",
+    "socket",
+    "memory",
+    "pci",
+    "ethernet",
+    "infiniband",
+    "rdma",
+    "gpu",
+    "accelerator",
+    "nvme",
+    "nvswitch",
+)
+
+
+class HostGraph(Struct, frozen=True, kw_only=True):
+    """A whole host graph, as /v1/graph returns it and as it is saved."""
+
+    format: Annotated[int, Meta(examples=[FORMAT])]
+    hostname: str | None = None
+    free_form: Annotated[bool, Meta(description="An author chose the types and weights")] = False
+    warnings: Sequence[str] = ()
+    nodes: Sequence[Node]
+    links: Sequence[Link]
+
+
+class Host(Graph):
+    """What `carto.discover` and `carto.load` return."""
+
+    TYPE_WORDS: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        **dict.fromkeys(TYPES, ()),
+        "rdma": ("infiniband",),
+        "numa": ("memory",),
+        "nic": ("ethernet", "infiniband", "rdma"),
+    }
+    LINK_RANKS = weights.LINK_RANKS
+
+    def __init__(
+        self,
+        nodes: Iterable[Node],
+        links: Sequence[Link],
+        *,
+        hostname: str | None = None,
+        warnings: Sequence[str] = (),
+        free_form: bool = False,
+    ) -> None:
+        super().__init__(nodes, links, free_form=free_form)
+        self.hostname = hostname
+        self.warnings = warnings
+
+    @classmethod
+    def from_graph(cls, graph: HostGraph) -> "Host":
+        return cls(
+            graph.nodes,
+            graph.links,
+            hostname=graph.hostname,
+            warnings=graph.warnings,
+            free_form=graph.free_form,
+        )
+
+    def graph(self, type: str | None = None, *, routes: bool = True) -> HostGraph:
+        """The whole graph, or these types with the CPUs and sockets.
+
+        With `routes`, the nodes between them stay too, so distances are unchanged.
+        """
+        nodes, links = self.nodes(), self.links
+        if type:
+            kept = {node.name for node in self.nodes(type)} | {n.name for n in nodes if n.is_cpu}
+            if routes:
+                kept = self._router.between(node.name for node in nodes if node.name in kept)
+            nodes = [node for node in nodes if node.name in kept]
+            links = [link for link in links if link.source in kept and link.target in kept]
+        return HostGraph(
+            format=FORMAT,
+            hostname=self.hostname,
+            free_form=self.free_form,
+            warnings=self.warnings,
+            nodes=nodes,
+            links=links,
+        )
+
+    def nearest(
+        self,
+        source: str | Iterable[str] | None = None,
+        type: str | None = None,
+        *,
+        cpus: str | None = None,
+    ) -> list[Neighbor]:
+        """All usable nodes that tie for nearest to `source`, or to any of `cpus` ("0-7")."""
+        if (source is None) == (cpus is None):
+            raise BadInput("give either a node to start from or a set of CPUs")
+        if source is None:
+            source = [f"cpu{cpu}" for cpu in sorted(self.online_cpus(cpus or ""))]
+        return super().nearest(source, type)
+
+    def matrix(self, rows: str | None = None, columns: str | None = None) -> Matrix:
+        """By default between GPUs and NICs, or memory nodes where there are not two of those."""
+        default = "gpu,rdma,ethernet" if len(self.nodes("gpu,nic")) > 1 else "memory"
+        return super().matrix(rows or default, columns)
+
+    def online_cpus(self, cpus: str) -> frozenset[int]:
+        """The ids in a CPU list, all of which must be online here."""
+        ids = cpuset.parse_list(cpus)
+        if not ids:
+            raise BadInput("the CPU list is empty")
+        if missing := [cpu for cpu in ids if f"cpu{cpu}" not in self._nodes]:
+            online = cpuset.parse_list(",".join(n.cpus for n in self.nodes("cpu") if n.cpus))
+            raise NotFound(
+                f"CPUs {cpuset.format_list(missing)} are not online here; "
+                f"online: {cpuset.format_list(online) or 'none known'}"
+            )
+        return ids
+
+    def _classify(self, leg: Leg | None) -> PathClass | None:
+        if self.free_form:
+            return None
+        return weights.classify(leg) if leg else "UNKNOWN"

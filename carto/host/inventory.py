@@ -1,0 +1,69 @@
+"""What the probes and every importer report: plain facts, with no weights yet."""
+
+from msgspec import Struct
+
+from carto.graph.details import (
+    CacheDetails,
+    CoreDetails,
+    MemoryDetails,
+    PciDetails,
+    PortDetails,
+    SocketDetails,
+)
+
+NVSWITCH = "nvswitch"  # the far end of a GpuLink that goes to any of the host's switches
+
+
+class CpuGroup(Struct):
+    """A core, a cache or a socket."""
+
+    cpus: frozenset[int]
+    details: CoreDetails | CacheDetails | SocketDetails
+
+
+class MemoryNode(Struct):
+    id: int
+    cpus: frozenset[int] | None  # None: it has CPUs, but the source does not say which
+    details: MemoryDetails = MemoryDetails()
+
+
+class PciFunction(Struct, kw_only=True):
+    """A bridge or an endpoint. Its class decides its type, unless `details` is a GPU's."""
+
+    address: str
+    root: str  # pci0000:00
+    parent: str | None = None  # the bridge above it; None directly on the root
+    numa: tuple[int, ...] | None = None  # the nodes it is local to; None if unknown
+    details: PciDetails = PciDetails()
+    name: str | None = None  # the kernel's name for a drive
+    aliases: tuple[str, ...] = ()
+    whole_switch: bool = False  # one record stands for a switch and its downstream ports
+
+
+class Port(Struct, kw_only=True):
+    name: str
+    type: str  # ethernet, infiniband or rdma
+    functions: tuple[str, ...] = ()  # the PCI addresses that carry it; a bond has several
+    numa: tuple[int, ...] | None = None  # used only if it has no PCI function
+    aliases: tuple[str, ...] = ()
+    details: PortDetails = PortDetails()
+
+
+class GpuLink(Struct, frozen=True):
+    """NVLink or xGMI, one way. Links between the same ends add up."""
+
+    source: str  # a GPU's PCI address
+    target: str  # another's, or NVSWITCH, in which case the way back is implied
+    kind: str  # nvlink or xgmi
+    bandwidth_gbps: float | None
+
+
+class Inventory(Struct, kw_only=True):
+    hostname: str | None = None
+    cpus: frozenset[int] = frozenset()  # the online ones; other records may name offline ones
+    groups: list[CpuGroup] = []
+    memory: list[MemoryNode] = []
+    pci: list[PciFunction] = []
+    ports: list[Port] = []
+    gpu_links: list[GpuLink] | None = None  # None: there was no way to see them
+    warnings: list[str] = []  # each "stable-code: sentence"

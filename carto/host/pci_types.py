@@ -1,0 +1,39 @@
+"""What a PCI function is, from its class and vendor."""
+
+from carto.graph.details import GpuDetails, PciDetails
+
+NVIDIA, AMD, INTEL, MELLANOX = "10de", "1002", "8086", "15b3"
+
+_BY_CLASS = {
+    "0108": "nvme",
+    "0200": "ethernet",
+    "0207": "infiniband",
+    "0208": "infiniband",  # Omni-Path, whose link layer the kernel calls InfiniBand
+    "0c06": "infiniband",
+    "0302": "gpu",
+    "0b40": "accelerator",
+    "1200": "accelerator",
+}
+_BY_CLASS_AND_VENDOR = {
+    ("0280", MELLANOX): "infiniband",  # ConnectX-3; others of this class are wireless
+    ("0680", NVIDIA): "nvswitch",
+    ("1200", AMD): "gpu",  # Instinct
+}
+_DISPLAY_CLASSES = ("0300", "0380")
+# Other makers' display chips are management consoles or emulated. None: the source omits vendors.
+_GPU_VENDORS = (NVIDIA, AMD, INTEL, "1ed5", "1d94", None)
+_MANAGEMENT_CHIPS = {(AMD, "4752"), (AMD, "5159"), (AMD, "515e")}  # Rage XL, Radeon 7000, ES1000
+
+# The classes that may be a device, whoever made it.
+DEVICE_CLASSES = {*_BY_CLASS, *_DISPLAY_CLASSES, *(key[0] for key in _BY_CLASS_AND_VENDOR)}
+
+
+def device_type(details: PciDetails) -> str | None:
+    """The node type, or None for a bridge or a chipset function."""
+    if isinstance(details, GpuDetails):
+        return "gpu"
+    pci_class, vendor = details.pci_class or "", details.vendor_id
+    if pci_class in _DISPLAY_CLASSES:
+        is_gpu = vendor in _GPU_VENDORS and (vendor, details.device_id) not in _MANAGEMENT_CHIPS
+        return "gpu" if is_gpu else None
+    return _BY_CLASS_AND_VENDOR.get((pci_class, vendor or "")) or _BY_CLASS.get(pci_class)

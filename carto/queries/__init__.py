@@ -1,0 +1,1 @@
+"""Every question that carto answers, declared once for HTTP, OpenAPI and the command line."""

@@ -1,0 +1,51 @@
+"""Questions about the service itself."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, to_builtins
+
+from carto.probes.live.processor import Processor
+from carto.queries.query import Parameters, query
+from carto.queries.site import Site
+from carto.text.table import table
+
+
+class Nothing(Parameters, frozen=True):
+    pass
+
+
+class Health(Struct):
+    """The graph is loaded."""
+
+    status: Literal["ok"]
+
+
+class Summary(Struct):
+    """A host at a glance."""
+
+    hostname: str | None
+    counts: Annotated[dict[str, int], Meta(examples=[{"cpu": 384, "memory": 8, "gpu": 8}])]
+    warnings: Annotated[Sequence[str], Meta(description="Each is `code: sentence`")]
+    generation: Annotated[int, Meta(description="Rises when the graph changes")]
+    processor: Annotated[Processor | None, Meta(description="Live only, once identified")]
+
+
+def _summary_text(summary: Summary) -> str:
+    fields = to_builtins(summary)
+    warnings = [("warning", warning) for warning in fields.pop("warnings")]
+    fields["processor"] = summary.processor and summary.processor.brand
+    return table((), [*fields.items(), *warnings])
+
+
+@query("GET /healthz", text=lambda answer: f"{answer.status}\n")
+def health(site: Site, ask: Nothing) -> Health:
+    """Say that the graph is loaded. Needs no token."""
+    return Health("ok")
+
+
+@query("GET /v1/host", text=_summary_text)
+def summary(site: Site, ask: Nothing) -> Summary:
+    """Summarise the host: its name, node counts and warnings."""
+    host = site.host
+    return Summary(host.hostname, host.counts(), host.warnings, site.generation, site.processor)

@@ -1,0 +1,1 @@
+"""What only a running machine can tell. Each library is imported when it is first needed."""

@@ -1,0 +1,112 @@
+"""PCI devices and the bridges above them, from /sys/bus/pci."""
+
+import re
+from collections.abc import Sequence
+
+from carto.graph.details import PciDetails, PcieLink
+from carto.host import pcie
+from carto.host.inventory import MemoryNode, PciFunction
+from carto.host.pci_types import DEVICE_CLASSES
+from carto.probes import pci_ids
+from carto.probes.source.base import Source
+
+DEVICES = "sys/bus/pci/devices"
+
+_ADDRESS = re.compile(r"(?<=/)[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](?=/|$)")
+_ROOT = re.compile(r"(?<=/)pci[0-9a-f]{4,8}:[0-9a-f]{2}(?=/)")
+
+
+class PciBus:
+    """Reads a function, and those above it, when a probe first asks for it."""
+
+    def __init__(self, source: Source, memory: Sequence[MemoryNode]) -> None:
+        self._source = source
+        self._memory = memory
+        self.functions: dict[str, PciFunction] = {}
+        self.folders: dict[str, str] = {}
+
+    def scan(self) -> None:
+        """Read every function whose class can be a device. Most of a chipset's cannot."""
+        addresses = self._source.names(DEVICES)
+        if not addresses:
+            self._source.warn(
+                "pci-not-visible",
+                "PCI is not visible in /sys/bus/pci, so GPUs, network cards and drives are "
+                "unknown, not absent",
+            )
+        for address in addresses:
+            folder = self._source.resolve(f"{DEVICES}/{address}")
+            if (pci_class := self._class(folder)) in DEVICE_CLASSES:
+                self.carrier(folder, pci_class)
+
+    def carrier(self, path: str, pci_class: str | None = None) -> str | None:
+        """The address of the last PCI function on a path without links."""
+        steps = list(_ADDRESS.finditer(path))
+        if not steps:
+            return None
+        if steps[-1][0] not in self.functions:
+            # The first root on the path: a VMD controller opens a second one below itself.
+            root = match[0] if (match := _ROOT.search(path)) else f"pci{steps[0][0][:-5]}"
+            parent = None
+            for step in steps:
+                address, folder = step[0], path[: step.end()]
+                if address not in self.functions:
+                    self.folders[address] = folder
+                    self.functions[address] = PciFunction(
+                        address=address,
+                        root=root,
+                        parent=parent,
+                        numa=self.locality(folder) if step is steps[-1] else None,
+                        details=self._details(folder, pci_class if step is steps[-1] else None),
+                    )
+                parent = address
+        return steps[-1][0]
+
+    def locality(self, folder: str) -> tuple[int, ...] | None:
+        node_id = self._source.number(f"{folder}/numa_node")
+        if node_id is not None:
+            return (node_id,)
+        if len(self._memory) < 2:
+            return None
+        # Without a node the kernel lists every CPU here, which says nothing.
+        cpus = self._source.id_set(folder, "local_cpulist", "local_cpus") or frozenset()
+        with_cpus = [node for node in self._memory if node.cpus]
+        near = tuple(node.id for node in with_cpus if node.cpus and node.cpus & cpus)
+        return near if near and len(near) < len(with_cpus) else None
+
+    def _class(self, folder: str) -> str | None:
+        code = self._source.parse(f"{folder}/class", _hex)
+        return None if code is None else f"{code >> 8:04x}"
+
+    def _details(self, folder: str, pci_class: str | None) -> PciDetails:
+        source = self._source
+        vendor, device = (source.parse(f"{folder}/{name}", _id) for name in ("vendor", "device"))
+        physical = source.link_name(f"{folder}/physfn")
+        return PciDetails(
+            pci_class=pci_class or self._class(folder),
+            vendor_id=vendor,
+            device_id=device,
+            model=pci_ids.model(vendor, device) if vendor and device else None,
+            driver=source.link_name(f"{folder}/driver"),
+            link=None if physical else self._link(folder),
+            physical_function=physical,
+        )
+
+    def _link(self, folder: str) -> PcieLink | None:
+        source = self._source
+        speed = source.read(f"{folder}/current_link_speed", may_stall=True)
+        link = PcieLink(
+            speed_gts=pcie.parse_speed(speed),
+            width=pcie.known_width(source.number(f"{folder}/current_link_width", may_stall=True)),
+            max_speed_gts=pcie.parse_speed(source.read(f"{folder}/max_link_speed")),
+            max_width=pcie.known_width(source.number(f"{folder}/max_link_width")),
+        )
+        return None if link == PcieLink() else link
+
+
+def _hex(text: str) -> int:
+    return int(text, 16)
+
+
+def _id(text: str) -> str:
+    return f"{int(text, 16):04x}"

@@ -1,0 +1,47 @@
+"""Run every probe over one source."""
+
+from carto.host.inventory import Inventory
+from carto.host.pci_types import device_type
+from carto.probes.cpu import cpu_groups, online_cpus
+from carto.probes.ethernet import NET, Interfaces
+from carto.probes.gpu import describe_gpus
+from carto.probes.infiniband import rdma_ports
+from carto.probes.numa import memory_nodes
+from carto.probes.nvme import describe_drives
+from carto.probes.pci import PciBus
+from carto.probes.source.base import Source
+
+
+def scan(source: Source) -> Inventory:
+    cpus = online_cpus(source)
+    if not cpus:
+        source.warn("cpus-not-visible", "no CPU is visible in /sys/devices/system/cpu")
+    groups = cpu_groups(source, cpus)
+    memory = memory_nodes(source, cpus)
+    bus = PciBus(source, memory)
+    bus.scan()
+    interfaces = Interfaces(source, bus)
+    ethernet = interfaces.ethernet_ports()
+    ports = ethernet + rdma_ports(source, bus, interfaces, ethernet)
+    describe_gpus(source, bus)
+    describe_drives(source, bus)
+    _warn_of_hidden_ports(source, bus, interfaces)
+    return Inventory(
+        hostname=source.read("proc/sys/kernel/hostname") or None,
+        cpus=cpus,
+        groups=groups,
+        memory=memory,
+        pci=list(bus.functions.values()),
+        ports=ports,
+        warnings=source.warnings,
+    )
+
+
+def _warn_of_hidden_ports(source: Source, bus: PciBus, interfaces: Interfaces) -> None:
+    cards = {a for a, f in bus.functions.items() if device_type(f.details) == "ethernet"}
+    if cards and cards.isdisjoint(i.function for i in interfaces.by_name.values()):
+        source.warn(
+            "ports-not-visible",
+            f"no network card shows an interface in /{NET}; in a container, use the host's "
+            "network namespace or mount the host's /sys at /host/sys",
+        )

@@ -1,0 +1,1 @@
+"""Where the probes read from. Every read of a machine goes through a Source."""

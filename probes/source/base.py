@@ -1,0 +1,141 @@
+"""One policy for links, and for missing, unreadable and malformed files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeVar
+
+from carto import cpuset
+from carto.errors import quoted
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 1 << 16  # sysfs files hold one page at most
+_MAX_LINK_DEPTH = 16
+_MAX_WARNINGS = 50
+_ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+class Source(ABC):
+    """A machine's files, by paths relative to its root: `sys/class/net/eth0/mtu`.
+
+    A missing file is None. An unreadable or malformed one is None and a warning.
+    Links resolve as under chroot, so none leads out of the root. A Source serves one scan.
+    """
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self._resolved = {"": ""}
+
+    # The three primitives take paths whose folders hold no links, and follow none.
+
+    @abstractmethod
+    def file_bytes(self, path: str, may_stall: bool) -> bytes: ...
+
+    @abstractmethod
+    def folder_names(self, path: str) -> list[str]: ...
+
+    @abstractmethod
+    def link_target(self, path: str) -> str | None:
+        """None if the path is not a link."""
+
+    def read(self, path: str, *, may_stall: bool = False, optional: bool = False) -> str | None:
+        """A file's text.
+
+        `may_stall` marks an attribute for which the driver asks the hardware, and `optional`
+        one that healthy drivers refuse to show.
+        """
+        folder, _, name = path.rpartition("/")
+        try:
+            try:
+                data = self.file_bytes(f"{self.resolve(folder)}/{name}", may_stall)
+            except (*_ABSENT, TimeoutError):
+                raise
+            except OSError:  # links to files are so rare that they are looked for only now
+                if self.link_target(f"{self.resolve(folder)}/{name}") is None:
+                    raise
+                data = self.file_bytes(self.resolve(path), may_stall)
+        except _ABSENT:
+            return None
+        except OSError as error:
+            if not optional:
+                self.warn("unreadable", f"/{path}: {error.strerror}")
+            return None
+        # Some kernels leave a NUL and stale bytes after the value.
+        return data.partition(b"\0")[0].decode(errors="replace").strip()
+
+    def parse(self, path: str, parser: Callable[[str], T], *, may_stall: bool = False) -> T | None:
+        text = self.read(path, may_stall=may_stall)
+        try:
+            return None if text is None else parser(text)
+        except ValueError:
+            self.warn("unreadable", f"/{path}: unexpected content {quoted(text)}")
+            return None
+
+    def number(self, path: str, *, may_stall: bool = False) -> int | None:
+        """A count or an id. The kernel's -1 for "unknown" is None."""
+        value = self.parse(path, int, may_stall=may_stall)
+        return value if value is not None and 0 <= value < 1 << 63 else None
+
+    def id_set(self, folder: str, *names: str) -> frozenset[int] | None:
+        """The first of these files that exists: a list if its name says so, else a mask."""
+        for name in names:
+            parser = cpuset.parse_list if name.endswith("list") else cpuset.parse_mask
+            if (ids := self.parse(f"{folder}/{name}", parser)) is not None:
+                return ids
+        return None
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(self.folder_names(self.resolve(folder)))
+        except _ABSENT:
+            return []
+        except OSError as error:
+            self.warn("unreadable", f"/{folder}: {error.strerror}")
+            return []
+
+    def numbered(self, folder: str, prefix: str) -> list[int]:
+        """The numbers of entries such as cpu0, cpu1."""
+        tails = (name[len(prefix) :] for name in self.names(folder) if name.startswith(prefix))
+        return sorted(int(tail) for tail in tails if tail.isdecimal() and len(tail) < 6)
+
+    def link_name(self, path: str) -> str | None:
+        """The last part of a link's target, which need not exist."""
+        folder, _, name = path.rpartition("/")
+        target = self.link_target(f"{self.resolve(folder)}/{name}")
+        return printable(target.rstrip("/").rpartition("/")[2]) if target else None
+
+    def resolve(self, path: str, _depth: int = 0) -> str:
+        """The path without links."""
+        if (real := self._resolved.get(path)) is None:
+            folder, _, name = path.rpartition("/")
+            folder = self.resolve(folder, _depth)
+            real = f"{folder}/{name}" if folder else name
+            if name in ("", ".", ".."):
+                real = folder.rpartition("/")[0] if name == ".." else folder
+            elif real in self._resolved:
+                real = self._resolved[real]
+            elif target := self.link_target(real):
+                # A loop, or a link far longer than sysfs makes, leads nowhere.
+                self._resolved[real] = nowhere = "nowhere/loop"
+                sane = _depth < _MAX_LINK_DEPTH and target.count("/") < 48
+                start = "" if target.startswith("/") else folder
+                link, real = (
+                    real,
+                    self.resolve(f"{start}/{target}", _depth + 1) if sane else nowhere,
+                )
+                self._resolved[link] = real
+            else:
+                self._resolved[real] = real
+            self._resolved[path] = real
+        return real
+
+    def warn(self, code: str, message: str) -> None:
+        if len(self.warnings) < _MAX_WARNINGS:
+            self.warnings.append(f"{code}: {printable(message)}")
+        elif len(self.warnings) == _MAX_WARNINGS:
+            self.warnings.append("more-warnings: further warnings of this scan are left out")
+
+
+def printable(name: str) -> str:
+    """A file name as valid text: Linux allows any bytes in an interface's name."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -1,0 +1,63 @@
+"""Giving up on a call that hangs in the kernel, where nothing can interrupt it."""
+
+import errno
+import threading
+from collections.abc import Callable, Hashable
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE_S = 0.5
+_PATIENCE_AFTER_STALL_S = 0.1  # stalls come in groups: all ports wait for one lock
+_MAX_STUCK = 64
+
+_Call = tuple[Callable[..., Any], tuple[Hashable, ...]]
+_stuck: set[_Call] = set()  # across scans, so that a dead device holds one thread, not one a scan
+
+
+class Deadline:
+    """Runs calls on a helper thread, and leaves the thread behind if it does not come back."""
+
+    def __init__(self) -> None:
+        self._patience = _PATIENCE_S
+        self._worker: _Worker | None = None
+
+    def call(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        call = function, arguments
+        if call not in _stuck and len(_stuck) < _MAX_STUCK:
+            worker = self._worker = self._worker or _Worker()
+            _stuck.add(call)
+            worker.calls.put(call)
+            try:
+                outcome: T | Exception = worker.outcomes.get(timeout=self._patience)
+            except Empty:
+                self._patience = _PATIENCE_AFTER_STALL_S
+                self.close()
+            else:
+                if isinstance(outcome, Exception):
+                    raise outcome
+                return outcome
+        raise TimeoutError(errno.ETIMEDOUT, "no answer in time")
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.calls.put(None)
+            self._worker = None
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.calls: SimpleQueue[_Call | None] = SimpleQueue()
+        self.outcomes: SimpleQueue[Any] = SimpleQueue()
+        # A daemon, unlike an executor's threads, does not hold up the exit.
+        threading.Thread(target=self._serve, name="carto-read", daemon=True).start()
+
+    def _serve(self) -> None:
+        while call := self.calls.get():
+            try:
+                outcome = call[0](*call[1])
+            except Exception as error:
+                outcome = error
+            _stuck.discard(call)
+            self.outcomes.put(outcome)

@@ -1,0 +1,39 @@
+"""A machine under a directory: `/`, a host's /sys mounted in a container, or a capture."""
+
+import os
+
+from carto.probes.source.base import MAX_FILE_BYTES, Source
+from carto.probes.source.deadline import Deadline
+
+_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class DirectorySource(Source):
+    """With a `deadline`, a driver that stalls costs one value instead of the scan."""
+
+    def __init__(self, root: str, deadline: Deadline | None = None) -> None:
+        super().__init__()
+        self._root = root.rstrip("/") + "/"
+        self._deadline = deadline
+
+    def file_bytes(self, path: str, may_stall: bool) -> bytes:
+        if may_stall and self._deadline:
+            return self._deadline.call(_read, self._root + path)
+        return _read(self._root + path)
+
+    def folder_names(self, path: str) -> list[str]:
+        return os.listdir(self._root + path)
+
+    def link_target(self, path: str) -> str | None:
+        try:
+            return os.readlink(self._root + path)
+        except OSError:
+            return None
+
+
+def _read(path: str) -> bytes:
+    descriptor = os.open(path, _FLAGS)  # a third of the cost of open()
+    try:
+        return os.read(descriptor, MAX_FILE_BYTES)
+    finally:
+        os.close(descriptor)

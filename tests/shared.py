@@ -1,0 +1,33 @@
+"""Other people's data in ../shared, which tests read in place."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from carto.cpuset import parse_list
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+CORPUS = SHARED / "corpus"
+FIXTURES = Path(__file__).parent / "fixtures"
+
+# In CI nothing skips: without the folder, these tests fail.
+_absent = not CORPUS.is_dir() and not os.environ.get("CI")
+needs_shared = pytest.mark.skipif(_absent, reason="../shared/corpus is not beside the checkout")
+
+
+def each_file(folder, pattern="*"):
+    """Run a test once for each corpus file, as `path`."""
+    paths = sorted((CORPUS / folder).glob(pattern)) or [CORPUS / folder / "missing"]
+    parametrize = pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
+    return lambda test: needs_shared(parametrize(test))
+
+
+def hwloc_report(path):
+    """What hwloc 2.15 says of a corpus file."""
+    return json.loads((CORPUS / "expected" / path.parent.name / f"{path.name}.json").read_text())
+
+
+def cpu_sets(texts):
+    return {parse_list(text) for text in texts}
