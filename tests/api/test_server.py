@@ -8,7 +8,7 @@ import ssl
 import subprocess
 import time
 
-import httpx
+import httpx2 as httpx
 import pytest
 
 from tests.serving import carto_command, running_server

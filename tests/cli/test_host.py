@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-import httpx
+import httpx2 as httpx
 import pytest
 
 from tests.machines import Machine

@@ -1,0 +1,72 @@
+"""Runs the `console` and `pycon` examples of the README and docs/.
+
+They run in a scratch folder that holds examples/, beside a server of examples/server.json
+that stands in for localhost:8000. In their output, `...` matches anything.
+"""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.serving import running_server
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def each_page(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="module")
+def address():
+    options = (ROOT / "examples/serve.options").read_text().split()
+    with running_server(*options, cwd=ROOT) as (_, url):
+        yield url.removeprefix("http://")
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+
+@each_page("console")
+def test_shell_examples(page, address):
+    session = "".join(blocks(page, "console"))
+    for example in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+        command, expected = re.split(r"(?<!\\)\n", example, maxsplit=1)
+        done = subprocess.run(
+            ["bash", "-c", command.replace("localhost:8000", address)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        matches = doctest.OutputChecker().check_output(expected, done.stdout, LOOSELY)
+        assert matches, f"$ {command}\n{done.stdout}"
+
+
+@each_page("pycon")
+def test_python_examples(page):
+    examples = doctest.DocTestParser().get_doctest(
+        "\n".join(blocks(page, "pycon")), {}, page.name, None, 0
+    )
+    assert doctest.DocTestRunner(optionflags=LOOSELY).run(examples).failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
