@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,9 @@ def hwloc_report(path):
 
 def cpu_sets(texts):
     return {parse_list(text) for text in texts}
+
+
+def needs_programs(*programs):
+    """Skip, outside CI, a test that runs these programs from .ci/packages.txt."""
+    missing = [name for name in programs if not shutil.which(name) and not os.environ.get("CI")]
+    return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")

@@ -45,7 +45,7 @@ def ask(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -
         token = read_token(options["token_file"])
         client = Client(options["url"], token, options["ca_cert"], options["client_cert"])
         return client.ask(query, parameters)
-    return query.answer(take_origin(dict(options)).read(), parameters)
+    return query.answer(take_origin(dict(options)).read(host="input" in options), parameters)
 
 
 def tell(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:

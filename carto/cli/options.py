@@ -33,6 +33,13 @@ PATH = click.Path(readable=False)  # completes as a path; carto words the errors
 host_options = together(
     setting("--input", "-i", type=PATH, help="A saved machine to read instead of this one."),
     setting("--root", type=PATH, help="The folder that holds this machine's sys/."),
+    setting("--overlay", type=PATH, help="An NCCL topology file with what a guest hides."),
+)
+fabric_option = setting(
+    "--fabric",
+    metavar="PATH",  # not click's Path, which would split the variable at the colon of torus:4x4
+    multiple=True,
+    help="A Slurm topology, ibnetdiscover output or torus:4x4x8. May be repeated.",
 )
 token_option = setting(
     "--token-file", type=PATH, help="The bearer token; CARTO_TOKEN may hold it instead."

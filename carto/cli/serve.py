@@ -6,6 +6,7 @@ import click
 
 from carto.cli.options import (
     PATH,
+    fabric_option,
     host_options,
     read_token,
     setting,
@@ -23,6 +24,7 @@ _address_options = together(
 
 @click.command()
 @host_options
+@fabric_option
 @_address_options
 @token_option
 @setting("--tls-cert", type=PATH, help="Serve HTTPS with this PEM certificate.")

@@ -116,6 +116,14 @@ class NvSwitchDetails(NoDetails, frozen=True, kw_only=True, tag="nvswitch"):
     chips: tuple[str, ...] = ()
 
 
+class FabricDetails(NoDetails, frozen=True, kw_only=True, tag="fabric"):
+    """A host or switch of a fabric. A leaf switch has `level` 0."""
+
+    description: str | None = None
+    guids: tuple[str, ...] = ()
+    level: int | None = None
+
+
 Details = (
     NoDetails
     | CoreDetails
@@ -127,4 +135,5 @@ Details = (
     | GpuDetails
     | DriveDetails
     | NvSwitchDetails
+    | FabricDetails
 )

@@ -1,16 +1,22 @@
 """What a query is asked about."""
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
 
 from carto.errors import Infeasible
 from carto.host.host import Host
 from carto.probes.live.processor import Processor
 
+if TYPE_CHECKING:
+    from carto.fabric.network import Fabric
+
 
 class Site(Struct, frozen=True, kw_only=True):
     """One moment's view. A server replaces it whole, so no query sees a half-built graph."""
 
     loaded_host: Host | None = None
+    loaded_fabric: "Fabric | None" = None
     live: bool = False  # the host is the machine that carto runs on
     generation: int = 1
     processor: Processor | None = None
@@ -21,17 +27,38 @@ class Site(Struct, frozen=True, kw_only=True):
             raise Infeasible("no host graph is loaded")
         return self.loaded_host
 
+    @property
+    def fabric(self) -> "Fabric":
+        if self.loaded_fabric is None:
+            raise Infeasible("no fabric is loaded; name its file with --fabric")
+        return self.loaded_fabric
+
 
 class Origin(Struct, frozen=True, kw_only=True):
     """Where a Site comes from: the options that say what to read."""
 
     input: str | None = None
     root: str | None = None
+    overlay: str | None = None
+    fabric: tuple[str, ...] = ()
 
     def read_host(self) -> Host:
-        from carto import inputs
+        from carto.inputs.host import discover, load
 
-        return inputs.discover(self.root) if self.input is None else inputs.load(self.input)
+        if self.input is None:
+            return discover(self.root, overlay=self.overlay)
+        return load(self.input, overlay=self.overlay)
 
-    def read(self) -> Site:
-        return Site(loaded_host=self.read_host(), live=self.input is None)
+    def read_fabric(self) -> "Fabric | None":
+        if not self.fabric:
+            return None
+        from carto.inputs.fabric import load_fabric
+
+        return load_fabric(*self.fabric)
+
+    def read(self, *, host: bool = True) -> Site:
+        return Site(
+            loaded_host=self.read_host() if host else None,
+            loaded_fabric=self.read_fabric(),
+            live=host and self.input is None,
+        )

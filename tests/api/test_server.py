@@ -1,7 +1,6 @@
 """A real `carto serve`."""
 
 import os
-import shutil
 import signal
 import socket
 import ssl
@@ -12,6 +11,7 @@ import httpx2 as httpx
 import pytest
 
 from tests.serving import carto_command, running_server
+from tests.shared import needs_programs
 
 
 def test_this_machine_is_served_until_sigterm():
@@ -84,7 +84,7 @@ def test_a_unix_socket(server_root, tmp_path):
     assert carto_command("ping", "--unix-socket", path).exit_code == 1
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+@needs_programs("openssl")
 def test_client_certificates(server_root, tmp_path):
     pem = tmp_path / "self-signed.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"

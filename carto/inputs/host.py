@@ -12,14 +12,14 @@ from carto.probes.source.saved import open_capture
 MAX_FILE_BYTES = 256 << 20
 
 
-def discover(root: StrPath | None = None) -> Host:
+def discover(root: StrPath | None = None, *, overlay: StrPath | None = None) -> Host:
     """The running machine. `root` holds its `sys/`: by default /host if that has one, else /."""
     from carto.probes.live.machine import scan_live
 
     return build(scan_live(root))
 
 
-def load(path: StrPath) -> Host:
+def load(path: StrPath, *, overlay: StrPath | None = None) -> Host:
     """A saved machine: carto's JSON, a directory that holds `sys/`, or a tar archive of one."""
     with naming(path):
         if os.path.isfile(path) and (data := read_bytes(path, MAX_FILE_BYTES)).startswith(b"{"):
