@@ -1,0 +1,1 @@
+"""What lies between hosts: tori by formula, and switch networks as graphs."""

@@ -1,0 +1,98 @@
+"""Rank and coordinate arithmetic, for MPI grids, tori and folded shapes alike.
+
+Only operators touch ranks and coordinates, so a signed numpy array can stand for any of them.
+Nothing here checks a rank: the classes above do.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, Self, TypeVar
+
+from carto.errors import TooLarge
+from carto.integers import integers
+
+MAX_DIMENSIONS = 64
+MAX_RANKS = 1 << 53  # every JSON reader keeps integers exact up to here
+
+N = TypeVar("N", int, Any)  # an integer, or an array of them
+
+
+def lengths(dims: Iterable[int], name: str = "dims") -> tuple[int, ...]:
+    """`dims`, checked as the shape of a grid."""
+    found = integers(dims, name, 1, most=MAX_DIMENSIONS)
+    if max(found, default=1) > MAX_RANKS or prod(found) > MAX_RANKS:
+        raise TooLarge(f"{name} multiply to more than {MAX_RANKS:,} ranks")
+    return found
+
+
+class Grid:
+    """Numbers the cells of a box. `order` lists the axes from slowest to fastest.
+
+    >>> Grid.last_fastest([2, 3]).coords(4), Grid.first_fastest([2, 3]).coords(4)
+    ([1, 1], [0, 2])
+    """
+
+    __slots__ = ("axes", "dims", "size", "strides")
+
+    def __init__(self, dims: Sequence[int], order: Sequence[int]) -> None:
+        strides, size = [0] * len(dims), 1
+        for axis in reversed(order):
+            strides[axis] = size
+            size *= dims[axis]
+        self.dims = tuple(dims)
+        self.strides = tuple(strides)
+        self.axes = tuple(zip(strides, dims, strict=True))
+        self.size = size
+
+    @classmethod
+    def last_fastest(cls, dims: Sequence[int]) -> Self:
+        return cls(dims, range(len(dims)))
+
+    @classmethod
+    def first_fastest(cls, dims: Sequence[int]) -> Self:
+        return cls(dims, range(len(dims))[::-1])
+
+    def coordinate(self, rank: N, axis: int) -> N:
+        return rank // self.strides[axis] % self.dims[axis]
+
+    def coords(self, rank: N) -> list[N]:
+        return [rank // stride % length for stride, length in self.axes]
+
+    def rank(self, coords: Iterable[N]) -> N:
+        return sum(c * stride for c, stride in zip(coords, self.strides, strict=True))
+
+    def moved(self, rank: N, axis: int, steps: int) -> N:
+        """The rank `steps` along an axis, going round at its ends."""
+        stride, length = self.axes[axis]
+        here = self.coordinate(rank, axis)
+        return rank + ((here + steps % length) % length - here) * stride
+
+    def span(self, rank: int, axes: Iterable[int]) -> list[int]:
+        """The ranks that differ from `rank` only along `axes`, ascending."""
+        ranks = [rank]
+        for axis in sorted(axes, key=self.strides.__getitem__, reverse=True):
+            stride, length = self.axes[axis]
+            back = self.coordinate(rank, axis) * stride
+            offsets = range(-back, length * stride - back, stride)
+            ranks = [start + offset for start in ranks for offset in offsets]
+        return ranks
+
+    def hops(self, first: N, second: N, wrap: Sequence[bool]) -> N:
+        """The steps between two ranks. Axes past the end of `wrap` are free to cross."""
+        total = (first - second) * 0
+        for (stride, length), wraps in zip(self.axes, wrap, strict=False):
+            offset = first // stride % length - second // stride % length
+            total += axis_hops(offset, length, wraps)
+        return total
+
+
+def axis_hops(offset: N, length: int, wraps: bool) -> N:
+    """The steps that cover `offset` along one axis, the shorter way round if it wraps.
+
+    >>> axis_hops(-7, 8, wraps=True), axis_hops(-7, 8, wraps=False)
+    (1, 7)
+    """
+    if not wraps:
+        return abs(offset)
+    half = length // 2
+    return abs((offset + half) % length - half)

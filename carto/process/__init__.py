@@ -1,0 +1,1 @@
+"""MPI process topologies, as values: no communicators and no handles."""

@@ -1,0 +1,122 @@
+"""MPI's Cartesian topology."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import compress
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import astuple, force_setattr
+
+from carto.grid import Grid, lengths
+from carto.integers import check_answer_size, flags, integer, integers, one_each, prefix
+from carto.process.group import place_in_order
+from carto.process.weights import checked_weights
+
+
+class CartSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    """A grid of ranks, in which the last coordinate varies fastest."""
+
+    dims: Annotated[Sequence[int], Meta(description="Lengths", examples=[[2, 3]])]
+    periods: Annotated[
+        Sequence[bool] | None,
+        Meta(description="Whether each dimension wraps; none does", examples=[[False, True]]),
+    ] = None
+    weights: Annotated[
+        Sequence[float] | None,
+        Meta(description="Traffic along each dimension, for mapping", examples=[[1, 1]]),
+    ] = None
+
+    def build(self) -> "Cart":
+        """Check the description. Requests hold the unchecked form, so decoding stays quick."""
+        return Cart(*astuple(self))
+
+
+class Cart(CartSpec, frozen=True, dict=True):
+    """A grid of ranks, in which the last coordinate varies fastest.
+
+    >>> grid = Cart([2, 3], periods=[False, True])
+    >>> grid.coords(5), grid.rank([1, -1]), grid.shift(rank=0, direction=0, disp=1)
+    ([1, 2], 5, (None, 3))
+    """
+
+    periods: Sequence[bool] = None  # type: ignore[assignment]  # filled in below
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "dims", lengths(self.dims))
+        periods = [False] * self.ndims if self.periods is None else self.periods
+        force_setattr(self, "periods", flags(periods, "periods", self.ndims))
+        if self.weights is not None:
+            force_setattr(self, "weights", checked_weights(self.weights, self.ndims, "dimension"))
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid.last_fastest(self.dims)
+
+    @property
+    def ndims(self) -> int:
+        return len(self.dims)
+
+    @property
+    def size(self) -> int:
+        return self.grid.size
+
+    def map(self, size: int, ranks: Iterable[int] | None = None) -> list[int | None]:
+        """The grid's rank for each of `ranks` (all) in a group of `size`; None if left over."""
+        return place_in_order(self.size, size, ranks)
+
+    def get(self, rank: int, maxdims: int | None = None) -> tuple[list[int], list[bool], list[int]]:
+        """The lengths, the periods and the coordinates of `rank`."""
+        coords = self.coords(rank, maxdims)
+        return list(self.dims[:maxdims]), list(self.periods[:maxdims]), coords
+
+    def coords(self, rank: int, maxdims: int | None = None) -> list[int]:
+        grid = self.grid
+        coords = grid.coords(integer(rank, "rank", 0, grid.size))
+        return coords if maxdims is None else prefix(coords, maxdims, "maxdims")
+
+    def rank(self, coords: Iterable[int]) -> int:
+        """The rank at `coords`. Periodic coordinates wrap, and others must be in range."""
+        given = one_each(integers(coords, "coords"), "coords", self.ndims)
+        inside = []
+        for axis, length in enumerate(self.dims):
+            if not (self.periods[axis] or 0 <= given[axis] < length):
+                integer(given[axis], f"the non-periodic coords[{axis}]", 0, length)
+            inside.append(given[axis] % length)
+        return self.grid.rank(inside)
+
+    def shift(self, rank: int, direction: int, disp: int = 1) -> tuple[int | None, int | None]:
+        """The ranks `disp` behind and ahead along a dimension: None beyond an edge."""
+        grid = self.grid
+        rank, disp = integer(rank, "rank", 0, grid.size), integer(disp, "disp")
+        axis = integer(direction, "direction", 0, len(self.dims))
+        here, length, wraps = grid.coordinate(rank, axis), self.dims[axis], self.periods[axis]
+        return (
+            grid.moved(rank, axis, -disp) if wraps or 0 <= here - disp < length else None,
+            grid.moved(rank, axis, disp) if wraps or 0 <= here + disp < length else None,
+        )
+
+    def sub(self, remain_dims: Iterable[bool]) -> "Cart":
+        """The grid that each of `sub_groups` forms."""
+        keep = flags(remain_dims, "remain_dims", self.ndims)
+        weights = None if self.weights is None else list(compress(self.weights, keep))
+        return Cart(list(compress(self.dims, keep)), list(compress(self.periods, keep)), weights)
+
+    def sub_groups(
+        self, remain_dims: Iterable[bool], ranks: Iterable[int] | None = None
+    ) -> list[list[int]]:
+        """The ranks that agree on every dropped coordinate: all groups, or each rank's own."""
+        keep = flags(remain_dims, "remain_dims", self.ndims)
+        kept = [axis for axis in range(self.ndims) if keep[axis]]
+        if ranks is None:
+            check_answer_size(self.size, "ranks")
+            firsts = self.grid.span(0, set(range(self.ndims)).difference(kept))
+        else:
+            ranks = integers(ranks, "ranks", 0, self.size)
+            check_answer_size(len(ranks) * self.sub(keep).size, "ranks")
+            firsts = [
+                rank - sum(self.grid.coordinate(rank, a) * self.grid.strides[a] for a in kept)
+                for rank in ranks
+            ]
+        offsets = self.grid.span(0, kept) if firsts else []
+        return [[first + offset for offset in offsets] for first in firsts]
