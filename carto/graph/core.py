@@ -16,7 +16,7 @@ START: Leg = (0, inf, 0)
 
 Adjacency = Mapping[str, Mapping[str, Link]]
 
-_CACHED_ENTRIES = 100_000  # about 20 MB of search results
+CACHED_ENTRIES = 100_000  # about 20 MB of search results
 
 
 class Core:
@@ -28,7 +28,7 @@ class Core:
         self._links = links
         self._transit = transit
         self._extend = extend
-        self._tree = lru_cache(max(2, _CACHED_ENTRIES // (len(links) + 1)))(self._search)
+        self._tree = lru_cache(max(2, CACHED_ENTRIES // (len(links) + 1)))(self._search)
 
     def leg(self, source: str, target: str) -> Leg | None:
         if link := self._unbeatable(source, target):

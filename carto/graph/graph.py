@@ -36,6 +36,10 @@ class Graph:
     def __len__(self) -> int:
         return len(self._nodes)
 
+    def __contains__(self, name: str) -> bool:
+        """Whether a node has exactly this name."""
+        return name in self._nodes
+
     def find_node(self, name: str) -> Node:
         """The node with this name or alias."""
         return self._names.find(name)
@@ -69,7 +73,7 @@ class Graph:
         if limit is not None and limit < 0:
             raise BadInput(f"limit must not be negative, but is {limit}")
         start = self.find_node(source)
-        targets = [node for node in self.nodes(type) if node is not start]
+        targets = [node for node in self.nodes(type) if node.name != start.name]
         legs = self._legs(start, targets)
         weights = [leg[0] if leg else inf for leg in legs]
         order = sorted(range(len(targets)), key=weights.__getitem__)[:limit]

@@ -11,13 +11,22 @@ from itertools import chain, permutations
 
 from carto.graph.core import START, Core, Leg
 from carto.graph.model import Link, Node
+from carto.graph.sweep import Sweep
 
 
 class Router:
-    """`ranks` orders the kinds of link; a leg remembers the highest that it met."""
+    """`ranks` orders the kinds of link; a leg remembers the highest that it met.
+
+    `cables` promises that all links weigh 1, run both ways alike and have no rank.
+    """
 
     def __init__(
-        self, nodes: Mapping[str, Node], links: Sequence[Link], ranks: Mapping[str, int]
+        self,
+        nodes: Mapping[str, Node],
+        links: Sequence[Link],
+        ranks: Mapping[str, int],
+        *,
+        cables: bool = False,
     ) -> None:
         self._ranks = ranks
         self._up: dict[str, Link] = {}  # from each node in a tree to its parent
@@ -29,7 +38,7 @@ class Router:
                 out[link.source][link.target] = link
         transit = {name for name, node in nodes.items() if node.transit}
         self._peel_trees(out, transit)
-        self._core = Core(out, transit, self._extend)
+        self._core = Sweep(out, transit) if cables else Core(out, transit, self._extend)
 
     def path(self, source: str, target: str) -> list[Link] | None:
         rising, falling = self._ancestry(source), self._ancestry(target)

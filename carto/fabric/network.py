@@ -1,0 +1,186 @@
+"""The network between hosts. Distance counts cables, and no path passes through a host."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import ClassVar
+
+from msgspec import Struct
+
+from carto.errors import BadInput, TooLarge, quoted
+from carto.fabric.wiring import HOST, SWITCH, Adapter, Wiring, short_name
+from carto.graph.graph import Graph
+from carto.graph.model import Link, Node, Route, both_ways
+from carto.graph.names import guid as plain_guid
+from carto.graph.router import Router
+
+MAX_SPREAD_GROUPS = 4096
+
+
+class Spread(Struct, frozen=True):
+    """Hosts in groups that attach to the same switches.
+
+    Two different hosts `i` and `j` are `cables[group[i]][group[j]]` apart; None if unreachable.
+    """
+
+    group: list[int]
+    cables: list[list[int | None]]
+
+
+class Placement(Struct, frozen=True):
+    """Where hosts sit on one torus, which wraps in every dimension."""
+
+    dims: tuple[int, ...]
+    coords: list[tuple[int, ...]]
+
+
+class Fabric(Graph):
+    """Hosts and switches. `carto.load_fabric` makes one."""
+
+    TYPE_WORDS: ClassVar[dict[str, tuple[str, ...]]] = {HOST: (), SWITCH: ()}
+
+    def __init__(self, wiring: Wiring) -> None:
+        super().__init__(wiring.nodes, _links(wiring))
+        self.wiring = wiring
+        # Built now, so that a server's first answer is as quick as the rest.
+        self._router = Router(self._nodes, self.links, {}, cables=True)
+        self._groups = self._group_hosts()
+        self._group_of = {name: i for i, group in enumerate(self._groups) for name in group}
+
+    def find_host(self, name: str | None = None, guids: Iterable[str] = ()) -> Node | None:
+        """The host that has one of these port or node GUIDs, or else this short or full name."""
+        for guid in guids:
+            if found := self._guids.get(plain_guid(guid) or ""):
+                return self._nodes[found[0].host]
+        if name is None:
+            return None
+        if name in self._group_of:
+            return self._nodes[name]
+        short, full = short_name(name), name.lower()
+        alike = self._short_names.get(short, [])
+        exact = [node for node in alike if full in map(str.lower, (node.name, *node.aliases))]
+        fitting = exact or [node for node in alike if short in (full, node.name.lower())]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def find_adapter(self, *guids: str | None) -> Adapter | None:
+        """The port with one of these GUIDs. A node GUID finds it if no other port shares it."""
+        for guid in guids:
+            wanted = plain_guid(guid or "")
+            found = self._guids.get(wanted or "", [])
+            if len(ports := [port for port in found if port.port_guid == wanted] or found) == 1:
+                return ports[0]
+        return None
+
+    def between(self, source: Adapter | str, target: Adapter | str) -> Route:
+        """Like `distance`, but an end that is an Adapter uses that port's cable and no other."""
+        first, last = (
+            end.host if isinstance(end, Adapter) else self.find_node(end).name
+            for end in (source, target)
+        )
+        if first == last and (source == target or str in (type(source), type(target))):
+            return self.distance(first, last)
+        ports = [end for end in (source, target) if isinstance(end, Adapter)]
+        widths = [port.bandwidth_gbps for port in ports]
+        if all(self._nodes[port.peer].transit for port in ports):
+            inner = self.distance(
+                source.peer if isinstance(source, Adapter) else first,
+                target.peer if isinstance(target, Adapter) else last,
+            )
+            before, after = [first] * (inner.source != first), [last] * (inner.target != last)
+            path = [*before, *inner.path, *after] if inner.path else []
+            widths.append(inner.bandwidth_gbps)
+        else:  # a cable straight from one host to another
+            direct = all({port.host, port.peer} == {first, last} for port in ports)
+            path = [first, last] if direct else []
+        if not path:
+            return Route(first, last, None, None, None, [])
+        return Route(
+            first, last, len(path) - 1, None, min(filter(None, widths), default=None), path
+        )
+
+    def hops(self, source: str, hosts: Iterable[str]) -> list[int | None]:
+        """The cables from one node to each of many hosts; None for those that it cannot reach."""
+        source, names = self.find_node(source).name, self.host_names(hosts)
+        groups = list(map(self._group_of.__getitem__, names))
+        distinct = list(set(groups))
+        cables = dict(zip(distinct, self._cables_to(source, distinct), strict=True))
+        return [0 if name == source else cables[g] for name, g in zip(names, groups, strict=True)]
+
+    def spread(self, hosts: Iterable[str]) -> Spread:
+        """All distances between these hosts, in a table with one row for each group of them."""
+        groups = [self._group_of[name] for name in self.host_names(hosts)]
+        rows = {group: row for row, group in enumerate(dict.fromkeys(groups))}
+        check_spread(len(rows))
+        cables = [self._cables_to(self._groups[group][0], rows) for group in rows]
+        return Spread([rows[group] for group in groups], cables)
+
+    def placement(self, hosts: Iterable[str]) -> Placement | None:
+        """The coordinates of these hosts, if they are all on one torus or ring."""
+        return None
+
+    def host_names(self, names: Iterable[str]) -> list[str]:
+        """The fabric's own name for each of these hosts. An unknown one is an error."""
+        known = self._group_of
+        return [name if name in known else self._host_name(name) for name in names]
+
+    def _host_name(self, name: str) -> str:
+        node = self.find_host(name) or self.find_node(name)
+        if node.type != HOST:
+            raise BadInput(f"{quoted(name)} is a {node.type}, not a host")
+        return node.name
+
+    def _cables_to(self, source: str, groups: Iterable[int]) -> list[int | None]:
+        """To a host of each group, other than `source` where there is one."""
+        members = map(self._groups.__getitem__, groups)
+        targets = [hosts[-1] if hosts[0] == source else hosts[0] for hosts in members]
+        return [leg[0] if leg else None for leg in self._router.legs(source, targets)]
+
+    def _group_hosts(self) -> list[list[str]]:
+        """Hosts with the same switches, which are equally far from everything else."""
+        peers: dict[str, list[str]] = {node.name: [] for node in self.nodes(HOST)}
+        for link in self.links:
+            if link.source in peers:
+                peers[link.source].append(link.target)
+        groups: dict[frozenset[str] | str, list[str]] = defaultdict(list)
+        for name, attached in peers.items():
+            alone = not attached or not peers.keys().isdisjoint(attached)
+            groups[name if alone else frozenset(attached)].append(name)
+        return list(groups.values())
+
+    @cached_property
+    def _guids(self) -> dict[str, list[Adapter]]:
+        index: dict[str, list[Adapter]] = defaultdict(list)
+        for adapter in self.wiring.adapters:
+            for guid in filter(None, {adapter.port_guid, adapter.node_guid}):
+                index[guid].append(adapter)
+        return index
+
+    @cached_property
+    def _short_names(self) -> dict[str, list[Node]]:
+        index: dict[str, list[Node]] = defaultdict(list)
+        for node in self.nodes(HOST):
+            index[short_name(node.name)].append(node)
+        return index
+
+
+def check_spread(groups: int) -> None:
+    if groups > MAX_SPREAD_GROUPS:
+        raise TooLarge(
+            f"the hosts are in {groups:,} places on the fabric, past the limit of "
+            f"{MAX_SPREAD_GROUPS:,}"
+        )
+
+
+def _links(wiring: Wiring) -> list[Link]:
+    """Parallel cables make one link. Its bandwidth is their sum, if each one's is known."""
+    widths: dict[tuple[str, str], float | None] = {}
+    for cable in wiring.cables:
+        ends = (cable.one, cable.other) if cable.one < cable.other else (cable.other, cable.one)
+        so_far = widths.get(ends, 0.0)
+        widths[ends] = so_far + cable.rate.gbps if cable.rate and so_far is not None else None
+    return [
+        link
+        for (one, other), width in widths.items()
+        if one != other
+        for link in both_ways(one, other, 1, "cable", width)
+    ]

@@ -1,0 +1,89 @@
+"""Reading Slurm's topology.conf: a tree of switches, blocks, or rings."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from carto.errors import BadInput, quoted
+from carto.fabric.wiring import Wiring
+from carto.files import naming
+from carto.formats.slurm_switches import Lists, Unit, blocks, tree
+
+# The keys that may follow each first key. LinkSpeed has no unit, so it gives no bandwidth.
+_KEYS = {
+    "switchname": ("nodes", "switches", "linkspeed"),
+    "blockname": ("nodes",),
+    "ringname": ("nodes",),
+    "blocksizes": (),
+}
+_KEY = re.compile(r"(?:^|(?<=\s))(\w+)\s*=")
+_INCLUDE = re.compile(r"include\s+([^=\s].*)", re.IGNORECASE)
+
+Line = tuple[str, str]  # its place, and its text
+
+
+def lines(text: str, file: str = "") -> Iterator[Line]:
+    """The lines without comments, and with those that end in a backslash joined to the next."""
+    pieces: list[str] = []
+    for number, raw in enumerate([*text.split("\n"), ""], 1):
+        piece = raw.partition("#")[0].rstrip()
+        pieces.append(piece.removesuffix("\\"))
+        if not piece.endswith("\\"):
+            if line := "".join(pieces).strip():
+                yield f"{file}line {number - len(pieces) + 1}", line
+            pieces = []
+
+
+def included(line: str) -> str | None:
+    """The path on an Include line."""
+    match = _INCLUDE.fullmatch(line)
+    return match[1].strip('"') if match else None
+
+
+def read(content: Iterable[Line]) -> Wiring:
+    units: dict[str, list[Unit]] = {}
+    sizes: list[int] = []
+    lists = Lists()
+    for place, line in content:
+        with naming(place):
+            kind, values = _values(line)
+            if kind == "blocksizes":
+                sizes = _sizes(values[kind])
+                continue
+            if len(names := lists.expand(values[kind])) != 1:
+                raise BadInput(f"expected one name, but found {quoted(values[kind])}")
+            hosts, children = (lists.expand(values.get(key, "")) for key in ("nodes", "switches"))
+            units.setdefault(kind, []).append(Unit(names[0], place, hosts, children))
+            if len(units) > 1:
+                raise BadInput("switches, blocks and rings cannot be mixed in one file")
+    if "switchname" in units:
+        return tree(units["switchname"])
+    if "blockname" in units:
+        return blocks(units["blockname"], sizes)
+    raise BadInput("it defines no switch, block or ring outside its comments")
+
+
+def _values(line: str) -> tuple[str, dict[str, str]]:
+    """The key that says what the line defines, and the value of each key."""
+    before, *pairs = _KEY.split(line)
+    keys = [key.lower() for key in pairs[::2]]
+    kind = next((key for key in keys if key in _KEYS), None)
+    if before or kind is None:
+        raise BadInput(
+            f"expected SwitchName=, BlockName=, BlockSizes= or RingName=, but found {quoted(line)}"
+        )
+    values: dict[str, str] = {}
+    for key, written, value in zip(keys, pairs[::2], pairs[1::2], strict=True):
+        if key in values:
+            raise BadInput(f"{written}= is given twice")
+        if key not in (kind, *_KEYS[kind]):
+            valid = ", ".join((kind, *_KEYS[kind]))
+            raise BadInput(f"unknown key {quoted(written)}; on this line, valid keys are {valid}")
+        values[key] = value.strip().strip('"')
+    return kind, values
+
+
+def _sizes(text: str) -> list[int]:
+    sizes = text.replace(",", " ").split()
+    if not all(size.isdecimal() and len(size) < 10 for size in sizes):
+        raise BadInput(f"BlockSizes must be a list of numbers, but is {quoted(text)}")
+    return list(map(int, sizes))
