@@ -1,0 +1,72 @@
+"""Commands that judge a host: by itself, or against another."""
+
+from typing import Any
+
+import click
+import msgspec
+
+from carto.cli.asking import ask, json_option, query_options, tell, write
+from carto.cli.options import PATH, setting, token_option
+from carto.graph.findings import Findings, has_errors, worst_first
+from carto.host.host import Host
+from carto.queries import check as queries
+from carto.queries.site import Origin
+
+_URL_SCHEMES = ("http://", "https://", "unix:")
+
+
+@click.command()
+@click.option(
+    "--expect", metavar="FILE", help="Also fail where it differs from this saved machine."
+)
+@query_options
+def check(expect: str | None, **options: Any) -> None:
+    """Look for slow links, dead ports and other faults. Exits with 1 if any is an error."""
+    if expect is None:
+        answer = tell(queries.check, {}, options)
+    else:
+        from carto.host.check import check
+        from carto.host.diff import diff
+
+        expected, host = _named(expect, options), _host(options)
+        differences = [difference.as_finding() for difference in diff(expected, host)]
+        answer = Findings(worst_first([*differences, *check(host)]))
+        write(queries.check.format("json" if options["as_json"] else "text").render(answer))
+    if has_errors(answer.findings):
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("a", type=PATH)
+@click.argument("b", type=PATH, required=False)
+@token_option
+@setting("--ca-cert", type=PATH, help="Trust this authority for an https server.")
+@setting("--client-cert", type=PATH, help="A certificate and its key, in one PEM file.")
+@json_option
+def diff(a: str, b: str | None, **options: Any) -> None:
+    """Tell how B differs from A. Exits with 1 if it does.
+
+    Each is a saved machine or a server's URL. Without B, it is this machine.
+    """
+    from carto.host.diff import Differences, diff
+    from carto.text.differences import differences
+
+    found = diff(_named(a, options), _named(b, options))
+    as_json = options["as_json"]
+    write(msgspec.json.encode(Differences(found)) + b"\n" if as_json else differences(found))
+    if found:
+        raise SystemExit(1)
+
+
+def _named(source: str | None, options: dict[str, Any]) -> Host:
+    """The machine at a path or URL, or this one."""
+    if source and source.lower().startswith(_URL_SCHEMES):
+        credentials = {name: options[name] for name in ("token_file", "ca_cert", "client_cert")}
+        return _host({"url": source, **credentials})
+    return Origin(input=source).read_host()
+
+
+def _host(options: dict[str, Any]) -> Host:
+    from carto.queries.export import graph
+
+    return Host.from_graph(ask(graph, {}, options))

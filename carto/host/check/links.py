@@ -1,0 +1,151 @@
+"""PCIe links and GPU links that carry less than they could."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from math import inf
+
+from carto.graph.details import PcieLink
+from carto.graph.findings import Finding, Severity
+from carto.graph.model import Node
+from carto.host import pcie
+from carto.host.build.draft import some
+from carto.host.wiring import (
+    Connection,
+    Wiring,
+    link_words,
+    model_id,
+    pcie_end,
+    port_details,
+)
+
+_PROCESSORS = ("gpu", "accelerator")
+_IDLE_GTS = 5  # an idle GPU drops to the first or second generation
+_SLACK = 1.05  # a port's rate counts framing that never crosses PCIe
+_QDR_GBPS = 40  # up to this, an InfiniBand rate counts 10 bits for every 8
+
+
+def check_pcie(wiring: Wiring) -> Iterator[Finding]:
+    intact_models = {
+        model_id(card)
+        for card in wiring.cards
+        if card.type in _PROCESSORS and not any(map(_degraded, wiring.paths.get(card.name, ())))
+    }
+    for link in wiring.connections:
+        if _degraded(link):
+            yield _trained_low(wiring, link, _severity(wiring, link, intact_models))
+        elif link.idles:
+            yield _idle(wiring, link)
+    yield from _slots(wiring)
+
+
+def _narrow(link: Connection) -> bool:
+    return (link.state.width or inf) < (link.state.max_width or 0)
+
+
+def _degraded(link: Connection) -> bool:
+    return _narrow(link) or (link.busy_speed_gts or inf) < (link.state.max_speed_gts or 0)
+
+
+def _severity(wiring: Wiring, link: Connection, intact_models: set[str | None]) -> Severity:
+    """An error takes proof of harm. Some boards wire half of each slot's lanes by design."""
+    gbps = link.gbps or inf
+    starves_port = any(_demand(wiring, [card]) > gbps * _SLACK for card in link.cards)
+    processors = [card for card in link.cards if card.type in _PROCESSORS]
+    odd_one_out = any(model_id(card) in intact_models for card in processors)
+    if not link.both_ends:  # the slot may allow no more
+        return "warning" if starves_port or odd_one_out else "note"
+    crippled = bool(processors) and gbps < 0.4 * (link.supported_gbps or 0)
+    return "error" if starves_port or odd_one_out or crippled else "warning"
+
+
+def _trained_low(wiring: Wiring, link: Connection, severity: Severity) -> Finding:
+    state = link.state
+    best = link_words(state.max_speed_gts, state.max_width)
+    allowed = f"both ends allow {best}" if link.both_ends else f"its one visible end allows {best}"
+    rates = f" ({link.gbps:.0f} of {link.supported_gbps:.0f} Gb/s)" if link.gbps else ""
+    runs = f"runs at {link_words(link.busy_speed_gts, state.width)}, but {allowed}{rates}"
+    return _finding(wiring, link, severity, "pcie-narrow" if _narrow(link) else "pcie-slow", runs)
+
+
+def _idle(wiring: Wiring, link: Connection) -> Finding:
+    speed, best = link.state.speed_gts or 0, link.state.max_speed_gts
+    runs = f"runs at {speed:g} of {best:g} GT/s"
+    if speed <= _IDLE_GTS:
+        return _finding(wiring, link, "note", "gpu-idle", f"{runs}, as is usual for an idle GPU")
+    doubt = f"{runs}; unless the GPU is saving power, it has trained low: check again under load"
+    return _finding(wiring, link, "warning", "pcie-slow", doubt)
+
+
+def _slots(wiring: Wiring) -> Iterator[Finding]:
+    """Cards that could use more than the path to them allows even when it is intact."""
+    limited: dict[int, tuple[Connection, list[Node]]] = {}
+    for name, path in wiring.paths.items():
+        if known := [link for link in path if link.supported_gbps]:
+            tightest = min(known, key=lambda link: link.supported_gbps or inf)
+            limited.setdefault(id(tightest), (tightest, []))[1].append(wiring.nodes[name])
+    for link, cards in limited.values():
+        gbps, state = link.supported_gbps or inf, link.state
+        words = link_words(state.max_speed_gts or state.speed_gts, state.max_width or state.width)
+        allows = f"allows {gbps:.0f} Gb/s ({words})"
+        if starved := [card for card in cards if _demand(wiring, [card], one=True) > gbps * _SLACK]:
+            text = f"{allows}, but a port runs at {_demand(wiring, starved, one=True):g} Gb/s"
+            yield _finding(wiring, link, "warning", "nic-faster-than-slot", text, starved)
+        elif link.lower in cards and (demand := _demand(wiring, cards)) > gbps * _SLACK:
+            text = f"{allows}, but the card's ports together run at {demand:g} Gb/s"
+            yield _finding(wiring, link, "note", "nic-faster-than-slot", text, cards)
+        elif held := [c for c in cards if c.type in (*_PROCESSORS, "nvme") and _best(c) > gbps]:
+            end = pcie_end(held[0]) or PcieLink()
+            text = f"{allows}, but the card supports {link_words(end.max_speed_gts, end.max_width)}"
+            yield _finding(wiring, link, "note", "pcie-slot-limit", text, held)
+
+
+def _best(card: Node) -> float:
+    end = pcie_end(card) or PcieLink()
+    return pcie.bandwidth_gbps(end.max_speed_gts, end.max_width) or 0
+
+
+def _demand(wiring: Wiring, cards: list[Node], *, one: bool = False) -> float:
+    """The data rate of these functions' working ports: of all, or of the fastest `one`."""
+    rates = []
+    for port in (port for card in cards for port in wiring.cabled(card) if port.usable):
+        gbps = port_details(port).speed_gbps or 0
+        rates.append(gbps * 0.8 if port.type == "infiniband" and gbps <= _QDR_GBPS else gbps)
+    return max(rates, default=0) if one else sum(rates)
+
+
+def _finding(
+    wiring: Wiring,
+    link: Connection,
+    severity: Severity,
+    code: str,
+    text: str,
+    cards: list[Node] | None = None,
+) -> Finding:
+    names = [device.name for device in wiring.devices(cards or link.cards)]
+    address = link.lower.pci or link.lower.name
+    if link.lower in link.cards:
+        message = f"the PCIe link of {some(names)} at {address} {text}"
+        return Finding(severity, code, names[0], message, tuple(names))
+    message = f"the uplink of PCIe switch {address} {text}; it carries {some(names, 8)}"
+    return Finding(severity, code, link.lower.name, message, tuple(names))
+
+
+def check_gpu_links(wiring: Wiring) -> Iterator[Finding]:
+    """A GPU with less NVLink or xGMI bandwidth than most of its model."""
+    if any(link.bandwidth_gbps is None for link in wiring.gpu_links):
+        return
+    totals: dict[str, float] = defaultdict(float)
+    for link in wiring.gpu_links:
+        totals[link.source] += link.bandwidth_gbps or 0
+    models: dict[str | None, dict[str, int]] = defaultdict(dict)
+    for gpu in wiring.host.nodes("gpu"):
+        models[model_id(gpu)][gpu.name] = round(totals[gpu.name])
+    # Cables between GPUs may be uneven by design. A switch gives each the same.
+    severity: Severity = "error" if wiring.host.nodes("nvswitch") else "warning"
+    for gpus in models.values():
+        usual, count = Counter(gpus.values()).most_common(1)[0]
+        for name, gbps in gpus.items():
+            if gbps < usual and 2 * count > len(gpus):
+                kind = "xGMI" if wiring.gpu_links[0].kind == "xgmi" else "NVLink"
+                message = f"{name} has {gbps} Gb/s of {kind}, but {count} like it have {usual}"
+                yield Finding(severity, "gpu-link-degraded", name, message, (name,))

@@ -1,0 +1,50 @@
+"""Uneven memory, and what the source could not tell."""
+
+from collections.abc import Iterator
+
+from carto.graph.details import MemoryDetails
+from carto.graph.findings import Finding
+from carto.host.build.draft import some
+from carto.host.wiring import Wiring
+
+GIB = 1 << 30
+
+# These can make carto's answers wrong or incomplete. Other warnings cost a detail, and are notes.
+_SERIOUS = ("unknown-locality", "hidden-topology", "conflicting-groups")
+
+
+def memory_differs(one: int, other: int) -> bool:
+    """By more than firmware, the kernel and a crash kernel reserve, which is less than a DIMM."""
+    larger = max(one, other)
+    return abs(one - other) > max(0.03 * larger, min(3 * GIB, 0.2 * larger))
+
+
+def check_memory(wiring: Wiring) -> Iterator[Finding]:
+    sizes = {
+        node.name: node.details.bytes or 0
+        for node in wiring.host.nodes("memory")
+        if node.cpus != "" and isinstance(node.details, MemoryDetails)
+        if node.details.kind == "empty" or (node.details.kind == "dram" and node.details.bytes)
+    }
+    largest = max(sizes, key=sizes.__getitem__, default="")
+    if short := [name for name, size in sizes.items() if memory_differs(size, sizes[largest])]:
+        amounts = some([f"{name} has {sizes[name] / GIB:.1f} GiB" for name in short])
+        message = (
+            f"{amounts}, but {largest} has {sizes[largest] / GIB:.1f} GiB: "
+            "a DIMM may be missing or disabled"
+        )
+        yield Finding("warning", "uneven-memory", short[0], message, tuple(short))
+
+
+def check_visibility(wiring: Wiring) -> Iterator[Finding]:
+    host = wiring.host
+    affected = {
+        "unknown-locality": [n for n in host.nodes("gpu,accelerator,nic,nvme") if n.numa is None],
+        "hidden-topology": host.nodes("gpu,nic"),
+    }
+    for warning in host.warnings:
+        code, _, message = warning.partition(": ")
+        affects = tuple(node.name for node in affected.get(code, ()))
+        node = affects[0] if len(affects) == 1 else None
+        serious = code in _SERIOUS or code.endswith("-not-visible")
+        yield Finding("warning" if serious else "note", code, node, message, affects)

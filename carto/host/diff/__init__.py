@@ -1,0 +1,12 @@
+"""What differs between two machines: reduce each to a profile, then compare the profiles."""
+
+from carto.host.diff.comparing import Difference, Differences, compare
+from carto.host.diff.profiles import Part, Profile, profile
+from carto.host.host import Host
+
+__all__ = ["Difference", "Differences", "Part", "Profile", "compare", "diff", "profile"]
+
+
+def diff(a: Host, b: Host) -> list[Difference]:
+    """How `b` differs from `a`. Identity and boot-to-boot noise do not count."""
+    return compare(profile(a), profile(b))

@@ -1,0 +1,182 @@
+"""The PCI tree, the cards and the physical PCIe links, read back from a finished graph."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from carto.graph.details import PciDetails, PcieLink, PortDetails
+from carto.graph.model import Link, Node
+from carto.host import pcie, weights
+from carto.host.host import Host
+
+# A hypervisor makes up the links of these: QEMU's, virtio's, VMware's, and chips that QEMU imitates.
+_EMULATED = ("1b36:", "1af4:", "15ad:", "104c:8232", "104c:8233", "8086:3420")
+_BRIDGE_CLASSES = ("0604", None)
+
+
+class Connection(Struct):
+    """One physical PCIe link: from a root or downstream port to a card or a switch."""
+
+    upper: Node | None  # None where the port is not visible, as in many guests
+    lower: Node
+    cards: list[Node]  # the functions whose traffic crosses it
+    state: PcieLink  # how it runs now, and the most that its visible ends support
+    both_ends: bool  # each end tells what it supports
+    idles: bool  # it is slow now, but is a GPU's own, which speeds up under load
+
+    @property
+    def busy_speed_gts(self) -> float | None:
+        return self.state.max_speed_gts if self.idles else self.state.speed_gts
+
+    @property
+    def gbps(self) -> float | None:
+        return pcie.bandwidth_gbps(self.busy_speed_gts, self.state.width)
+
+    @property
+    def supported_gbps(self) -> float | None:
+        return pcie.bandwidth_gbps(self.state.max_speed_gts, self.state.max_width) or self.gbps
+
+
+class Wiring:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.nodes = {node.name: node for node in host.nodes()}
+        self.roots = [n for n in self.nodes.values() if n.type == "pci" and n.pci is None]
+        self.uplinks: dict[str, Link] = {}  # from the parent of each bridge and function
+        self.children: dict[str, list[Node]] = defaultdict(list)
+        self.ports: dict[str, list[Node]] = defaultdict(list)  # by function, bonds included
+        self.carriers: dict[str, list[Node]] = defaultdict(list)  # the functions of each port
+        self.gpu_links: list[Link] = []
+        leaving: dict[str, list[Link]] = defaultdict(list)
+        for link in host.links:
+            if link.kind in ("root", "pcie", "port"):
+                leaving[link.source].append(link)
+            elif link.kind in ("nvlink", "xgmi"):
+                self.gpu_links.append(link)
+        queue, seen = list(self.roots), {root.name for root in self.roots}
+        for node in queue:
+            for link in leaving[node.name]:
+                child = self.nodes[link.target]
+                if link.kind == "port":
+                    self.ports[node.name].append(child)
+                    self.carriers[child.name].append(node)
+                elif child.name not in seen:
+                    seen.add(child.name)
+                    self.uplinks[child.name] = link
+                    self.children[node.name].append(child)
+                    queue.append(child)
+
+    @cached_property
+    def cards(self) -> list[Node]:
+        """The PCI functions that are a device or carry a port."""
+        return [
+            node
+            for name, node in self.nodes.items()
+            if name in self.uplinks and name not in self.children
+        ]
+
+    def chain(self, card: Node) -> list[Node]:
+        """From a function up to its root port."""
+        nodes = [card]
+        while (link := self.uplinks.get(nodes[-1].name)) and link.source in self.uplinks:
+            nodes.append(self.nodes[link.source])
+        return nodes
+
+    def devices(self, cards: Iterable[Node]) -> list[Node]:
+        """What people call these functions: their ports, or else the functions themselves."""
+        found = (node for card in cards for node in self.ports.get(card.name) or [card])
+        return list({node.name: node for node in found}.values())
+
+    def cabled(self, card: Node) -> list[Node]:
+        """The port of each cable, once: no bond, and no RDMA view of an Ethernet port."""
+        ports = [p for p in self.ports.get(card.name, ()) if not port_details(p).members]
+        has_ethernet = any(port.type == "ethernet" for port in ports)
+        return [port for port in ports if port.type != "rdma" or not has_ethernet]
+
+    @cached_property
+    def paths(self) -> dict[str, list[Connection]]:
+        """The links from each physical function up to its root."""
+        known: dict[str, Connection] = {}
+        paths: dict[str, list[Connection]] = {}
+        for card in self.cards:
+            if pci_details(card).physical_function:
+                continue
+            paths[card.name] = []
+            for lower, upper in self._ends(card):
+                slot = (lower.pci or lower.name).partition(".")[0]  # its functions share a link
+                if slot not in known:
+                    known[slot] = self._connect(lower, upper)
+                known[slot].cards.append(card)
+                paths[card.name].append(known[slot])
+        return paths
+
+    @cached_property
+    def connections(self) -> list[Connection]:
+        return list({id(link): link for path in self.paths.values() for link in path}.values())
+
+    def _ends(self, card: Node) -> Iterator[tuple[Node, Node | None]]:
+        """Ends alternate from the card up. Between two links lies the inside of a switch."""
+        bridges = (n for n in self.chain(card)[1:] if pci_details(n).pci_class in _BRIDGE_CLASSES)
+        lower: Node | None = card
+        while lower:
+            # A record that stands for a whole switch describes only the link above it.
+            link = self.uplinks[lower.name]
+            whole_switch = link.kind == "pcie" and link.weight > weights.BRIDGE
+            yield lower, None if whole_switch else next(bridges, None)
+            lower = next(bridges, None)
+
+    def _connect(self, lower: Node, upper: Node | None) -> Connection:
+        ends = [end for end in (pcie_end(lower), upper and pcie_end(upper)) if end]
+        if _emulated(lower):
+            ends = []
+        state = PcieLink(
+            **{
+                field: min(filter(None, (getattr(end, field) for end in ends)), default=None)
+                for field in PcieLink.__struct_fields__
+            }
+        )
+        both_ends = sum(bool(end.max_speed_gts and end.max_width) for end in ends) == 2
+        # The builder has counted an idle GPU's link at its speed under load.
+        own = pcie_end(lower) or PcieLink()
+        now = pcie.bandwidth_gbps(own.speed_gts, own.width)
+        idles = bool(now and (self.uplinks[lower.name].bandwidth_gbps or 0) > now)
+        return Connection(upper, lower, [], state, both_ends, idles)
+
+
+def pci_details(node: Node) -> PciDetails:
+    return node.details if isinstance(node.details, PciDetails) else PciDetails()
+
+
+def port_details(node: Node) -> PortDetails:
+    return node.details if isinstance(node.details, PortDetails) else PortDetails()
+
+
+def pcie_end(node: Node) -> PcieLink | None:
+    return None if _emulated(node) else pci_details(node).link
+
+
+def _emulated(node: Node) -> bool:
+    return (model_id(node) or "").startswith(_EMULATED)
+
+
+def model_id(node: Node) -> str | None:
+    """10de:2330."""
+    details = pci_details(node)
+    return details.device_id and details.vendor_id and f"{details.vendor_id}:{details.device_id}"
+
+
+def model_name(node: Node) -> str | None:
+    """pci.ids gives the chip, then the name that people know in brackets."""
+    model = pci_details(node).model
+    return model and model.rpartition("[")[2].rstrip("]")
+
+
+def link_words(speed_gts: float | None, width: int | None) -> str:
+    """
+    >>> link_words(32.0, 16)
+    '32 GT/s x16'
+    """
+    speed = f"{speed_gts:g} GT/s" if speed_gts else ""
+    return f"{speed} x{width}".lstrip() if width else speed

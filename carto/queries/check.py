@@ -1,0 +1,15 @@
+"""Whether a host is healthy."""
+
+from carto.graph.findings import Findings
+from carto.queries.query import query
+from carto.queries.site import Site
+from carto.queries.status import Nothing
+from carto.text.findings import findings
+
+
+@query("GET /v1/check", slow=True, text=findings)
+def check(site: Site, ask: Nothing) -> Findings:
+    """Look for slow links, dead ports, uneven memory and hidden topology."""
+    from carto.host.check import check
+
+    return Findings(check(site.host))
