@@ -59,6 +59,7 @@ class PcieLink(Struct, frozen=True, kw_only=True):
     width: int | None = None
     max_speed_gts: float | None = None
     max_width: int | None = None
+    bandwidth_gbps: float | None = None  # only from a source that gives no speed and width
 
 
 class PciDetails(NoDetails, frozen=True, kw_only=True, tag="pci"):
@@ -102,6 +103,8 @@ class GpuDetails(PciDetails, frozen=True, kw_only=True, tag="gpu"):
     render_node: str | None = None
     memory_bytes: int | None = None
     partitions: tuple[str, ...] = ()
+    architecture: str | None = None  # sm_90, gfx942
+    link_counts: dict[str, int] | None = None  # NVLinks or xGMI links to each node, by its name
 
 
 class DriveDetails(PciDetails, frozen=True, kw_only=True, tag="drive"):

@@ -12,6 +12,8 @@ from carto.graph.details import (
 )
 
 NVSWITCH = "nvswitch"  # the far end of a GpuLink that goes to any of the host's switches
+PLACEHOLDER = "ffff:"  # how the address of a switch begins that a vendor's file makes up
+MAX_MEMORY_NODES = 1024  # as in Linux
 
 
 class CpuGroup(Struct):
@@ -34,6 +36,7 @@ class PciFunction(Struct, kw_only=True):
     root: str  # pci0000:00
     parent: str | None = None  # the bridge above it; None directly on the root
     numa: tuple[int, ...] | None = None  # the nodes it is local to; None if unknown
+    cpus: frozenset[int] | None = None  # those it is local to, if only a part of its node's
     details: PciDetails = PciDetails()
     name: str | None = None  # the kernel's name for a drive
     aliases: tuple[str, ...] = ()
@@ -55,7 +58,8 @@ class GpuLink(Struct, frozen=True):
     source: str  # a GPU's PCI address
     target: str  # another's, or NVSWITCH, in which case the way back is implied
     kind: str  # nvlink or xgmi
-    bandwidth_gbps: float | None
+    bandwidth_gbps: float | None  # of all `count` links together
+    count: int | None = 1
 
 
 class Inventory(Struct, kw_only=True):

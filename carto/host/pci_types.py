@@ -24,6 +24,17 @@ _DISPLAY_CLASSES = ("0300", "0380")
 _GPU_VENDORS = (NVIDIA, AMD, INTEL, "1ed5", "1d94", None)
 _MANAGEMENT_CHIPS = {(AMD, "4752"), (AMD, "5159"), (AMD, "515e")}  # Rage XL, Radeon 7000, ES1000
 
+_PROTOCOLS = {
+    "mlx": "roce",
+    "roce": "roce",
+    "bnxt_re": "roce",
+    "efa": "efa",
+    "rdmap": "efa",
+    "i40iw": "iwarp",
+    "cxgb": "iwarp",
+    "iw": "iwarp",
+}
+
 # The classes that may be a device, whoever made it.
 DEVICE_CLASSES = {*_BY_CLASS, *_DISPLAY_CLASSES, *(key[0] for key in _BY_CLASS_AND_VENDOR)}
 
@@ -37,3 +48,10 @@ def device_type(details: PciDetails) -> str | None:
         is_gpu = vendor in _GPU_VENDORS and (vendor, details.device_id) not in _MANAGEMENT_CHIPS
         return "gpu" if is_gpu else None
     return _BY_CLASS_AND_VENDOR.get((pci_class, vendor or "")) or _BY_CLASS.get(pci_class)
+
+
+def rdma_protocol(device: str, is_infiniband: bool) -> str | None:
+    """What the name of an RDMA device tells, for files that do not record the protocol."""
+    if is_infiniband:
+        return "omni-path" if device.startswith(("hfi1", "opa")) else "infiniband"
+    return next((word for start, word in _PROTOCOLS.items() if device.startswith(start)), None)

@@ -20,6 +20,7 @@ NUMA = 1000  # plus the firmware's value: so large that no detour beats the dire
 UNKNOWN = 2000  # to each node from something of unknown locality: never a shortcut
 
 DEFAULT_FIRMWARE_DISTANCE = 20  # what the kernel assumes without a table
+DEFAULT_INITIATOR_DISTANCE = 15
 
 _WITHIN_ONE_SWITCH = 4 * BRIDGE + 2 * PORT
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from carto.cpuset import format_list
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PortDetails
 from carto.graph.model import Node
 from carto.graph.names import natural
@@ -54,12 +55,15 @@ def _function_nodes(tree: PciTree, ports: Sequence[Port], locality: Locality) ->
         for address in port.functions:
             carried[address].append(port)
     types = {address: device_type(f.details) for address, f in tree.functions.items()}
+    bridges = {function.parent for function in tree.functions.values()}
     partitions: dict[str, list[str]] = defaultdict(list)
     for address, function in tree.functions.items():
         whole = function.details.physical_function
         if whole and types[address] == types.get(whole) == "gpu":
             partitions[whole].append(address)
             types[address] = None
+        elif not (function.details.pci_class or types[address] or address in bridges):
+            types[address] = "pci"  # a file lists it without saying what it is
 
     nodes = {}
     numbers: Counter[str] = Counter()
@@ -85,7 +89,7 @@ def _function_nodes(tree: PciTree, ports: Sequence[Port], locality: Locality) ->
             type,
             tuple(alias for alias in dict.fromkeys([address, *aliases]) if alias != name),
             transit=type == "pci",
-            cpus=locality.local_cpus(place),
+            cpus=format_list(function.cpus) if function.cpus else locality.local_cpus(place),
             numa=place,
             pci=address,
             details=details,
@@ -113,7 +117,7 @@ def _add_port(
             port.type,
             tuple(dict.fromkeys(filter(None, [*port.aliases, details.mac, details.guid]))),
             usable=details.state in (None, "up", "active"),
-            cpus=locality.local_cpus(place),
+            cpus=carriers[0].cpus if len(carriers) == 1 else locality.local_cpus(place),
             numa=place,
             pci=carriers[0].pci if len(carriers) == 1 else None,
             details=details,

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from carto.graph.details import NvSwitchDetails
+from msgspec.structs import replace
+
+from carto.graph.details import GpuDetails, NvSwitchDetails
 from carto.graph.model import Link, Node
 from carto.host import weights
 from carto.host.build.draft import Draft
@@ -28,7 +30,11 @@ def add_gpu_links(
     if chips or any(target == _FABRIC for _, target in parallel):
         details = NvSwitchDetails(chips=chips)
         draft.add(Node(_FABRIC, "nvswitch", chips, transit=True, details=details))
+    counts: dict[str, dict[str, int]] = defaultdict(dict)
     for (source, target), group in parallel.items():
+        if all(link.count for link in group):
+            counts[source][target] = sum(link.count or 0 for link in group)
+            counts[target].setdefault(source, counts[source][target])
         speeds = [link.bandwidth_gbps for link in group if link.bandwidth_gbps]
         bandwidth = round(sum(speeds), 2) if len(speeds) == len(group) else None
         if target == _FABRIC:
@@ -38,6 +44,9 @@ def add_gpu_links(
             if (target, source) not in parallel:  # a source may list each link at one end only
                 draft.links.append(Link(target, source, weights.GPU_PEER, group[0].kind, bandwidth))
 
+    for node in map(draft.nodes.__getitem__, gpus.values() if links is not None else ()):
+        if isinstance(node.details, GpuDetails):
+            draft.add(replace(node, details=replace(node.details, link_counts=counts[node.name])))
     if links is None and len(gpus) > 1:
         draft.warnings.append(
             f"unknown-gpu-links: the NVLink or xGMI links between the {len(gpus)} GPUs are "

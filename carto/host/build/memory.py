@@ -65,7 +65,14 @@ class Locality:
 
     def crossing(self, source: int, target: int) -> int:
         row = self.memory[source].details.distances or {}
-        return weights.NUMA * self.scale + row.get(target, weights.DEFAULT_FIRMWARE_DISTANCE)
+        return weights.NUMA * self.scale + (row.get(target) or self._assumed(source, target))
+
+    def _assumed(self, source: int, target: int) -> int:
+        """Without a table, memory that has no CPUs is still nearest to its initiators."""
+        for one, other in ((source, target), (target, source)):
+            if (access := self.memory[one].details.access) and other in access.initiators:
+                return weights.DEFAULT_INITIATOR_DISTANCE
+        return weights.DEFAULT_FIRMWARE_DISTANCE
 
     def _cpus_of(self, node_ids: Iterable[int]) -> set[int]:
         return set().union(*(self.cpus[node_id] or () for node_id in node_ids))

@@ -9,7 +9,7 @@ from carto.graph.model import Node
 from carto.host import pcie, weights
 from carto.host.build.draft import Draft
 from carto.host.build.memory import Locality, Place
-from carto.host.inventory import PciFunction
+from carto.host.inventory import PLACEHOLDER, PciFunction
 from carto.host.pci_types import device_type
 
 MAX_DEPTH = 64
@@ -69,7 +69,7 @@ class PciTree:
                     transit=True,
                     cpus=locality.local_cpus(place),
                     numa=place,
-                    pci=bridge.address if bridge else None,
+                    pci=step if bridge and not step.startswith(PLACEHOLDER) else None,
                     details=bridge.details if bridge else PciDetails(),
                 )
             )
@@ -94,7 +94,7 @@ class PciTree:
         if link is None:
             return None
         speed = self._busy_speeds.get(function.address, link.speed_gts)
-        return pcie.bandwidth_gbps(speed, link.width)
+        return pcie.bandwidth_gbps(speed, link.width) or link.bandwidth_gbps
 
     def _idle_links(self) -> Iterator[tuple[str, float]]:
         """An idle GPU slows its link, so what bounds it is the speed that both ends support."""

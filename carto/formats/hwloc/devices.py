@@ -1,0 +1,146 @@
+"""Bridges, PCI devices, and the operating system's names for what they carry."""
+
+import re
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict, replace
+
+from carto.formats.hwloc.objects import infos
+from carto.formats.hwloc.ports import ports_of
+from carto.formats.values import address, amount, label, rate
+from carto.formats.xml_tree import Element
+from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PcieLink
+from carto.host.inventory import PciFunction, Port
+from carto.host.pci_types import device_type
+
+if TYPE_CHECKING:
+    from carto.formats.hwloc.memory import Memory
+
+_PCI_TYPE = re.compile(r"([0-9a-f]{4})[0-9a-f]* \[([0-9a-f]{4}):([0-9a-f]{4})\]")
+_HOST_BRIDGE = re.compile(r"([0-9a-f]{4,8}):\[([0-9a-f]{2})-")
+_COMPUTE_DEVICE = re.compile(r"(nvml|cuda|rsmi)[0-9]+")
+_NAMESPACE = re.compile(r"(nvme[0-9]+)(?:c([0-9]+))?(n[0-9]+)")
+_NETDEV, _RDMA = 2, 3  # values of osdev_type
+_NETDEV_BIT, _RDMA_BIT = 16, 32  # and in format 3
+_IDLE_LINKS = [PcieLink(bandwidth_gbps=2.0 * lanes) for lanes in (4, 8, 16)]  # at 2.5 GT/s
+
+
+class Devices:
+    def __init__(self, memory: "Memory", *, typed_by_bits: bool) -> None:
+        self._memory = memory
+        self._typed_by_bits = typed_by_bits
+        self.functions: dict[str, PciFunction] = {}
+        self.ports: list[Port] = []
+        self.address_of: dict[str, str] = {}  # by gp_index, and by the name of an OS device
+        self.xgmi_peers: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, holder: Element, device: Element) -> None:
+        numa, cpus = self._memory.locality(holder)
+        if device.attributes["type"] == "OSDev":
+            self.ports += [replace(port, numa=numa) for port in self._ports([device], None)]
+        else:
+            self._walk(device, PciFunction(address="", root="", numa=numa, cpus=cpus))
+
+    def _walk(self, element: Element, above: PciFunction) -> None:
+        children = element.each("object")
+        if "pci_busid" in element.attributes:
+            above = self._function(element, above)
+            carried = [child for child in children if child.attributes.get("type") == "OSDev"]
+            self._describe(above, carried)
+        elif match := _HOST_BRIDGE.match(element.attributes.get("bridge_pci", "").lower()):
+            above = replace(above, root=f"pci{match[1]}:{match[2]}")
+        else:
+            raise element.error("has no pci_busid")
+        for child in children:
+            if child.attributes.get("type") in ("Bridge", "PCIDev"):
+                self._walk(child, above)
+
+    def _function(self, element: Element, above: PciFunction) -> PciFunction:
+        bus_id = element.required("pci_busid", address)
+        if bus_id in self.functions:
+            raise element.error(f"repeats the address {bus_id}")
+        pci_class, vendor, device = element.required("pci_type", _pci_type)
+        gigabytes = element.optional("pci_link_speed", rate)
+        details = PciDetails(
+            pci_class=pci_class,
+            vendor_id=vendor,
+            device_id=device,
+            model=infos(element).get("PCIDevice") or None,
+            link=PcieLink(bandwidth_gbps=round(gigabytes * 8, 2)) if gigabytes else None,
+        )
+        root, parent = above.root or f"pci{bus_id[:-5]}", above.address or None
+        function = PciFunction(
+            address=bus_id,
+            root=root,
+            parent=parent,
+            numa=above.numa,
+            cpus=above.cpus,
+            details=details,
+        )
+        self.functions[bus_id] = function
+        if index := element.attributes.get("gp_index"):
+            self.address_of[index] = bus_id
+        return function
+
+    def _describe(self, function: PciFunction, carried: list[Element]) -> None:
+        names = [label(device.attributes.get("name", "")) for device in carried]
+        indexes = [device.attributes.get("gp_index", "") for device in carried]
+        self.address_of.update(dict.fromkeys(filter(None, names + indexes), function.address))
+        type = device_type(function.details)
+        if type == "gpu" or any(map(_COMPUTE_DEVICE.fullmatch, names)):
+            self._describe_gpu(function, carried, names)
+        elif type == "nvme":
+            _describe_drive(function, carried, names)
+        elif carried:
+            self.ports += self._ports(carried, function)
+
+    def _describe_gpu(self, gpu: PciFunction, carried: list[Element], names: list[str]) -> None:
+        described = [infos(device) for device in carried]
+        facts = {key: value for each in reversed(described) for key, value in each.items()}
+        amd_id = facts.get("AMDUUID", "")
+        parts = tuple(name for name in names if name.startswith("rsmi"))
+        partitions = parts if len(parts) > 1 else ()
+        size = facts.get("CUDAGlobalMemorySize") or facts.get("RSMIVRAMSize", "")
+        kibibytes = size.removesuffix("KiB")[:15]
+        gpu.aliases = tuple(filter(_COMPUTE_DEVICE.fullmatch, names))
+        gpu.details = GpuDetails(
+            **asdict(replace(gpu.details, model=facts.get("GPUModel") or gpu.details.model)),
+            uuid=facts.get("NVIDIAUUID") or (f"GPU-{amd_id}" if amd_id.strip("0") else None),
+            render_node=next((name for name in names if name.startswith("renderD")), None),
+            memory_bytes=int(kibibytes) << 10 if kibibytes.isdecimal() and not partitions else None,
+            partitions=partitions,
+        )
+        if peers := facts.get("XGMIPeers"):
+            self.xgmi_peers[gpu.address] = peers.split()
+        # An idle GPU slows its link, and the file does not say what the link can do.
+        if (link := gpu.details.link) in _IDLE_LINKS:
+            for end in (gpu, self.functions.get(gpu.parent or "")):
+                if end and end.details.link == link:
+                    end.details = replace(end.details, link=None)
+
+    def _ports(self, carried: list[Element], function: PciFunction | None) -> list[Port]:
+        netdevs, rdma_devices = [], []
+        for device in carried:
+            type = device.optional("osdev_type", amount) or 0
+            if type & _RDMA_BIT if self._typed_by_bits else type == _RDMA:
+                rdma_devices.append(device)
+            elif type & _NETDEV_BIT if self._typed_by_bits else type == _NETDEV:
+                netdevs.append(device)
+        return ports_of(netdevs, rdma_devices, function)
+
+
+def _describe_drive(drive: PciFunction, carried: list[Element], names: list[str]) -> None:
+    matches = [match for name in names if (match := _NAMESPACE.fullmatch(name))]
+    if matches:  # nvme0c1n1 is the path to nvme0n1 through controller 1
+        drive.name = f"nvme{matches[0][2]}" if matches[0][2] else matches[0][1]
+        model = infos(carried[0]).get("Model") or drive.details.model
+        namespaces = tuple(sorted({match[1] + match[3] for match in matches}))
+        fields = asdict(replace(drive.details, model=model))
+        drive.details = DriveDetails(**fields, namespaces=namespaces)
+
+
+def _pci_type(text: str) -> tuple[str, ...]:
+    if not (match := _PCI_TYPE.match(text.lower())):
+        raise ValueError
+    return match.groups()

@@ -1,0 +1,81 @@
+"""hwloc's distance matrices: between NUMA nodes, and between GPUs."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from carto.formats.values import amount, rate
+from carto.formats.xml_tree import Element
+from carto.graph.details import GpuDetails
+from carto.host.inventory import GpuLink
+from carto.host.nvlink import link_gbps
+
+if TYPE_CHECKING:
+    from carto.formats.hwloc.devices import Devices
+
+_FROM_FIRMWARE, _LATENCY = 1, 4  # bits of `kind`
+_MAX_FIRMWARE_DISTANCE = 255
+_LINK_KINDS = {"NVLinkBandwidth": "nvlink", "XGMIBandwidth": "xgmi"}
+
+
+def numa_distances(
+    topology: Element, machine: Element, nodes: Mapping[int, Element]
+) -> dict[int, dict[int, int]]:
+    """The firmware's row for each node. `nodes` is in file order."""
+    tables = []
+    for matrix in machine.each("distances"):  # format 1, whose rows follow the file's order
+        if matrix.required("nbobjs", amount) == len(nodes):
+            base = matrix.required("latency_base", rate)
+            values = [round(base * cell.required("value", rate)) for cell in matrix.each("latency")]
+            tables.append((list(nodes), _rows(matrix, values, len(nodes))))
+    for matrix in topology.each("distances2"):
+        kind = matrix.optional("kind", amount) or 0
+        if matrix.attributes.get("type") == "NUMANode" and kind & _LATENCY:
+            key = "gp_index" if matrix.attributes.get("indexing") == "gp" else "os_index"
+            id_of = {node.attributes.get(key): node_id for node_id, node in nodes.items()}
+            indexes, rows = _table(matrix)
+            if not id_of.keys() >= set(indexes):
+                raise matrix.error("names a NUMA node that the file does not have")
+            table = [id_of[index] for index in indexes], rows
+            tables.insert(0 if kind & _FROM_FIRMWARE else len(tables), table)
+    for ids, rows in tables:
+        if len(ids) == len(nodes) and max(map(max, rows)) <= _MAX_FIRMWARE_DISTANCE:
+            return {i: dict(zip(ids, row, strict=True)) for i, row in zip(ids, rows, strict=True)}
+    return {}
+
+
+def gpu_links(topology: Element, devices: "Devices") -> list[GpuLink] | None:
+    """None without a matrix: hwloc writes none if it cannot see links, or if there are none."""
+    links: dict[tuple[str, str], GpuLink] = {}  # by ends, since partitions repeat their GPU's
+    for source, peers in devices.xgmi_peers.items():  # all that hwloc 2.3 and 2.4 write
+        for target in filter(None, map(devices.address_of.get, peers)):
+            links[source, target] = GpuLink(source, target, "xgmi", None)
+    seen = bool(links)
+    for matrix in topology.children:
+        if kind := _LINK_KINDS.get(matrix.attributes.get("name", "")):
+            seen = True
+            indexes, rows = _table(matrix)
+            ends = [devices.address_of.get(index.rpartition(":")[2], "") for index in indexes]
+            for source, row in zip(ends, rows, strict=True):
+                gpu = devices.functions[source].details if source else None
+                for target, megabytes in zip(ends, row, strict=True):
+                    if isinstance(gpu, GpuDetails) and target and megabytes:
+                        gbps, each = megabytes * 8 / 1000, link_gbps(gpu)
+                        count = 1 if kind == "xgmi" else round(gbps / each) if each else None
+                        links[source, target] = GpuLink(source, target, kind, gbps, count)
+    return list(links.values()) if seen else None
+
+
+def _table(matrix: Element) -> tuple[list[str], list[list[int]]]:
+    indexes = " ".join([part.text for part in matrix.each("indexes")]).split()
+    words = " ".join([part.text for part in matrix.each("u64values")]).split()
+    try:
+        numbers = {word: amount(word) for word in set(words)}
+    except ValueError:
+        raise matrix.error("holds a value that is not a whole number") from None
+    return indexes, _rows(matrix, list(map(numbers.__getitem__, words)), len(indexes))
+
+
+def _rows(matrix: Element, values: list[int], size: int) -> list[list[int]]:
+    if not size or len(values) != size * size:
+        raise matrix.error(f"has {len(values)} values for {size} objects")
+    return [values[start : start + size] for start in range(0, len(values), size)]

@@ -1,0 +1,183 @@
+"""From a <system> to an inventory.
+
+One <pci> element stands for a whole switch. Root ports and host bridges are not recorded, so
+all that a <cpu> holds shares one root, and is PHB as it is for NCCL.
+"""
+
+import re
+
+from msgspec.structs import asdict
+
+from carto.cpuset import parse_mask
+from carto.errors import TooLarge
+from carto.formats.values import address, amount, kernel_id, label
+from carto.formats.xml_tree import Element
+from carto.graph.details import GpuDetails, MemoryDetails, PciDetails, PcieLink, PortDetails
+from carto.host import pcie
+from carto.host.inventory import (
+    MAX_MEMORY_NODES,
+    NVSWITCH,
+    GpuLink,
+    Inventory,
+    MemoryNode,
+    PciFunction,
+    Port,
+)
+from carto.host.nvlink import link_gbps
+from carto.host.pci_types import device_type, rdma_protocol
+
+NVSWITCH_CLASS = "0680"
+_CPU_CLASS = 0x068001  # NCCL's own code for an NVLink to a CPU
+_VIRTUAL = re.compile(
+    r"lo$|br-|br[0-9]|veth|virbr|docker|cali|cni|cilium|flannel|tun|tap|vxlan|lxc"
+)
+_ASSUMED_MBPS = 10_000  # what NCCL writes for an interface that reports no speed
+_MAX_MBPS = 10_000_000  # some plugins write other units
+
+
+def read(system: Element) -> Inventory:
+    cpus = system.each("cpu")
+    if not cpus:
+        raise system.error("holds no <cpu>, so it is no NCCL topology")
+    if len(hosts := {cpu.attributes.get("host_hash") for cpu in cpus} - {None}) > 1:
+        raise system.error(
+            f"describes {len(hosts)} hosts; keep the <cpu> elements of one host_hash"
+        )
+    reader = _Reader()
+    for cpu in cpus:
+        reader.add_cpu(cpu)
+    return reader.inventory()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._cpus: set[int] = set()
+        self._memory: dict[int, MemoryNode] = {}
+        self._functions: dict[str, PciFunction] = {}
+        self._ports: dict[str, Port] = {}
+        self._links: list[GpuLink] = []
+        self._inspected: set[str] = set()  # the GPUs whose links the file lists
+
+    def add_cpu(self, cpu: Element) -> None:
+        unknown = cpu.attributes.get("numaid", "").strip() == "-1"
+        node_id = None if unknown else cpu.required("numaid", kernel_id)
+        affinity = cpu.optional("affinity", parse_mask)
+        self._cpus.update(affinity or ())
+        if node_id is not None and (affinity or node_id not in self._memory):
+            self._memory[node_id] = MemoryNode(node_id, affinity or None, MemoryDetails())
+        if len(self._memory) > MAX_MEMORY_NODES:
+            raise TooLarge(f"line {cpu.line}: past the limit of {MAX_MEMORY_NODES:,} NUMA nodes")
+        for pci in cpu.each("pci"):
+            self._add_pci(pci, node_id, None)
+        # NCCL puts an interface without a PCI device under its first <cpu>, wherever it is.
+        self._add_ports(cpu, None)
+
+    def inventory(self) -> Inventory:
+        gpus = {a for a, f in self._functions.items() if device_type(f.details) == "gpu"}
+        warnings = []
+        if self._cpus:
+            warnings.append("unknown-cores: the file does not say which CPUs share a core")
+        if len(self._memory) > 1:
+            warnings.append("unknown-distances: without distances, remote nodes count as equal")
+        return Inventory(
+            cpus=frozenset(self._cpus),
+            memory=list(self._memory.values()),
+            pci=list(self._functions.values()),
+            ports=list(self._ports.values()),
+            gpu_links=self._links if self._links or gpus <= self._inspected else None,
+            warnings=warnings,
+        )
+
+    def _add_pci(self, pci: Element, node_id: int | None, parent: str | None) -> None:
+        bus_id, below = pci.required("busid", address), pci.each("pci")
+        if bus_id in self._functions:
+            raise pci.error(f"repeats the address {bus_id}")
+        speed = pcie.parse_speed(pci.attributes.get("link_speed"))
+        width = pcie.known_width(pci.optional("link_width", int))
+        function = self._functions[bus_id] = PciFunction(
+            address=bus_id,
+            root="pci@unknown" if node_id is None else f"pci@numa{node_id}",
+            parent=parent,
+            numa=None if node_id is None else (node_id,),
+            whole_switch=bool(below),
+            details=PciDetails(
+                pci_class=pci.optional("class", _pci_class),
+                vendor_id=pci.optional("vendor", _pci_id),
+                device_id=pci.optional("device", _pci_id),
+                link=PcieLink(speed_gts=speed, width=width) if speed or width else None,
+            ),
+        )
+        for gpu in pci.each("gpu")[:1]:
+            details = GpuDetails(**asdict(function.details), architecture=_architecture(gpu))
+            function.details = details
+            self._add_links(gpu, bus_id, link_gbps(details))
+        self._add_ports(pci, function)
+        for child in below:
+            self._add_pci(child, node_id, bus_id)
+
+    def _add_links(self, gpu: Element, source: str, each_gbps: float | None) -> None:
+        self._inspected.add(source)
+        for link in gpu.each("nvlink") + gpu.each("xgmi"):
+            count, far_class = link.required("count", kernel_id), link.optional("tclass", _hex) or 0
+            if far_class == _CPU_CLASS or not count:
+                continue
+            # A guest cannot see its switches, and gives them an address that is none.
+            to_switch = f"{far_class >> 8:04x}" == NVSWITCH_CLASS
+            target = NVSWITCH if to_switch else link.required("target", _peer)
+            if target in (source, ""):  # there are links, but the file does not say to where
+                self._inspected.discard(source)
+            else:
+                gbps = each_gbps and each_gbps * count
+                self._links.append(GpuLink(source, target, link.tag, gbps, count))
+
+    def _add_ports(self, holder: Element, card: PciFunction | None) -> None:
+        for net in (net for nic in holder.each("nic") for net in nic.each("net")):
+            port = _port(net, card)
+            if card or not _VIRTUAL.match(port.name):
+                self._ports.setdefault(port.name, port)
+
+
+def _port(net: Element, card: PciFunction | None) -> Port:
+    name, number = net.required("name", label), net.optional("port", int) or 0
+    mbps = net.optional("speed", int) or 0
+    known = 0 < mbps <= _MAX_MBPS and (number > 0 or card is not None or mbps != _ASSUMED_MBPS)
+    speed = mbps / 1000 if known else None
+    functions = (card.address,) if card else ()
+    is_infiniband = card is not None and device_type(card.details) == "infiniband"
+    if number <= 0:  # an interface that NCCL uses through sockets
+        type = "infiniband" if is_infiniband and not name.startswith("e") else "ethernet"
+        return Port(
+            name=name, type=type, functions=functions, details=PortDetails(speed_gbps=speed)
+        )
+    # NCCL numbers on through the functions of a card, each of which is an mlx5 with one port.
+    return Port(
+        name=f"{name}:{1 if name.startswith('mlx5') else number}",
+        type="infiniband" if is_infiniband else "rdma",
+        functions=functions,
+        details=PortDetails(speed_gbps=speed, protocol=rdma_protocol(name, is_infiniband)),
+    )
+
+
+def _architecture(gpu: Element) -> str | None:
+    if gcn := gpu.optional("gcn", label):  # RCCL, whose `sm` counts compute units
+        return "gfx" + {"910": "90a"}.get(gcn, gcn.removeprefix("gfx"))
+    sm = gpu.optional("sm", amount)
+    return f"sm_{sm}" if sm else None
+
+
+def _peer(text: str) -> str:
+    return "" if text.startswith("fffffff") else address(text)
+
+
+def _hex(text: str) -> int:
+    if not 0 <= (number := int(text, 16)) <= 0xFFFFFF:
+        raise ValueError
+    return number
+
+
+def _pci_class(text: str) -> str:
+    return f"{_hex(text) >> 8:04x}"
+
+
+def _pci_id(text: str) -> str | None:
+    return f"{number:04x}" if 0 < (number := _hex(text)) < 0xFFFF else None
