@@ -1,0 +1,67 @@
+"""Which NUMA nodes are near a GPU, and which memory is near a core."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence, Set
+from functools import cache
+from math import inf
+
+from carto.cpuset import format_list
+from carto.errors import Infeasible
+from carto.graph.model import Route
+from carto.host.host import Host
+from carto.host.plan.cores import Core
+
+Place = tuple[int, ...] | None  # the NUMA nodes that a core is in; nearly always one
+Home = frozenset[Place]
+
+
+class Homes:
+    def __init__(self, host: Host, cores: Iterable[Core], memory: Set[int] | None) -> None:
+        self._host = host
+        self.cores: dict[Place, list[Core]] = defaultdict(list)
+        for core in cores:
+            self.cores[core.numa].append(core)
+        self.everywhere: Home = frozenset(self.cores)
+        nodes = [node for node in host.nodes("memory") if node.numa]
+        self._memory = {
+            node.name: node.numa[0]
+            for node in nodes
+            if node.numa and node.usable and (memory is None or node.numa[0] in memory)
+        }
+        if memory is not None and not self._memory:
+            raise Infeasible(f"NUMA nodes {format_list(memory)} hold no memory for a rank")
+        self.route = cache(self._route)
+        self.of_gpu = cache(self._of_gpu)
+        self.memory = cache(self._nearest_memory)
+
+    def cpu(self, place: Place) -> str:
+        """A CPU that stands for all of a place's: they are equally far from everything else."""
+        return f"cpu{self.cores[place][0].cpus[0]}"
+
+    def of(self, gpus: Sequence[str]) -> Home:
+        """Where a rank with these GPUs belongs."""
+        return frozenset().union(*map(self.of_gpu, gpus)) if gpus else self.everywhere
+
+    def size(self, home: Home) -> int:
+        return sum(len(self.cores[place]) for place in home)
+
+    def distance(self, gpus: Iterable[str], place: Place) -> float:
+        return sum(self.route(gpu, place).distance or inf for gpu in gpus)
+
+    def _route(self, gpu: str, place: Place) -> Route:
+        return self._host.distance(self.cpu(place), gpu)
+
+    def _of_gpu(self, gpu: str) -> Home:
+        nodes = set(self._host.find_node(gpu).numa or ())
+        if local := frozenset(place for place in self.cores if nodes.intersection(place or ())):
+            return local
+        distances = {place: self.distance([gpu], place) for place in self.cores}
+        least = min(distances.values())
+        return frozenset(place for place in distances if distances[place] == least)
+
+    def _nearest_memory(self, place: Place) -> list[int]:
+        if own := [node for node in place or () if f"numa{node}" in self._memory]:
+            return own
+        found = self._host.distances(self.cpu(place), "memory")
+        found = [node for node in found if node.name in self._memory]
+        return [self._memory[node.name] for node in found if node.distance == found[0].distance]

@@ -1,0 +1,39 @@
+"""What to call a GPU so that its runtime cannot take it for another."""
+
+from collections.abc import Iterable, Sequence
+
+from carto.graph.details import GpuDetails
+from carto.graph.model import Node
+from carto.host.pci_types import NVIDIA
+from carto.host.plan.gpus import vendor
+from carto.host.plan.model import Device
+from carto.host.plan.ports import kernel_name
+
+
+def selectors(gpus: Sequence[Node], *, in_runtime_order: bool) -> dict[str, str]:
+    """UUIDs for one vendor's GPUs, else indexes if these are just what the runtime counts."""
+    known = [gpu.details for gpu in gpus if isinstance(gpu.details, GpuDetails)]
+    if any(details.partitions for details in known):
+        return {}  # the runtime counts the partitions
+    uuids = [details.uuid for details in known if details.uuid]
+    if len(set(uuids)) == len(gpus):
+        return {gpu.name: uuid for gpu, uuid in zip(gpus, uuids, strict=True)}
+    return {gpu.name: str(index) for index, gpu in enumerate(gpus) if in_runtime_order}
+
+
+def describe(
+    nodes: Iterable[Node], free: Sequence[Node], gpus: Sequence[Node]
+) -> dict[str, Device]:
+    """`free` is the part of the host's `gpus` that the job may use."""
+    names: dict[str, str] = {}
+    for make in set(map(vendor, free)):
+        own = [gpu for gpu in free if vendor(gpu) == make]
+        # CUDA can be told to count in PCI order, but it skips GPUs that a cgroup hides.
+        countable = make == NVIDIA and len(own) == sum(vendor(gpu) == make for gpu in gpus)
+        names |= selectors(own, in_runtime_order=countable)
+    return {node.name: device(node, names) for node in nodes}
+
+
+def device(node: Node, gpu_selectors: dict[str, str]) -> Device:
+    selector = gpu_selectors.get(node.name) if node.type == "gpu" else kernel_name(node)
+    return Device(type=node.type, pci=node.pci, vendor_id=vendor(node), selector=selector)

@@ -1,0 +1,97 @@
+"""The network ports worth giving to ranks: usable, fast, and each physical port once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from carto.errors import BadInput, Infeasible, quoted
+from carto.graph.details import PortDetails
+from carto.graph.model import Node
+from carto.host import pcie
+from carto.host.host import Host
+
+NIC_TYPES = ("nic", "infiniband", "rdma", "ethernet")
+
+# What a gigabit is worth to a parallel job on each type of network.
+_WORTH = {"infiniband": 8, "rdma": 4, "ethernet": 1}
+
+
+def choose_ports(host: Host, nic_type: str | None) -> list[Node]:
+    """Without `nic_type` they are all of one type, so that every rank can reach every other."""
+    words = [word for word in map(str.strip, (nic_type or "").lower().split(",")) if word]
+    for word in words:
+        if word not in NIC_TYPES:
+            raise BadInput(f"nic_type: {quoted(word)} is not one of {', '.join(NIC_TYPES)}")
+    usable = [node for node in host.nodes(",".join(words) or "nic") if node.usable]
+    if words and not usable:
+        raise Infeasible(f"this host has no usable port of type {','.join(words)}")
+    ports = _fast(_distinct(usable))
+    ports = [port for port in ports if kernel_name(port)] or ports
+    return ports if words else _main_network(ports)
+
+
+def details(port: Node) -> PortDetails:
+    return port.details if isinstance(port.details, PortDetails) else PortDetails()
+
+
+def kernel_name(port: Node) -> str | None:
+    """None for a card whose port is not visible."""
+    return None if port.name == port.pci else port.name.removeprefix(f"{port.type}:")
+
+
+def _distinct(ports: Sequence[Node]) -> list[Node]:
+    """Of the names for one wire, the most useful: RDMA over its netdev, a bond over its members."""
+    functions: dict[str, str | None] = {}  # a physical function, and the one that stands for it
+    wires: set[str] = set()
+    kept = set()
+    for port in sorted(ports, key=_usefulness):
+        known = details(port)
+        physical = known.physical_function or port.pci
+        if physical and functions.setdefault(physical, port.pci) != port.pci:
+            continue
+        own = {port.name, *known.members, known.netdev or port.name}
+        if wires.isdisjoint(own) and not (port.type == "ethernet" and port.pci in wires):
+            kept.add(port.name)
+            wires |= own
+            if port.type == "rdma" and port.pci and not known.netdev:
+                wires.add(port.pci)  # its netdev is one of this function's
+    return [port for port in ports if port.name in kept]
+
+
+def _usefulness(port: Node) -> tuple[bool, ...]:
+    known = details(port)
+    return (
+        not kernel_name(port),
+        known.software,
+        port.type == "ethernet",
+        not known.members,
+        known.physical_function is not None,
+    )
+
+
+def _fast(ports: Sequence[Node]) -> list[Node]:
+    """Leave out ports that cannot reach half the speed of the fastest."""
+    best = max(filter(None, map(_rate, ports)), default=None)
+    best = best or max(filter(None, map(_ceiling, ports)), default=0)
+    return [port for port in ports if 2 * (_ceiling(port) or best) >= best]
+
+
+def _main_network(ports: Sequence[Node]) -> list[Node]:
+    typical = max(filter(None, map(_rate, ports)), default=1)
+    worth: dict[str, float] = defaultdict(float)
+    for port in ports:
+        known = details(port)
+        worth[port.type] += (known.speed_gbps or typical) * (
+            0 if known.software else _WORTH[port.type]
+        )
+    main = max(_WORTH, key=lambda type: worth.get(type, -1))
+    return [port for port in ports if port.type == main]
+
+
+def _rate(port: Node) -> float | None:
+    return details(port).flow_gbps or details(port).speed_gbps
+
+
+def _ceiling(port: Node) -> float | None:
+    """The port's speed or, where that is unknown, its slot's."""
+    speed, link = details(port).speed_gbps, details(port).link
+    return speed or (pcie.bandwidth_gbps(link.speed_gts, link.width) if link else None)
