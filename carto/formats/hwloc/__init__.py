@@ -21,7 +21,7 @@ def read(topology: Element) -> Inventory:
     warnings: list[str] = []
     processors = Processors(topology, machines[0], warnings)
     memory = Memory(topology, machines[0], processors, warnings)
-    devices = Devices(memory, typed_by_bits=major == "3")
+    devices = Devices(memory, warnings, typed_by_bits=major == "3")
     for holder, device in processors.attached:
         devices.add(holder, device)
     return Inventory(

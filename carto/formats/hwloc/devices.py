@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
 
+from carto.formats.hwloc.memory import Memory
 from carto.formats.hwloc.objects import infos
 from carto.formats.hwloc.ports import ports_of
 from carto.formats.values import address, amount, label, rate
@@ -13,9 +13,6 @@ from carto.formats.xml_tree import Element
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PcieLink
 from carto.host.inventory import PciFunction, Port
 from carto.host.pci_types import device_type
-
-if TYPE_CHECKING:
-    from carto.formats.hwloc.memory import Memory
 
 _PCI_TYPE = re.compile(r"([0-9a-f]{4})[0-9a-f]* \[([0-9a-f]{4}):([0-9a-f]{4})\]")
 _HOST_BRIDGE = re.compile(r"([0-9a-f]{4,8}):\[([0-9a-f]{2})-")
@@ -27,8 +24,9 @@ _IDLE_LINKS = [PcieLink(bandwidth_gbps=2.0 * lanes) for lanes in (4, 8, 16)]  # 
 
 
 class Devices:
-    def __init__(self, memory: "Memory", *, typed_by_bits: bool) -> None:
+    def __init__(self, memory: Memory, warnings: list[str], *, typed_by_bits: bool) -> None:
         self._memory = memory
+        self._warnings = warnings
         self._typed_by_bits = typed_by_bits
         self.functions: dict[str, PciFunction] = {}
         self.ports: list[Port] = []
@@ -45,6 +43,8 @@ class Devices:
     def _walk(self, element: Element, above: PciFunction) -> None:
         children = element.each("object")
         if "pci_busid" in element.attributes:
+            if not self._is_free(element):
+                return
             above = self._function(element, above)
             carried = [child for child in children if child.attributes.get("type") == "OSDev"]
             self._describe(above, carried)
@@ -56,10 +56,19 @@ class Devices:
             if child.attributes.get("type") in ("Bridge", "PCIDev"):
                 self._walk(child, above)
 
+    def _is_free(self, element: Element) -> bool:
+        """Addresses can repeat, as where an old hwloc cut a domain short. Chipset parts yield."""
+        rival = self.functions.get(element.required("pci_busid", address))
+        if rival is None or not (device_type(rival.details) or rival.details.pci_class == "0604"):
+            return True
+        self._warnings.append(
+            f"unreadable: line {element.line} repeats the address {rival.address}, and is left "
+            "out with all that is below it"
+        )
+        return False
+
     def _function(self, element: Element, above: PciFunction) -> PciFunction:
         bus_id = element.required("pci_busid", address)
-        if bus_id in self.functions:
-            raise element.error(f"repeats the address {bus_id}")
         pci_class, vendor, device = element.required("pci_type", _pci_type)
         gigabytes = element.optional("pci_link_speed", rate)
         details = PciDetails(
