@@ -13,6 +13,7 @@ _MAX_DIGITS = 18  # Slurm keeps a number in 64 bits
 _MAX_RANGE = 1 << 16  # and refuses a longer range
 
 _ITEM = re.compile(r"(?:[^\s,\[]++|\[[^\]]*+\]?)++")
+_PLAIN = re.compile(rf"(?:[\w.-]{{0,{MAX_NAME_LENGTH}}}+(?:[\s,]|\Z))*+")  # names and no ranges
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _RANGE = re.compile(rf"\s*([0-9]{{1,{_MAX_DIGITS}}})\s*(?:-\s*([0-9]{{1,{_MAX_DIGITS}}})\s*)?")
 _RESERVED = re.compile(r"""[\[\]#="'\\]""")
@@ -24,6 +25,8 @@ def expand(text: str, limit: int = MAX_HOSTS) -> list[str]:
     >>> expand("n[08-10],login,r[1-2]n1")
     ['n08', 'n09', 'n10', 'login', 'r1n1', 'r2n1']
     """
+    if _PLAIN.fullmatch(text) and len(plain := text.replace(",", " ").split(None, limit)) <= limit:
+        return plain
     names: list[str] = []
     for match in _ITEM.finditer(text):
         parts = _BRACKETS.split(item := match[0])

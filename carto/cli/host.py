@@ -6,10 +6,30 @@ import click
 
 from carto.cli.asking import query_options, tell
 from carto.queries import host as queries
+from carto.queries.query import Query
 
 type_option = click.option(
     "--type", "-t", metavar="TYPES", help="Comma-separated: gpu, nic, memory, infiniband..."
 )
+limit_option = click.option(
+    "--limit", "-n", type=click.IntRange(0), help="Only the nearest this many."
+)
+
+
+def tell_found(
+    listing: Query[Any, Any],
+    lookup: Query[Any, Any],
+    name: str | None,
+    type: str | None,
+    options: dict[str, Any],
+) -> None:
+    """What a `find` command does."""
+    if name is not None and type:
+        raise click.UsageError("give NAME or --type, not both")
+    if name is None:
+        tell(listing, {"type": type}, options)
+    else:
+        tell(lookup, {"name": name}, options)
 
 
 @click.command()
@@ -27,12 +47,7 @@ def show(**options: Any) -> None:
 @query_options
 def find(name: str | None, type: str | None, **options: Any) -> None:
     """Describe the node with this name, alias or address. Without NAME, list the nodes."""
-    if name is not None and type:
-        raise click.UsageError("give NAME or --type, not both")
-    if name is None:
-        tell(queries.nodes, {"type": type}, options)
-    else:
-        tell(queries.find_node, {"name": name}, options)
+    tell_found(queries.nodes, queries.find_node, name, type, options)
 
 
 @click.command()
@@ -48,7 +63,7 @@ def distance(source: str, target: str, **options: Any) -> None:
 @click.command()
 @click.argument("source", metavar="FROM")
 @type_option
-@click.option("--limit", "-n", type=click.IntRange(0), help="Only the nearest this many.")
+@limit_option
 @query_options
 def distances(source: str, type: str | None, limit: int | None, **options: Any) -> None:
     """List the other nodes, nearest first."""

@@ -1,12 +1,13 @@
 """Several files as one fabric. They meet at hosts; a switch is shared only if its GUID is."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from carto.errors import BadInput
-from carto.fabric.wiring import HOST, Adapter, Cable, Wiring, details_of, short_name
+from carto.fabric.wiring import HOST, Adapter, Cable, Wiring, details_of, one_name_each
+from carto.graph.findings import Finding
 from carto.graph.model import Node
 
 
@@ -15,30 +16,37 @@ def merge(wirings: Sequence[Wiring]) -> Wiring:
     if len(wirings) == 1:
         return wirings[0]
     if any(wiring.lattices for wiring in wirings):
-        if any(wiring.nodes for wiring in wirings):
-            raise BadInput("a torus or ring cannot be merged with a fabric of switches")
+        if any(wiring.nodes or not wiring.host_names() for wiring in wirings):
+            raise BadInput("a torus or ring can be merged only with others, all of named hosts")
         return Wiring(lattices=[lattice for wiring in wirings for lattice in wiring.lattices])
     nodes: dict[str, Node] = {}
     cables: list[Cable] = []
-    adapters: dict[Adapter, None] = {}
-    nameless: set[str] = set()
+    adapters: dict[str | Adapter, Adapter] = {}
+    findings: list[Finding] = []
+    named, nameless = set[str](), set[str]()
     for wiring, names in zip(wirings, _names(wirings), strict=True):
         for node in wiring.nodes:
             name = names[node.name]
-            if name not in nodes and node.name in wiring.nameless:
-                nameless.add(name)
+            (nameless if node.name in wiring.nameless else named).add(name)
             nodes[name] = _combined(nodes.get(name), node, name)
         cables += (replace(c, one=names[c.one], other=names[c.other]) for c in wiring.cables)
         for adapter in wiring.adapters:
-            adapters[replace(adapter, host=names[adapter.host], peer=names[adapter.peer])] = None
-    # Two dumps of one subnet list the same cables.
-    distinct = {frozenset([(c.one, c.one_end), (c.other, c.other_end)]): c for c in cables}
-    return Wiring(list(nodes.values()), list(distinct.values()), [*adapters], frozenset(nameless))
+            port = replace(adapter, host=names[adapter.host], peer=names[adapter.peer])
+            if port.node_guid or port.port_guid not in adapters:
+                adapters[port.port_guid or port] = port
+        findings += (replace(f, node=f.node and names[f.node]) for f in wiring.findings)
+    return Wiring(
+        list(nodes.values()),
+        _distinct(cables, nodes),
+        list(adapters.values()),
+        frozenset(nameless - named),
+        findings=findings,
+    )
 
 
 def _names(wirings: Sequence[Wiring]) -> list[dict[str, str]]:
     """For each file, what its nodes are called in the whole."""
-    hosts = _host_names(wirings)
+    hosts = one_name_each(n for w in wirings for n in w.host_names() if n not in w.nameless)
     taken = Counter(set(hosts.values()))
     owners: dict[str, tuple[int, str]] = {}  # for each GUID, the file and name that came first
     origins: list[dict[str, tuple[int, str]]] = [{} for _ in wirings]
@@ -65,22 +73,14 @@ def _names(wirings: Sequence[Wiring]) -> list[dict[str, str]]:
     ]
 
 
-def _host_names(wirings: Sequence[Wiring]) -> dict[str, str]:
-    """`n1` and `N1.example` are one host, unless there is also an `n1.other`."""
-    spellings: dict[str, dict[str, None]] = defaultdict(dict)
-    apart: set[str] = set()
-    for wiring in wirings:
-        here: set[str] = set()
-        for node in wiring.nodes:
-            if node.type == HOST and node.name not in wiring.nameless:
-                short = short_name(node.name)
-                spellings[short][node.name] = None
-                (apart if short in here else here).add(short)
-    names = {}
-    for short, alike in spellings.items():
-        one_host = short not in apart and len({name.lower() for name in alike} - {short}) < 2
-        names.update({name: min(alike, key=len) if one_host else name for name in alike})
-    return names
+def _distinct(cables: list[Cable], nodes: dict[str, Node]) -> list[Cable]:
+    """Two dumps of one subnet list the same cables. A switch's port identifies one."""
+    found = {}
+    for cable in cables:
+        ends = [(cable.one, cable.one_end), (cable.other, cable.other_end)]
+        ports = [(name, port) for name, port in ends if port and nodes[name].transit]
+        found[frozenset(ports or ends)] = cable
+    return list(found.values())
 
 
 def _combined(known: Node | None, node: Node, name: str) -> Node:

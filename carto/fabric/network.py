@@ -1,18 +1,27 @@
 """The network between hosts. Distance counts cables, and no path passes through a host."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain, islice
 from typing import ClassVar
 
 from msgspec import Struct
 
-from carto.errors import BadInput, TooLarge, quoted
+from carto import hostlist
+from carto.errors import BadInput, Infeasible, TooLarge, quoted
+from carto.fabric import select
+from carto.fabric.check import check
+from carto.fabric.domains import Domain, domains
+from carto.fabric.hierarchy import Hierarchy, hierarchy
 from carto.fabric.wiring import HOST, SWITCH, Adapter, Wiring, short_name
+from carto.graph.findings import Finding
 from carto.graph.graph import Graph
 from carto.graph.model import Link, Node, Route, both_ways
 from carto.graph.names import guid as plain_guid
+from carto.graph.names import natural
 from carto.graph.router import Router
+from carto.integers import integer
 
 MAX_SPREAD_GROUPS = 4096
 
@@ -118,9 +127,28 @@ class Fabric(Graph):
         """The coordinates of these hosts, if they are all on one torus or ring."""
         return None
 
+    def select(self, count: int, candidates: str | Iterable[str] | None = None) -> list[str]:
+        """The most compact `count` hosts among the candidates, which are one or more host lists."""
+        count = integer(count, "count", 1)
+        if candidates is None:
+            return self._choose(count, None)
+        return self._choose(count, list(dict.fromkeys(self.host_names(_expanded(candidates)))))
+
+    def check(self, hosts: str | Iterable[str] | None = None) -> list[Finding]:
+        """What is amiss with the cabling, and which of `hosts` are not on the fabric."""
+        absent = [name for name in _expanded(hosts or "") if not self.find_host(name)]
+        message = f"not on the fabric: {hostlist.compress(absent)}"
+        missing = [Finding("error", "absent-hosts", None, message, tuple(absent))] * bool(absent)
+        return missing + check(self.wiring)
+
+    def hierarchy(self) -> Hierarchy:
+        """The fabric as the lines of a topology.conf."""
+        return hierarchy(self.wiring)
+
     def host_names(self, names: Iterable[str]) -> list[str]:
         """The fabric's own name for each of these hosts. An unknown one is an error."""
         known = self._group_of
+        names = hostlist.expand(names) if isinstance(names, str) else names
         return [name if name in known else self._host_name(name) for name in names]
 
     def _host_name(self, name: str) -> str:
@@ -128,6 +156,29 @@ class Fabric(Graph):
         if node.type != HOST:
             raise BadInput(f"{quoted(name)} is a {node.type}, not a host")
         return node.name
+
+    def _choose(self, count: int, candidates: list[str] | None) -> list[str]:
+        if candidates is None and self.wiring.nameless:
+            candidates = self.wiring.schedulable()
+        if candidates is None:
+            free = list(map(len, self._groups))
+        else:
+            counts = Counter(map(self._group_of.__getitem__, candidates))
+            free = [counts[group] for group in range(len(self._groups))]
+        choice = select.choose(self._domains, free, count)
+        if choice is None:
+            raise self._shortage(count, sum(free), select.most_connected(self._domains, free))
+        is_free = (self._group_of if candidates is None else set(candidates)).__contains__
+        chosen = (islice(filter(is_free, self._groups[g]), n) for g, n in choice.taken.items())
+        return sorted(chain.from_iterable(chosen), key=natural)
+
+    def _shortage(self, count: int, candidates: int, connected: int) -> Infeasible:
+        cause = f"at most {connected:,} of the {candidates:,} candidates are connected"
+        if count > candidates:
+            cause = f"the candidates number only {candidates:,}"
+            if self.wiring.nameless:
+                cause += "; an adapter that names no host is one only if it is listed"
+        return Infeasible(f"cannot select {count:,} hosts: {cause}")
 
     def _cables_to(self, source: str, groups: Iterable[int]) -> list[int | None]:
         """To a host of each group, other than `source` where there is one."""
@@ -146,6 +197,22 @@ class Fabric(Graph):
             alone = not attached or not peers.keys().isdisjoint(attached)
             groups[name if alone else frozenset(attached)].append(name)
         return list(groups.values())
+
+    @cached_property
+    def _domains(self) -> list[Domain]:
+        group_of = self._group_of
+        attached: list[list[str]] = [[] for _ in self._groups]
+        neighbors: dict[str, list[str]] = {node.name: [] for node in self.nodes(SWITCH)}
+        firsts = {hosts[0]: group for group, hosts in enumerate(self._groups)}
+        pairs = []
+        for link in self.links:
+            if link.source in firsts and link.target in neighbors:
+                attached[firsts[link.source]].append(link.target)
+            elif link.source in firsts:
+                pairs.append((firsts[link.source], group_of[link.target]))
+            elif link.source in neighbors and link.target in neighbors:
+                neighbors[link.source].append(link.target)
+        return domains(attached, neighbors, pairs)
 
     @cached_property
     def _guids(self) -> dict[str, list[Adapter]]:
@@ -169,6 +236,10 @@ def check_spread(groups: int) -> None:
             f"the hosts are in {groups:,} places on the fabric, past the limit of "
             f"{MAX_SPREAD_GROUPS:,}"
         )
+
+
+def _expanded(lists: str | Iterable[str]) -> list[str]:
+    return hostlist.expand(lists if isinstance(lists, str) else ",".join(lists))
 
 
 def _links(wiring: Wiring) -> list[Link]:

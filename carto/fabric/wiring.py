@@ -1,12 +1,20 @@
 """What a fabric file says, in the records that every reader yields."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
 from msgspec import Struct, field
 
+from carto.errors import BadInput, TooLarge, quoted
 from carto.graph.details import FabricDetails
+from carto.graph.findings import Finding
 from carto.graph.model import Node
+from carto.grid import lengths
 
 HOST, SWITCH = "host", "switch"
 MAX_CABLES = 1 << 21
+MAX_TORUS_LENGTH = 1 << 16
+MAX_TORUS_DIMENSIONS = 16
 
 _NO_DETAILS = FabricDetails()
 
@@ -62,6 +70,33 @@ class Wiring(Struct, frozen=True):
     adapters: list[Adapter] = field(default_factory=list)
     nameless: frozenset[str] = frozenset()
     lattices: list[Lattice] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # what was amiss in the file
+
+    def host_names(self) -> list[str]:
+        on_tori = (name for lattice in self.lattices for name in lattice.hosts or ())
+        return [node.name for node in self.nodes if node.type == HOST] or list(on_tori)
+
+    def schedulable(self) -> list[str]:
+        """The hosts that a scheduler could know: those with a name, if any has one."""
+        hosts = self.host_names()
+        return [name for name in hosts if name not in self.nameless] or hosts
+
+
+def lattice(name: str, dims: Sequence[int], cells: Iterable[tuple[str, int]] | None) -> Lattice:
+    """A checked Lattice, from each host's name and cell."""
+    if len(dims) > MAX_TORUS_DIMENSIONS or max(dims) > MAX_TORUS_LENGTH:
+        raise TooLarge(
+            f"the limit for a torus is {MAX_TORUS_DIMENSIONS} dimensions of {MAX_TORUS_LENGTH:,}"
+        )
+    hosts: dict[str, int] = {}
+    holders: dict[int, str] = {}
+    for member, cell in cells or ():
+        if member in hosts:
+            raise BadInput(f"the host {quoted(member)} is listed twice")
+        if cell in holders:
+            raise BadInput(f"{quoted(holders[cell])} and {quoted(member)} are in the same place")
+        hosts[member], holders[cell] = cell, member
+    return Lattice(name, lengths(dims), None if cells is None else hosts)
 
 
 def host(name: str, aliases: tuple[str, ...] = (), details: FabricDetails = _NO_DETAILS) -> Node:
@@ -80,3 +115,18 @@ def short_name(name: str) -> str:
     """A host's name without its domain, in lower case. An address stays whole."""
     label = name.partition(".")[0]
     return (label if label and not label.isdigit() else name).lower()
+
+
+def one_name_each(names: Iterable[str]) -> dict[str, str]:
+    """Maps each spelling of a host's name to the shortest.
+
+    `n1` and `N1.example` are one host, unless there is also an `n1.other`.
+    """
+    spellings: dict[str, dict[str, None]] = defaultdict(dict)
+    for name in names:
+        spellings[short_name(name)][name] = None
+    chosen = {}
+    for short, alike in spellings.items():
+        one_host = len({name.lower() for name in alike} - {short}) < 2
+        chosen.update({name: min(alike, key=len) if one_host else name for name in alike})
+    return chosen

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from carto import hostlist
 from carto.errors import BadInput, TooLarge, quoted
-from carto.fabric.wiring import MAX_CABLES, Cable, Wiring, host, switch
+from carto.fabric.wiring import MAX_CABLES, Cable, Wiring, host, lattice, switch
+from carto.files import naming
 from carto.graph.details import FabricDetails
 
 
@@ -34,6 +35,12 @@ class Lists:
         if self._left < 0:
             raise TooLarge(f"the lists add up to more than the limit of {MAX_CABLES:,} names")
         return names
+
+    def one(self, text: str) -> str:
+        """The name of a switch, block or ring."""
+        if len(names := self.expand(text)) != 1:
+            raise BadInput(f"expected one name, but found {quoted(text)}")
+        return names[0]
 
 
 def tree(switches: Sequence[Unit]) -> Wiring:
@@ -75,6 +82,16 @@ def blocks(bases: Sequence[Unit], sizes: Sequence[int]) -> Wiring:
     return tree(units)
 
 
+def rings(units: Sequence[Unit]) -> Wiring:
+    lattices = []
+    for unit in by_name(units).values():
+        if unit.hosts:
+            with naming(unit.place):
+                cells = [(name, cell) for cell, name in enumerate(unit.hosts)]
+                lattices.append(lattice(unit.name, [len(cells)], cells))
+    return Wiring(lattices=lattices)
+
+
 def by_name(units: Sequence[Unit]) -> dict[str, Unit]:
     found: dict[str, Unit] = {}
     for unit in units:
@@ -95,6 +112,7 @@ def _levels(units: dict[str, Unit]) -> dict[str, int]:
     except CycleError as error:
         cycle = error.args[1][::-1]
         raise BadInput(
-            f"{units[cycle[0]].place}: a switch is below itself: {quoted(' > '.join(cycle), 200)}"
+            f"{units[cycle[0]].place}: the switches form a cycle, not a tree: "
+            f"{quoted(' > '.join(cycle), 200)}"
         ) from None
     return levels

@@ -1,12 +1,13 @@
-"""Reading Slurm's topology.conf: a tree of switches, blocks, or rings."""
+"""Slurm's topology.conf: a tree of switches, blocks, or rings."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from carto.errors import BadInput, quoted
+from carto.fabric.hierarchy import Hierarchy
 from carto.fabric.wiring import Wiring
 from carto.files import naming
-from carto.formats.slurm_switches import Lists, Unit, blocks, tree
+from carto.formats.slurm_switches import Lists, Unit, blocks, rings, tree
 
 # The keys that may follow each first key. LinkSpeed has no unit, so it gives no bandwidth.
 _KEYS = {
@@ -49,17 +50,27 @@ def read(content: Iterable[Line]) -> Wiring:
             if kind == "blocksizes":
                 sizes = _sizes(values[kind])
                 continue
-            if len(names := lists.expand(values[kind])) != 1:
-                raise BadInput(f"expected one name, but found {quoted(values[kind])}")
             hosts, children = (lists.expand(values.get(key, "")) for key in ("nodes", "switches"))
-            units.setdefault(kind, []).append(Unit(names[0], place, hosts, children))
+            units.setdefault(kind, []).append(Unit(lists.one(values[kind]), place, hosts, children))
             if len(units) > 1:
                 raise BadInput("switches, blocks and rings cannot be mixed in one file")
     if "switchname" in units:
         return tree(units["switchname"])
     if "blockname" in units:
         return blocks(units["blockname"], sizes)
+    if "ringname" in units:
+        return rings(units["ringname"])
     raise BadInput("it defines no switch, block or ring outside its comments")
+
+
+def write(hierarchy: Hierarchy) -> str:
+    text = ["# Written by carto, for TopologyPlugin=topology/tree"]
+    if hierarchy.left_out:
+        text.append(f"# Adapters left out because they name no host: {len(hierarchy.left_out)}")
+    for switch in hierarchy.switches:
+        below = f"Nodes={switch.hosts}" if switch.hosts else f"Switches={switch.switches}"
+        text.append(f"SwitchName={switch.name} {below}")
+    return "\n".join(text) + "\n"
 
 
 def _values(line: str) -> tuple[str, dict[str, str]]:

@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from math import prod
 
+from carto import hostlist
 from carto.errors import BadInput, TooLarge
+from carto.fabric.lattice import LatticeFabric, NumberedTorus
 from carto.fabric.merge import merge
 from carto.fabric.network import Fabric
-from carto.fabric.wiring import Wiring
+from carto.fabric.wiring import Wiring, lattice
 from carto.files import StrPath, decode, naming, read_bytes
-from carto.formats import topology_conf
+from carto.formats import ibnetdiscover, topology_conf, topology_yaml
 
 MAX_FILE_BYTES = 256 << 20
 MAX_INCLUDES = 1000
@@ -17,17 +20,55 @@ MAX_INCLUDES = 1000
 def load_fabric(*sources: StrPath) -> Fabric:
     """One fabric from Slurm's topology.conf or topology.yaml, ibnetdiscover output or `torus:4x4`.
 
-    Several sources are joined at the hosts that they share.
+    Several sources are joined at the hosts that they share. `topology.yaml#name` picks one of the
+    topologies in that file.
     """
     if not sources:
         raise BadInput("name at least one fabric file")
     distinct = dict.fromkeys(os.fspath(source) for source in sources)
-    return Fabric(merge([_read(source) for source in distinct]))
+    wiring = merge([_read(source) for source in distinct])
+    if not wiring.lattices:
+        return Fabric(wiring)
+    return (NumberedTorus if wiring.lattices[0].hosts is None else LatticeFabric)(wiring.lattices)
 
 
 def _read(source: str) -> Wiring:
     with naming(source):
-        return topology_conf.read(_conf_lines(source, decode(read_bytes(source, MAX_FILE_BYTES))))
+        if source.lower().startswith("torus:"):
+            return _torus(source)
+        path, topology = source, None
+        if "#" in source and not os.path.exists(source):
+            path, _, topology = source.rpartition("#")
+        text = decode(read_bytes(path, MAX_FILE_BYTES))
+        if "\0" in text:
+            raise BadInput("it is not UTF-8 text: it holds NUL bytes")
+        if ibnetdiscover.recognizes(text) and not topology:
+            wiring = ibnetdiscover.read(text)
+        elif topology_yaml.recognizes(text) or path.lower().endswith((".yaml", ".yml")):
+            wiring = topology_yaml.read(text, topology)
+        elif topology:
+            raise BadInput("only a topology.yaml has topologies to choose from with #")
+        else:
+            wiring = topology_conf.read(_conf_lines(path, text))
+        if not (wiring.nodes or wiring.host_names()):
+            raise BadInput("it names no host and no switch")
+        return wiring
+
+
+def _torus(source: str) -> Wiring:
+    """torus:4x4x8, or with the names of its hosts torus:4x4x8:n[001-128]."""
+    _, size, *named = source.split(":", 2)
+    words = [word.strip() for word in size.lower().split("x")]
+    if not all(word.isdecimal() and len(word) < 20 and int(word) for word in words):
+        raise BadInput("a torus is written as its lengths, each at least 1: torus:4x4x8")
+    dims = list(map(int, words))
+    if not named:
+        return Wiring(lattices=[lattice("torus", dims, None)])
+    hosts = hostlist.expand(named[0])
+    found = lattice("torus", dims, [(name, cell) for cell, name in enumerate(hosts)])
+    if len(hosts) != prod(dims):
+        raise BadInput(f"the list names {len(hosts):,} hosts for {prod(dims):,} places")
+    return Wiring(lattices=[found])
 
 
 def _conf_lines(path: str, text: str) -> Iterator[topology_conf.Line]:

@@ -20,7 +20,7 @@ Selection = Annotated[
     str | None, Meta(description="Comma-separated types or names", examples=["gpu,nic"])
 ]
 
-_QUICK_NODES = 2_000  # a list this long takes a few milliseconds
+QUICK_NODES = 2_000  # a list this long takes a few milliseconds
 
 
 class OfType(Parameters, frozen=True):
@@ -77,7 +77,7 @@ class Nearest(Struct):
 
 
 def _large_host(site: Site, _: object) -> bool:
-    return len(site.host) > _QUICK_NODES
+    return len(site.host) > QUICK_NODES
 
 
 @query("GET /v1/nodes", slow=_large_host, text=lambda answer: text.nodes(answer.nodes))

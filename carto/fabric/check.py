@@ -1,0 +1,177 @@
+"""Faults in the cabling. No dump says what was planned, so parts are held to their peers."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from carto.fabric.domains import islands
+from carto.fabric.wiring import HOST, Cable, Rate, Wiring, details_of
+from carto.graph.findings import Finding, Severity, worst_first
+from carto.graph.names import natural
+from carto.hostlist import compress
+
+T = TypeVar("T", int, float)
+
+_NAMED = 8  # how many nodes a message names
+
+
+def check(wiring: Wiring) -> list[Finding]:
+    if wiring.lattices:
+        return []
+    survey = _Survey(wiring)
+    return worst_first(
+        [
+            *wiring.findings,
+            *survey.slow_cables(),
+            *(finding for family in survey.families() for finding in survey.uplinks(family)),
+            *(finding for family in survey.families() for finding in survey.few_hosts(family)),
+            *survey.missing_adapters(),
+            *survey.split(),
+            *survey.nameless(),
+        ]
+    )
+
+
+class _Survey:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._levels = {n.name: details_of(n).level for n in wiring.nodes if n.type != HOST}
+        # For each node, its cables as seen from its own end: those to hosts, and to switches.
+        self._down: dict[str, list[Cable]] = {node.name: [] for node in wiring.nodes}
+        self._across: dict[str, list[Cable]] = {node.name: [] for node in wiring.nodes}
+        for c in wiring.cables:
+            for cable in c, Cable(c.other, c.one, c.rate, c.other_end, c.one_end):
+                if cable.one != cable.other:
+                    side = self._across if cable.other in self._levels else self._down
+                    side[cable.one].append(cable)
+        self._parents = {name: self._count_parents(name) for name in self._levels}
+
+    def slow_cables(self) -> Iterator[Finding]:
+        best = {name: _fastest(self._down[name] + self._across[name]) for name in self._levels}
+        best_across = {name: _fastest(self._across[name]) for name in self._levels}
+        everywhere = _usual_gbps(cable for name in self._levels for cable in self._down[name])
+        for name in self._levels:
+            down = self._down[name]
+            usual = _usual_gbps(down) if len(down) > 1 else min(everywhere, best[name])
+            for cable in down:
+                if cable.rate and cable.rate.gbps < usual:
+                    # Half the speed may just be an adapter of the generation before.
+                    severity: Severity = "error" if cable.rate.gbps < usual / 2 else "warning"
+                    yield _slow(severity, cable.other, cable, cable.rate, usual)
+            for cable in self._across[name]:
+                far = cable.other
+                if cable.rate and (self._levels[name] or 0, name) < (self._levels[far] or 0, far):
+                    usual = min(best[name], best[far])
+                    if cable.rate.lanes > 1:  # all cables between switches may be slower by design
+                        usual = min(usual, max(best_across[name], best_across[far]))
+                    if cable.rate.gbps < usual:
+                        yield _slow("error", name, cable, cable.rate, usual)
+
+    def families(self) -> list[list[str]]:
+        """Switches that share a parent, and should therefore be cabled alike."""
+        kin: dict[str, list[str]] = {name: [] for name in self._levels}
+        eldest: dict[tuple[str, int | None], str] = {}
+        for name, parents in self._parents.items():
+            for sibling in {eldest.setdefault((p, self._levels[name]), name) for p in parents}:
+                kin[name].append(sibling)
+                kin[sibling].append(name)
+        return [sorted(family, key=natural) for family in islands(kin) if len(family) > 1]
+
+    def uplinks(self, family: list[str]) -> Iterator[Finding]:
+        totals = {name: self._parents[name].total() for name in family}
+        usual, votes = _usual(totals.values())
+        to_parent: dict[str, list[int]] = defaultdict(list)
+        for name in family:
+            for parent, cables in self._parents[name].items():
+                to_parent[parent].append(cables)
+        common = {p: _usual(n)[0] for p, n in to_parent.items() if 2 * len(n) >= len(family)}
+        for name, total in totals.items():
+            if total < usual:
+                own = self._parents[name]
+                short = sorted((p for p in common if own[p] < common[p]), key=natural)
+                where = "".join(f"; {own[p]} of {common[p]} to {p}" for p in short[:_NAMED])
+                yield Finding(
+                    "error" if 2 * votes > len(family) else "warning",
+                    "missing-uplinks",
+                    name,
+                    f"{name} has {total} of the {usual} uplinks that its peers have{where}",
+                    self._hosts_of([name]),
+                )
+
+    def few_hosts(self, family: list[str]) -> Iterator[Finding]:
+        """Only of a discovered fabric, where a host that is down does not show."""
+        ports = {n: {c.one_end for c in self._down[n] if c.one_end} for n in family}
+        usual, votes = _usual(map(len, ports.values()))
+        if 3 * votes < 2 * len(family):
+            return
+        uses = Counter(port for used in ports.values() for port in used)
+        common = sorted((port for port, n in uses.items() if 2 * n > len(family)), key=natural)
+        for name, used in ports.items():
+            if len(used) < usual:
+                empty = ", ".join(port for port in common if port not in used)
+                message = f"{name} has {len(used)} of the {usual} hosts that its peers have"
+                yield Finding(
+                    "warning", "few-hosts", name, message + (empty and f"; none on port {empty}")
+                )
+
+    def missing_adapters(self) -> Iterator[Finding]:
+        """Hosts whose names differ only in their numbers should have as many cables."""
+        kinds: dict[str, list[str]] = defaultdict(list)
+        for name in self._wiring.host_names():
+            if name not in self._wiring.nameless:
+                kinds[re.sub(r"[0-9]+", "", name)].append(name)
+        for names in kinds.values():
+            usual, votes = _usual(len(self._across[name]) for name in names)
+            for name in names if 2 * votes > len(names) else ():
+                if (cables := len(self._across[name])) < usual:
+                    message = f"{name} has {cables} of the {usual} cables that its peers have"
+                    yield Finding("warning", "missing-adapters", name, message)
+
+    def split(self) -> Iterator[Finding]:
+        neighbors = {name: [c.other for c in self._across[name]] for name in self._levels}
+        parts = [(self._hosts_of(island), island[0]) for island in islands(neighbors)]
+        largest = max((set(hosts) for hosts, _ in parts), key=len, default=set[str]())
+        for hosts, name in parts:
+            if apart := tuple(host for host in hosts if host not in largest):
+                message = f"no path is known to the largest part of the fabric from {_some(apart)}"
+                yield Finding("warning", "disconnected", name, message, apart)
+
+    def nameless(self) -> Iterator[Finding]:
+        if names := tuple(sorted(self._wiring.nameless)):
+            message = f"adapters that name no host count as one host each: {len(names):,} of them"
+            yield Finding("note", "nameless-adapters", None, message, names)
+
+    def _count_parents(self, name: str) -> Counter[str]:
+        level = self._levels[name] or 0
+        return Counter(c.other for c in self._across[name] if (self._levels[c.other] or 0) > level)
+
+    def _hosts_of(self, switches: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted({c.other for name in switches for c in self._down[name]}, key=natural))
+
+
+def _usual(values: Iterable[T]) -> tuple[T, int]:
+    """The most common value, the larger on a tie, and how often it occurs."""
+    return max(Counter(values).items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def _usual_gbps(cables: Iterable[Cable]) -> float:
+    return _usual(cable.rate.gbps for cable in cables if cable.rate)[0]
+
+
+def _fastest(cables: Iterable[Cable]) -> float:
+    return max((cable.rate.gbps for cable in cables if cable.rate), default=0)
+
+
+def _slow(severity: Severity, node: str, cable: Cable, rate: Rate, usual: float) -> Finding:
+    message = (
+        f"{cable.one}[{cable.one_end}] to {cable.other}[{cable.other_end}] runs at {rate.label}, "
+        f"{rate.gbps:g} Gb/s, where its peers run at {usual:g}"
+    )
+    return Finding(severity, "slow-cable", node, message, (cable.one, cable.other))
+
+
+def _some(hosts: tuple[str, ...]) -> str:
+    if len(text := compress(hosts)) <= 100:
+        return text
+    return f"{compress(hosts[:3])} and {len(hosts) - 3:,} more"

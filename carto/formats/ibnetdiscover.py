@@ -1,0 +1,118 @@
+"""The output of ibnetdiscover, in its default syntax and in that of `--ports`.
+
+Lines of neither syntax are passed over: dumps carry progress lines and the tool's own errors.
+"""
+
+import re
+from functools import lru_cache
+
+from carto.errors import BadInput, TooLarge, quoted
+from carto.fabric.subnet import Device, Port, Subnet
+from carto.fabric.wiring import MAX_CABLES, Rate, Wiring
+
+# As the kernel's `rate` file counts them.
+LANE_GBPS = {
+    "SDR": 2.5,
+    "DDR": 5.0,
+    "QDR": 10.0,
+    "FDR10": 10.0,
+    "FDR": 14.0,
+    "EDR": 25.0,
+    "HDR": 50.0,
+    "NDR": 100.0,
+    "XDR": 200.0,
+}
+
+_GUID = r"(?:0x)?([0-9a-f]{1,16})"
+_ID = rf'"([SHR])-{_GUID}"'
+_PORT = rf"\[(\d{{1,4}})\](?:\[ext \d+\])?(?:\({_GUID}\))?"
+_END = rf"(SW|CA|RT)\s+\d+\s+(\d{{1,4}})\s+{_GUID}"
+
+_HEADER = re.compile(rf"(?:Switch|H?Ca|Rt)\s+\d+\s+{_ID}(.*)", re.IGNORECASE)
+_CABLE = re.compile(rf"{_PORT}\s*{_ID}{_PORT}(.*)", re.IGNORECASE)
+_ROW = re.compile(rf"{_END}\s+(\S+)\s+(\S+)\s+(?:-\s+{_END}\s+\(\s*'(.*)'\s*\)|'(.*)')", re.I)
+_RATE = re.compile(r"\b(\d{1,2})x([a-z]+\d*)", re.IGNORECASE)
+_MEANT = re.compile(r'\[\d+\]|(?:Switch|H?Ca|Rt)\s+\d+\s+"|(?:SW|CA|RT)\s+\d+\s', re.IGNORECASE)
+_SIGN = re.compile(
+    r'^[ \t]*(?:(?:Switch|H?Ca|Rt)[ \t]+\d+[ \t]+"|(?:SW|CA|RT)[ \t]+\d+[ \t]+\d|vendid=|DR path |'
+    r"ibwarn:|iberror:|# Topology file:)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_KINDS = {"SW": "S", "CA": "H", "RT": "R"}
+
+
+def recognizes(text: str) -> bool:
+    return _SIGN.search(text, 0, 1 << 20) is not None
+
+
+def read(text: str) -> Wiring:
+    subnet = Subnet()
+    device = None
+    for number, raw in enumerate(text.split("\n"), 1):
+        line = raw.strip()
+        if not _MEANT.match(line):
+            continue
+        if device and (match := _CABLE.match(line)):
+            _read_cable(subnet, device, match)
+        elif match := _HEADER.match(line):
+            device = _device(subnet, match[1], match[2], match[3])
+            device.listed = True
+        elif match := _ROW.fullmatch(line):
+            _read_row(subnet, match)
+        else:
+            raise BadInput(f"line {number}: not as ibnetdiscover writes it: {quoted(line, 100)}")
+        if len(subnet.cables) > MAX_CABLES:
+            raise TooLarge(f"there are more than the limit of {MAX_CABLES:,} cables")
+    if not subnet.cables:
+        raise BadInput(
+            "this ibnetdiscover output lists no cable: it is cut short, or the scan failed"
+        )
+    return subnet.wiring()
+
+
+def _read_cable(subnet: Subnet, device: Device, match: re.Match[str]) -> None:
+    """[1](port GUID) "S-GUID"[22](port GUID) # lid 4 "description" lid 6 4xSDR"""
+    port, guid, kind, identity, far_port, far_guid, comment = match.groups()
+    rate = _RATE.search(comment, comment.rfind('"') + 1)
+    subnet.connect(
+        Port(device, int(port), int(guid, 16) if guid else None),
+        Port(
+            _device(subnet, kind, identity, comment),
+            int(far_port),
+            int(far_guid, 16) if far_guid else None,
+        ),
+        _rate(rate[0]) if rate else None,
+    )
+
+
+def _read_row(subnet: Subnet, match: re.Match[str]) -> None:
+    """CA 134 1 0xGUID 4x EDR - SW 1719 10 0xGUID ( 'description' - 'description' )"""
+    kind, port, guid, lanes, speed, far_kind, far_port, far_guid, both, alone = match.groups()
+    description, _, far_description = (both or alone or "").partition("' - '")
+    near = _row_end(subnet, kind, port, guid, description)
+    if far_kind:
+        far = _row_end(subnet, far_kind, far_port, far_guid, far_description)
+        subnet.connect(near, far, _rate(lanes + speed))
+
+
+def _row_end(subnet: Subnet, kind: str, port: str, guid: str, description: str) -> Port:
+    """This syntax gives an adapter's port GUID, and not its node GUID."""
+    device = subnet.device(_KINDS[kind.upper()], int(guid, 16))
+    device.description, device.listed = description.strip(), True
+    device.has_node_guid = device.kind == "S"
+    return Port(device, int(port), device.guid)
+
+
+def _device(subnet: Subnet, kind: str, guid: str, comment: str) -> Device:
+    device = subnet.device(kind.upper(), int(guid, 16))
+    if not device.description:
+        device.description = comment.partition('"')[2].rpartition('"')[0].strip()
+    return device
+
+
+@lru_cache(256)
+def _rate(label: str) -> Rate | None:
+    match = _RATE.fullmatch(label)
+    if not (match and (lanes := int(match[1])) and (speed := match[2].upper()) in LANE_GBPS):
+        return None
+    return Rate(f"{lanes}x{speed}", lanes, LANE_GBPS[speed])
