@@ -10,12 +10,12 @@ from carto.host.plan.cores import Core, all_cores, best_cores, cpu_list
 from carto.host.plan.gpus import GpuChooser, free_gpus, one_make
 from carto.host.plan.homes import Homes
 from carto.host.plan.identity import describe
-from carto.host.plan.model import Plan, Rank
+from carto.host.plan.model import Plan, Rank, SlotUnit
 from carto.host.plan.nics import NicSharer
 from carto.host.plan.paths import worst
 from carto.host.plan.placement import place, share_threads
 from carto.host.plan.ports import choose_ports
-from carto.host.plan.slots import Slots, SlotUnit
+from carto.host.plan.slots import Slots
 
 MAX_SHARES = 16_384  # ranks times their cores, or times their GPUs
 
@@ -86,7 +86,13 @@ def plan(
     ]
     used = {name for rank in planned for name in (*rank.gpus, *rank.nics)}
     devices = describe([n for n in (*free, *ports) if n.name in used], free, host.nodes("gpu"))
-    return Plan(hostname=host.hostname, ranks=planned, devices=devices, notes=notes)
+    return Plan(
+        hostname=host.hostname,
+        ranks=planned,
+        devices=devices,
+        slot_unit=slot_unit or "core",
+        notes=notes,
+    )
 
 
 def _check_counts(**counts: tuple[int | None, int]) -> None:

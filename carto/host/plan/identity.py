@@ -7,12 +7,16 @@ from carto.graph.model import Node
 from carto.host.pci_types import NVIDIA
 from carto.host.plan.gpus import vendor
 from carto.host.plan.model import Device
-from carto.host.plan.ports import kernel_name
+from carto.host.plan.ports import has_address, kernel_name
+
+
+def facts(gpu: Node) -> GpuDetails:
+    return gpu.details if isinstance(gpu.details, GpuDetails) else GpuDetails()
 
 
 def selectors(gpus: Sequence[Node], *, in_runtime_order: bool) -> dict[str, str]:
     """UUIDs for one vendor's GPUs, else indexes if these are just what the runtime counts."""
-    known = [gpu.details for gpu in gpus if isinstance(gpu.details, GpuDetails)]
+    known = list(map(facts, gpus))
     if any(details.partitions for details in known):
         return {}  # the runtime counts the partitions
     uuids = [details.uuid for details in known if details.uuid]
@@ -28,12 +32,15 @@ def describe(
     names: dict[str, str] = {}
     for make in set(map(vendor, free)):
         own = [gpu for gpu in free if vendor(gpu) == make]
-        # CUDA can be told to count in PCI order, but it skips GPUs that a cgroup hides.
-        countable = make == NVIDIA and len(own) == sum(vendor(gpu) == make for gpu in gpus)
+        # CUDA can count in PCI order, but skips GPUs that a cgroup hides or another driver has.
+        countable = make == NVIDIA and own == [
+            gpu for gpu in gpus if vendor(gpu) == make and facts(gpu).driver in (None, "nvidia")
+        ]
         names |= selectors(own, in_runtime_order=countable)
     return {node.name: device(node, names) for node in nodes}
 
 
 def device(node: Node, gpu_selectors: dict[str, str]) -> Device:
-    selector = gpu_selectors.get(node.name) if node.type == "gpu" else kernel_name(node)
+    port_name = kernel_name(node) if has_address(node) else None
+    selector = gpu_selectors.get(node.name) if node.type == "gpu" else port_name
     return Device(type=node.type, pci=node.pci, vendor_id=vendor(node), selector=selector)

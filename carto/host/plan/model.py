@@ -1,10 +1,12 @@
 """A plan. It holds all that the output formats need, so that a client can write them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from carto.graph.model import PathClass
+
+SlotUnit = Literal["core", "thread"]
 
 
 class Rank(Struct, frozen=True, kw_only=True, gc=False):
@@ -48,4 +50,5 @@ class Plan(Struct, frozen=True, kw_only=True):
     hostname: str | None
     ranks: list[Rank]
     devices: Annotated[dict[str, Device], Meta(description="The ranks' GPUs and NICs, by name")]
+    slot_unit: Annotated[SlotUnit, Meta(description="What the ranks' `slots` count")]
     notes: Annotated[list[str], Meta(description="Where the plan had to give way")]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from carto.errors import BadInput, Infeasible, quoted
-from carto.graph.details import PortDetails
+from carto.graph.details import PcieLink, PortDetails
 from carto.graph.model import Node
 from carto.host import pcie
 from carto.host.host import Host
@@ -24,9 +24,14 @@ def choose_ports(host: Host, nic_type: str | None) -> list[Node]:
     usable = [node for node in host.nodes(",".join(words) or "nic") if node.usable]
     if words and not usable:
         raise Infeasible(f"this host has no usable port of type {','.join(words)}")
-    ports = _fast(_distinct(usable))
-    ports = [port for port in ports if kernel_name(port)] or ports
-    return ports if words else _main_network(ports)
+    ports = _distinct(usable)
+    ports = [port for port in ports if has_address(port) or details(port).vlans] or ports
+    if best := max(filter(None, map(_rate, ports)), default=None):
+        ports = _visible(_fast(ports, best))
+    if not words:
+        ports = _main_network(ports, best)
+    # A slot only bounds its port's speed, so slots are compared last and within one network.
+    return _visible(_fast(ports, best or max(filter(None, map(_ceiling, ports)), default=0)))
 
 
 def details(port: Node) -> PortDetails:
@@ -36,6 +41,14 @@ def details(port: Node) -> PortDetails:
 def kernel_name(port: Node) -> str | None:
     """None for a card whose port is not visible."""
     return None if port.name == port.pci else port.name.removeprefix(f"{port.type}:")
+
+
+def has_address(port: Node) -> bool:
+    """False for an Ethernet port that is known to have no routable address for sockets."""
+    addresses = details(port).addresses
+    if port.type != "ethernet" or addresses is None:
+        return True
+    return any(not address.startswith("fe80:") for address in addresses)
 
 
 def _distinct(ports: Sequence[Node]) -> list[Node]:
@@ -68,21 +81,22 @@ def _usefulness(port: Node) -> tuple[bool, ...]:
     )
 
 
-def _fast(ports: Sequence[Node]) -> list[Node]:
-    """Leave out ports that cannot reach half the speed of the fastest."""
-    best = max(filter(None, map(_rate, ports)), default=None)
-    best = best or max(filter(None, map(_ceiling, ports)), default=0)
+def _fast(ports: Sequence[Node], best: float) -> list[Node]:
+    """Leave out ports that cannot reach half of the best speed."""
     return [port for port in ports if 2 * (_ceiling(port) or best) >= best]
 
 
-def _main_network(ports: Sequence[Node]) -> list[Node]:
-    typical = max(filter(None, map(_rate, ports)), default=1)
+def _visible(ports: list[Node]) -> list[Node]:
+    """A card that shows no port may have no driver, so it is the last resort."""
+    return [port for port in ports if kernel_name(port)] or ports
+
+
+def _main_network(ports: Sequence[Node], best: float | None) -> list[Node]:
+    guess = best or max(filter(None, map(_ceiling, ports)), default=1)
     worth: dict[str, float] = defaultdict(float)
     for port in ports:
-        known = details(port)
-        worth[port.type] += (known.speed_gbps or typical) * (
-            0 if known.software else _WORTH[port.type]
-        )
+        speed = details(port).speed_gbps or min(_ceiling(port) or guess, guess)
+        worth[port.type] += 0 if details(port).software else speed * _WORTH[port.type]
     main = max(_WORTH, key=lambda type: worth.get(type, -1))
     return [port for port in ports if port.type == main]
 
@@ -93,5 +107,5 @@ def _rate(port: Node) -> float | None:
 
 def _ceiling(port: Node) -> float | None:
     """The port's speed or, where that is unknown, its slot's."""
-    speed, link = details(port).speed_gbps, details(port).link
-    return speed or (pcie.bandwidth_gbps(link.speed_gts, link.width) if link else None)
+    speed, link = details(port).speed_gbps, details(port).link or PcieLink()
+    return speed or link.bandwidth_gbps or pcie.bandwidth_gbps(link.speed_gts, link.width)

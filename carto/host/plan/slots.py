@@ -1,13 +1,11 @@
 """Open MPI's numbers for CPUs: hwloc's logical indexes, counted within the launcher's cpuset."""
 
 from collections.abc import Iterable, Sequence, Set
-from typing import Literal
 
 from carto.cpuset import format_list
 from carto.host.host import Host
 from carto.host.plan.cores import Core
-
-SlotUnit = Literal["core", "thread"]
+from carto.host.plan.model import SlotUnit
 
 
 class Slots:
@@ -27,7 +25,7 @@ class Slots:
         return format_list(slots) if exact else None
 
 
-def uneven(cores: Iterable[Core]) -> bool:
+def _uneven(cores: Iterable[Core]) -> bool:
     """Whether some cores have fewer threads online than others of their kind."""
     shapes = {(core.efficient, len(core.threads)) for core in cores}
     return len(shapes) > len({efficient for efficient, _ in shapes})
@@ -39,4 +37,4 @@ def _order_is_certain(host: Host, cores: Sequence[Core], unit: SlotUnit | None) 
     if sum(len(core.threads) for core in cores) != len(host.nodes("cpu")):
         return False
     # With a thread offline, some guests show cores at two depths. Open MPI then counts threads.
-    return unit is not None or not uneven(cores)
+    return unit is not None or not _uneven(cores)

@@ -1,0 +1,104 @@
+"""The command that plans a job's ranks on one host."""
+
+import os
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from carto.cli.asking import output_option, query_options, tell, write
+from carto.cli.options import prefer_command_line, take_origin, together
+from carto.cpuset import format_list
+from carto.host.plan.model import Plan
+from carto.probes.live.confinement import Confinement
+from carto.probes.live.visible_gpus import VisibleGpus
+from carto.queries.plan import Job
+from carto.queries.plan import plan as query
+from carto.queries.site import Origin, Site
+
+job_options = together(
+    click.option(
+        "--cores-per-rank", "-c", type=click.IntRange(1), help="[default: the most that are local]"
+    ),
+    click.option("--gpus-per-rank", "-g", type=click.IntRange(0), help="[default: an equal share]"),
+    click.option("--nic-type", metavar="TYPES", help="infiniband, rdma, ethernet or nic (any)."),
+    click.option("--cpus", metavar="LIST", help="The free CPUs, such as 0-23,48-71."),
+    click.option("--gpus", metavar="NAMES", help="The free GPUs, by name, PCI address or UUID."),
+    click.option("--memory", metavar="LIST", help="The NUMA nodes whose memory may be used."),
+    click.option("--oversubscribe", is_flag=True, help="Share cores and GPUs if too few."),
+)
+
+
+@click.command()
+@click.argument("count", metavar="[RANKS]", type=click.IntRange(1), required=False)
+@click.option("--ranks", "-n", type=click.IntRange(1), help="How many ranks run on the host.")
+@job_options
+@click.option("--rank", type=click.IntRange(0), help="Print this rank alone.")
+@click.option("--cpuset", metavar="LIST", help="For a rankfile: the CPUs of mpirun's cgroup.")
+@click.option(
+    "--slot-unit", type=click.Choice(["core", "thread"]), help="What a rankfile's slots count."
+)
+@click.option("--format", "-f", type=click.Choice(list(query.formats), case_sensitive=False))
+@output_option
+@query_options
+def plan(count: int | None, **options: Any) -> None:
+    """Choose whole cores, local memory, GPUs and the nearest NICs for each rank.
+
+    On this machine, what is free defaults to carto's own affinity and visible GPUs.
+    With --input or --url it defaults to everything.
+    """
+    values = take_job(options)
+    if (count is None) == ("ranks" not in values):
+        raise click.UsageError("give the number of ranks once, as in --ranks 8")
+    values.setdefault("ranks", count)
+    prefer_command_line(options, "url", "input", "root")
+    if options["url"] or options["input"]:
+        tell(query, values, options)
+        return
+    format = query.format("json" if options["as_json"] else options["format"] or "text")
+    write(format.render(_plan_here(take_origin(options), values)), options["output"])
+
+
+def take_job(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove from `options` those that describe the job."""
+    values = {name: options.pop(name, None) for name in Job.__struct_fields__}
+    for name in ("cpus", "memory", "cpuset"):
+        if values[name] == "":  # an unset shell variable must not free the whole machine
+            raise click.UsageError(f"--{name} is empty")
+    if values["gpus"] is not None:
+        values["gpus"] = [name for name in map(str.strip, values["gpus"].split(",")) if name]
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def find_gpus(site: Site, origin: Origin, values: dict[str, Any]) -> VisibleGpus | None:
+    """None if the job wants no GPU, so that it does not matter which are visible."""
+    if values.get("gpus_per_rank") == 0:
+        return None
+    return VisibleGpus(site.host, os.environ, saved=bool(origin.input or origin.root))
+
+
+def plan_with(site: Site, values: dict[str, Any], gpus: VisibleGpus | None) -> Plan:
+    """Plan within the memory and GPUs that this process may use, and name GPUs as it must."""
+    values = {"memory": Confinement().memory()} | values
+    if gpus and "gpus" not in values:
+        values["gpus"] = gpus.names()
+    answer = query.answer(site, query.parse(values))
+    known = gpus.devices() if gpus else {}
+    devices = {
+        name: known.get(name, replace(device, selector=None)) if device.type == "gpu" else device
+        for name, device in answer.devices.items()
+    }
+    return replace(answer, devices=devices)
+
+
+def _plan_here(origin: Origin, values: dict[str, Any]) -> Plan:
+    site, confinement = origin.read(), Confinement()
+    cpuset = confinement.cpuset()
+    defaults = {
+        "cpus": format_list(os.sched_getaffinity(0)),
+        "cpuset": cpuset and format_list(cpuset),
+        "slot_unit": confinement.slot_unit(site.host, cpuset),
+    }
+    if "cpuset" in values:
+        del defaults["cpus"]
+    return plan_with(site, defaults | values, find_gpus(site, origin, values))

@@ -1,0 +1,59 @@
+"""A plan as input for a shell, mpirun or srun."""
+
+import shlex
+
+from carto.cpuset import parse_list
+from carto.errors import Infeasible
+from carto.formats import rankfile, variables
+from carto.host.plan.model import Plan
+
+
+def shell(plan: Plan) -> str:
+    """One rank's variables, exported; or every rank's, with its number after each name."""
+    lines = []
+    for rank in plan.ranks:
+        values = variables.of_rank(rank)
+        values |= variables.of_gpus(rank.gpus, plan.devices)
+        values |= variables.of_nics(rank.nics, plan.devices)
+        for name, value in values.items():
+            if len(plan.ranks) == 1:
+                lines.append(f"unset {name}" if value is None else f"export {name}={_word(value)}")
+            elif value is not None:
+                lines.append(f"{name}_{rank.rank}={_word(value)}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def srun(plan: Plan) -> str:
+    """The value of srun's --cpu-bind."""
+    masks = (hex(sum(1 << cpu for cpu in parse_list(rank.cpus))) for rank in plan.ranks)
+    return f"mask_cpu:{','.join(masks)}\n"
+
+
+def logical_rankfile(plan: Plan) -> str:
+    """With the numbers that mpirun reads by default."""
+    for rank in plan.ranks:
+        if rank.slots is None:
+            raise Infeasible(
+                f"no logical {plan.slot_unit} numbers are sure to give rank {rank.rank} just CPUs "
+                f"{rank.cpus}: it has part of a core, or the host has offline threads or "
+                "conflicting caches; use the format rankfile-physical, or carto run"
+            )
+    options = "--use-hwthread-cpus" if plan.slot_unit == "thread" else ""
+    return _rankfile(plan, options, [rank.slots or "" for rank in plan.ranks])
+
+
+def physical_rankfile(plan: Plan) -> str:
+    """With the kernel's CPU numbers, which only Open MPI 4 and older can be told to read."""
+    options = "--mca rmaps_rank_file_physical 1 --use-hwthread-cpus"
+    return _rankfile(plan, options, [rank.cpus for rank in plan.ranks])
+
+
+def _rankfile(plan: Plan, options: str, slots: list[str]) -> str:
+    host = plan.hostname or "localhost"
+    lines = rankfile.write([(host, own) for own in slots], plan.ranks[0].rank)
+    return f"# mpirun needs {options}\n{lines}" if options else lines
+
+
+def _word(value: str) -> str:
+    """No real name holds a control character, and none may reach a terminal."""
+    return shlex.quote("".join(char if char.isprintable() else "?" for char in value))

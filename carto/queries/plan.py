@@ -1,0 +1,60 @@
+"""A plan for the ranks of a job."""
+
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import asdict, replace
+
+from carto.errors import BadInput
+from carto.formats import plan as formats
+from carto.host import plan as planner
+from carto.host.plan.model import Plan, SlotUnit
+from carto.queries.query import Parameters, query
+from carto.queries.site import Site
+from carto.text import plan as text
+
+_Ids = Annotated[str, Meta(max_length=65_536)]
+_Names = Annotated[list[str], Meta(max_length=1024)]
+
+
+class Job(Parameters, frozen=True):
+    """What a job needs on one host, and what is free there: by default, everything."""
+
+    ranks: Annotated[int, Meta(ge=1, examples=[8])]
+    cores_per_rank: (
+        Annotated[int, Meta(ge=1, description="By default, the most that all get locally")] | None
+    ) = None
+    gpus_per_rank: (
+        Annotated[int, Meta(ge=0, description="By default, an equal share, rounded down")] | None
+    ) = None
+    nic_type: Annotated[str | None, Meta(description="infiniband, rdma, ethernet or nic")] = None
+    cpus: Annotated[_Ids | None, Meta(description="The free CPUs: `0-23,48-71`")] = None
+    gpus: Annotated[
+        _Names | _Ids | None, Meta(description="The free GPUs, by name, PCI address or UUID")
+    ] = None
+    memory: Annotated[_Ids | None, Meta(description="The NUMA nodes that may be used")] = None
+    oversubscribe: Annotated[bool, Meta(description="Share cores and GPUs if too few")] = False
+    rank: Annotated[int, Meta(ge=0, description="Answer for this rank alone")] | None = None
+    cpuset: Annotated[
+        _Ids | None, Meta(description="The CPUs of mpirun's cgroup, within which it counts slots")
+    ] = None
+    slot_unit: Annotated[SlotUnit | None, Meta(description="What mpirun's slots count")] = None
+
+
+@query(
+    "POST /v1/plan",
+    slow=True,
+    text=text.plan,
+    shell=formats.shell,
+    srun=formats.srun,
+    rankfile=formats.logical_rankfile,
+    **{"rankfile-physical": formats.physical_rankfile},
+)
+def plan(site: Site, ask: Job) -> Plan:
+    """Choose whole cores, local memory, GPUs and the nearest NICs for each rank."""
+    wishes = asdict(ask)
+    rank = wishes.pop("rank")
+    if rank is not None and rank >= ask.ranks:
+        raise BadInput(f"rank: {ask.ranks} ranks are numbered 0 to {ask.ranks - 1}, not {rank}")
+    answer = planner.plan(site.host, **wishes)
+    return answer if rank is None else replace(answer, ranks=[answer.ranks[rank]])

@@ -1,0 +1,21 @@
+"""A plan, for people."""
+
+from carto.cpuset import format_list
+from carto.host.plan.model import Plan, Rank
+from carto.text.table import lines, table
+
+_HEADER = ("RANK", "CPUS", "MEMORY", "GPUS", "NICS", "CPU-GPU", "GPU-GPU", "TO-NIC")
+
+
+def plan(answer: Plan) -> str:
+    """A row for each rank, without the columns that no rank fills."""
+    rows = list(map(_row, answer.ranks))
+    kept = [index for index in range(len(_HEADER)) if any(row[index] for row in rows)]
+    body = table([_HEADER[i] for i in kept], [[row[i] or None for i in kept] for row in rows])
+    return body + lines(f"note: {note}" for note in answer.notes)
+
+
+def _row(rank: Rank) -> tuple[object, ...]:
+    among_gpus = rank.gpu_class if len(rank.gpus) > 1 else None
+    resources = str(rank.rank), rank.cpus, format_list(rank.memory), rank.gpus, rank.nics
+    return *resources, rank.cpu_class, among_gpus, rank.nic_class
