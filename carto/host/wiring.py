@@ -11,7 +11,7 @@ from carto.graph.model import Link, Node
 from carto.host import pcie, weights
 from carto.host.host import Host
 
-# A hypervisor makes up the links of these: QEMU's, virtio's, VMware's, and chips that QEMU imitates.
+# A hypervisor makes up these links: QEMU, virtio, VMware, and the bridges that QEMU imitates.
 _EMULATED = ("1b36:", "1af4:", "15ad:", "104c:8232", "104c:8233", "8086:3420")
 _BRIDGE_CLASSES = ("0604", None)
 
@@ -105,8 +105,7 @@ class Wiring:
                 continue
             paths[card.name] = []
             for lower, upper in self._ends(card):
-                slot = (lower.pci or lower.name).partition(".")[0]  # its functions share a link
-                if slot not in known:
+                if (slot := slot_of(lower)) not in known:
                     known[slot] = self._connect(lower, upper)
                 known[slot].cards.append(card)
                 paths[card.name].append(known[slot])
@@ -151,6 +150,11 @@ def pci_details(node: Node) -> PciDetails:
 
 def port_details(node: Node) -> PortDetails:
     return node.details if isinstance(node.details, PortDetails) else PortDetails()
+
+
+def slot_of(node: Node) -> str:
+    """0000:3b:00 for each function of that card. They share one link."""
+    return (node.pci or node.name).partition(".")[0]
 
 
 def pcie_end(node: Node) -> PcieLink | None:

@@ -16,7 +16,7 @@ _SERIOUS = ("unknown-locality", "hidden-topology", "conflicting-groups")
 def memory_differs(one: int, other: int) -> bool:
     """By more than firmware, the kernel and a crash kernel reserve, which is less than a DIMM."""
     larger = max(one, other)
-    return abs(one - other) > max(0.03 * larger, min(3 * GIB, 0.2 * larger))
+    return abs(one - other) > max(0.03 * larger, min(3 * GIB, 0.2 * larger), GIB / 4)
 
 
 def check_memory(wiring: Wiring) -> Iterator[Finding]:
@@ -31,7 +31,7 @@ def check_memory(wiring: Wiring) -> Iterator[Finding]:
         amounts = some([f"{name} has {sizes[name] / GIB:.1f} GiB" for name in short])
         message = (
             f"{amounts}, but {largest} has {sizes[largest] / GIB:.1f} GiB: "
-            "a DIMM may be missing or disabled"
+            "unless that is by design, a DIMM is missing or disabled"
         )
         yield Finding("warning", "uneven-memory", short[0], message, tuple(short))
 

@@ -7,7 +7,7 @@ from carto.cpuset import format_list
 from carto.graph.findings import Finding, Severity
 from carto.graph.model import Node
 from carto.host.build.draft import some
-from carto.host.wiring import Wiring, model_id, pci_details, port_details
+from carto.host.wiring import Wiring, model_id, pci_details, port_details, slot_of
 
 _CABLE_IN = ("init", "armed")  # InfiniBand states in which only the subnet manager is missing
 
@@ -26,7 +26,7 @@ class _Ports:
             top, ports = wiring.chain(card)[-1].pci, wiring.cabled(card)
             self._beside[top] += ports or [card]
             self._top |= {port.name: top for port in ports}
-            on_card[(card.pci or "").partition(".")[0]] += ports
+            on_card[slot_of(card)] += ports
         groups: dict[Hashable, list[Node]] = defaultdict(list)
         for ports in on_card.values():
             for position, port in enumerate(ports):

@@ -105,8 +105,8 @@ def _cards(wiring: Wiring) -> Iterator[Part]:
             driver=details.driver,
             numa="unknown" if card.numa is None else format_list(card.numa),
             virtual_functions=virtual[address],
-            memory_bytes=gpu and gpu.memory_bytes,
-            partitions=gpu and len(gpu.partitions),
+            memory_bytes=gpu.memory_bytes if gpu else None,
+            partitions=len(gpu.partitions) if gpu else None,
         )
         what = ", ".join(filter(None, [address, model_name(card)]))
         label = f"{', '.join(names)} ({what})" if names != [address] else f"{kind} card {what}"

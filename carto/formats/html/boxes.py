@@ -1,0 +1,193 @@
+"""A host as boxes within boxes: sockets, NUMA nodes, host bridges, switches, cards, devices."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence, Set
+from typing import Any, Literal
+
+from msgspec import Struct, to_builtins
+
+from carto.cpuset import format_list, parse_list
+from carto.graph.details import CacheDetails, CoreDetails, MemoryDetails, SocketDetails
+from carto.graph.model import Node
+from carto.host.wiring import Wiring, model_name, pci_details, port_details, slot_of
+
+Place = tuple[int, ...] | None
+
+_UNFOLDED = 12  # more alike devices than this, side by side, fold into one
+_TYPE_WORDS = {"infiniband": "InfiniBand", "ethernet": "Ethernet", "rdma": "RDMA", "nvme": "NVMe"}
+_TYPE_WORDS |= {"gpu": "GPU", "roce": "RoCE", "iwarp": "iWARP", "efa": "EFA", "omni-path": "OPA"}
+
+
+class Box(Struct, omit_defaults=True):
+    """Something drawn on the map."""
+
+    kind: Literal["socket", "region", "memory", "root", "switch", "card", "device", "fold"]
+    name: str
+    caption: str = ""
+    type: str = ""
+    usable: bool = True
+    also: list[str] = []  # the undrawn nodes that it stands for, such as the bridge above it
+    link: tuple[float | None, int | None] | None = None  # its PCIe uplink: GT/s and lanes
+    cores: list[str] = []  # for each last-level cache, a letter for each core: e if efficient
+    facts: dict[str, Any] = {}
+    children: list["Box"] = []
+
+
+def boxes(wiring: Wiring, faulty: Set[str]) -> list[Box]:
+    """The nodes in `faulty` are never folded away."""
+    host = wiring.host
+    if host.free_form:
+        nodes = [_device(node) for node in host.nodes()]
+        return [Box("region", "Nodes", children=nodes)]
+    devices, cores = _Devices(wiring, faulty).by_place(), _cores(wiring)
+    memory: dict[Place, Box] = {}
+    empty = []
+    for node in host.nodes("memory"):
+        box = _memory(node, cores.get(node.numa, []), devices.pop(node.numa, []))
+        if box.caption == "empty" and not (node.cpus or box.children):
+            empty.append(_device(node))
+        else:
+            memory[node.numa] = box
+    sockets: dict[Place, list[Node]] = defaultdict(list)  # guests report one for each CPU
+    for node in host.nodes("socket"):
+        sockets[node.numa].append(node)
+    top = []
+    for place, group in sockets.items():
+        names, details = [node.name for node in group], group[0].details
+        inside = [memory.pop((i,)) for i in place or () if (i,) in memory]
+        top.append(
+            Box(
+                "socket",
+                names[0] if len(names) == 1 else f"{len(names)} sockets",
+                (details.model or "") if isinstance(details, SocketDetails) else "",
+                also=names,
+                children=inside + (devices.pop(place, []) if place else []),
+            )
+        )
+    # Where the source names no sockets, each node with CPUs stands for itself.
+    top += [box for box in memory.values() if box.facts.get("cpus") != ""]
+    others = [box for box in memory.values() if box.facts.get("cpus") == ""]
+    if others := others + _fold(empty, faulty, 1):
+        top.append(Box("region", "Memory without CPUs", children=others))
+    for place, found in devices.items():
+        name = f"Local to numa{format_list(place)}" if place else "Locality unknown"
+        top.append(Box("region", name, children=found))
+    return top
+
+
+def _memory(node: Node, cores: list[str], children: list[Box]) -> Box:
+    kind = node.details.kind if isinstance(node.details, MemoryDetails) else "unknown"
+    caption = "" if kind in ("dram", "unknown") else kind
+    return Box("memory", node.name, caption, cores=cores, facts=_facts(node), children=children)
+
+
+def _cores(wiring: Wiring) -> dict[Place, list[str]]:
+    caches = [n for n in wiring.host.nodes("cache") if isinstance(n.details, CacheDetails)]
+    caches.sort(key=lambda node: getattr(node.details, "level", 0))
+    last_level = {cpu: cache.name for cache in caches for cpu in parse_list(cache.cpus or "")}
+    groups: dict[Place, dict[str | None, str]] = defaultdict(lambda: defaultdict(str))
+    for core in wiring.host.nodes("core"):
+        efficient = isinstance(core.details, CoreDetails) and core.details.kind == "efficiency"
+        cache = last_level.get(min(parse_list(core.cpus or ""), default=-1))
+        groups[core.numa][cache] += "e" if efficient else "p"
+    return {place: list(by_cache.values()) for place, by_cache in groups.items()}
+
+
+class _Devices:
+    def __init__(self, wiring: Wiring, faulty: Set[str]) -> None:
+        self._wiring = wiring
+        self._faulty = faulty
+        self._links = {slot_of(link.lower): link for link in wiring.connections}
+
+    def by_place(self) -> dict[Place, list[Box]]:
+        wiring = self._wiring
+        places: dict[Place, list[Box]] = defaultdict(list)
+        for node in wiring.host.nodes("gpu,accelerator,nic,nvme"):
+            if node.name not in wiring.uplinks and node.name not in wiring.carriers:
+                places[node.numa].append(_device(node))
+        places = defaultdict(list, {p: _fold(found, self._faulty) for p, found in places.items()})
+        for root in wiring.roots:
+            below = _fold(self._below(root), self._faulty)
+            places[root.numa].append(Box("root", root.name, children=below))
+        return places
+
+    def _below(self, bridge: Node) -> list[Box]:
+        wiring = self._wiring
+        cards: dict[str, list[Node]] = defaultdict(list)
+        found = []
+        for child in wiring.children.get(bridge.name, ()):
+            if child.name in wiring.children:
+                found += self._bridge(child)
+            else:
+                whole = pci_details(child).physical_function
+                cards[whole.partition(".")[0] if whole else slot_of(child)].append(child)
+        return found + [self._card(slot, functions) for slot, functions in cards.items()]
+
+    def _bridge(self, bridge: Node) -> list[Box]:
+        """Only a switch that joins several things is drawn."""
+        below, link = self._below(bridge), self._link(slot_of(bridge))
+        if slot_of(bridge) in self._links and (len(below) > 1 or bridge.name in self._faulty):
+            below.sort(key=lambda box: box.type not in ("gpu", "accelerator"))
+            return [Box("switch", bridge.name, link=link, children=_fold(below, self._faulty))]
+        for box in below:
+            box.also = [*box.also, bridge.name]
+        return below
+
+    def _card(self, slot: str, functions: list[Node]) -> Box:
+        physical: dict[str, Box] = {}
+        virtual: dict[str, Box] = {}
+        for function in functions:
+            for node in self._wiring.devices([function]):
+                box = _device(node)
+                box.also = [function.name] if node is not function else []
+                is_virtual = pci_details(function).physical_function
+                (virtual if is_virtual else physical)[node.name] = box
+            if function.type == "gpu":  # even if it carries a port
+                physical[function.name] = _device(function)
+        inside = _fold(physical.values(), self._faulty) + _fold(virtual.values(), self._faulty, 2)
+        card = inside[0] if len(inside) == 1 else Box("card", slot, children=inside)
+        card.link = self._link(slot)
+        return card
+
+    def _link(self, slot: str) -> tuple[float | None, int | None] | None:
+        link = self._links.get(slot)
+        return (link.busy_speed_gts, link.state.width) if link and link.state.width else None
+
+
+def _fold(found: Iterable[Box], faulty: Set[str], most: int = _UNFOLDED) -> list[Box]:
+    alike: dict[object, list[Box]] = defaultdict(list)
+    for box in found:
+        plain = box.kind == "device" and box.name not in faulty
+        foldable = plain and box.type not in ("gpu", "accelerator")
+        alike[(box.type, box.caption) if foldable else box.name].append(box)
+    return [box for group in alike.values() for box in _folded(group, most)]
+
+
+def _folded(group: Sequence[Box], most: int) -> Sequence[Box]:
+    if len(group) <= most:
+        return group
+    first = group[0]
+    names = [Box("device", box.name) for box in group]
+    return [Box("fold", f"{len(group):,} more", first.caption, first.type, children=names)]
+
+
+def _device(node: Node) -> Box:
+    return Box("device", node.name, _caption(node), node.type, node.usable, facts=_facts(node))
+
+
+def _caption(node: Node) -> str:
+    if isinstance(node.details, MemoryDetails):
+        return node.details.kind
+    if node.type in ("gpu", "accelerator") and (model := model_name(node)):
+        return model
+    port = port_details(node)
+    word = _TYPE_WORDS.get(port.protocol or node.type, node.type)
+    speed = f"{port.speed_gbps:g}G" if port.speed_gbps else None
+    role = "bond" if port.members else "VF" if port.physical_function else None
+    return " ".join(filter(None, [word, role, speed if node.usable else port.state]))
+
+
+def _facts(node: Node) -> dict[str, Any]:
+    facts = {"pci": node.pci, "numa": node.numa, "cpus": node.cpus, **to_builtins(node.details)}
+    hidden = ("schema", "distances", "pci_class", "access")
+    return {k: v for k, v in facts.items() if k not in hidden and (v or v == "")}

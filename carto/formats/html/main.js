@@ -1,0 +1,75 @@
+// An exported page holds its picture. A served one asks for it, and again when the graph changes.
+
+const POLL_MS = 3000;
+const embedded = JSON.parse(byId("data").textContent);
+let token = ""; // kept in this variable only: never stored, and never in a URL
+let lastSummary = null;
+let timer = null;
+
+function draw(next) {
+  picture = next;
+  drawn.clear();
+  boxesByName.clear();
+  show("map", picture.boxes.map(drawBox));
+  show("charts", drawGpuLinks(picture), drawHeat(picture));
+  drawFindings(picture.findings);
+  drawSummary(picture);
+  choose(chosen.filter((name) => drawn.has(name)));
+}
+
+async function get(path) {
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const response = await fetch(path, { headers, cache: "no-store", redirect: "error" });
+  if (response.ok) return response.json();
+  const problem = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(problem.detail ?? `status ${response.status}`), { status: response.status });
+}
+
+async function askRoute(from, to) {
+  return embedded ? null : get(`v1/distance?${new URLSearchParams({ from, to })}`).catch(() => null);
+}
+
+function report(problem) {
+  byId("problem").hidden = !problem;
+  show("problem", problem);
+}
+
+async function follow() {
+  clearTimeout(timer);
+  try {
+    const summary = JSON.stringify(await get("v1/host"));
+    if (summary !== lastSummary) draw(await get("v1/picture"));
+    lastSummary = summary;
+    byId("login").hidden = true;
+    report("");
+  } catch (error) {
+    lastSummary = null; // a restarted server counts generations afresh
+    if (error.status === 401) {
+      byId("login").hidden = false;
+      byId("token").focus();
+      return report(token && "The server refused this token.");
+    }
+    report(`${picture ? "This map may be out of date" : "There is no map"}: ${error.message}`);
+  }
+  timer = setTimeout(follow, POLL_MS);
+}
+
+byId("login").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const typed = byId("token").value.trim();
+  byId("token").value = "";
+  if (!/^[ -~]+$/.test(typed)) return report("A token is one line of ASCII text.");
+  token = typed;
+  follow();
+});
+
+byId("theme").addEventListener("click", () => {
+  const { style } = document.documentElement;
+  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = dark ? "light" : "dark";
+});
+
+document.addEventListener("keydown", (event) => event.key === "Escape" && picture && choose([]));
+
+if (embedded) draw(embedded);
+else follow();

@@ -1,0 +1,110 @@
+// The boxes of the map, and the findings above it.
+
+const boxesByName = new Map();
+const DEVICE_COLOURS = {
+  gpu: "gpu", accelerator: "gpu", infiniband: "rdma", rdma: "rdma", ethernet: "ethernet", memory: "ram",
+};
+
+const children = (box) => (box.children ?? []).map(drawBox);
+const uplink = (box) => box.link && span("link", pcie(...box.link));
+const colour = (box) => DEVICE_COLOURS[box.type] ?? "plain";
+
+const DRAW = {
+  socket: (box) => frame(box, "socket"),
+  region: (box) => frame(box, "socket region"),
+  memory(box) {
+    const { cpus, bytes } = box.facts;
+    const head = html("button", { class: "numa-head" },
+      div("line", html("b", {}, box.name), span("dim", joined(box.caption, size(bytes))), span("badge")),
+      cpus && div("cpus dim", `CPUs ${foldCpus(cpus)}`),
+      box.cores && div("cores", box.cores.map(drawCores)));
+    return grow(div("numa", pickable(head, box.name), box.children && div("branches", children(box))), box);
+  },
+  root: (box) => grow(standsFor(div("root",
+    div("bus dim", box.name.split("@")[0]), div("branches", children(box))), box.name), box),
+  switch: (box) => standsFor(div("switch",
+    html("div", { class: "line", title: box.name }, span("dim", "switch"), uplink(box)),
+    div(box.children.some((child) => child.kind === "switch") ? "branches" : "stack", children(box))), box.name),
+  card: (box) => div("card",
+    html("div", { class: "line", title: box.name }, span("dim", "card"), uplink(box)), div("stack", children(box))),
+  device: (box) => pickable(
+    html("button", { class: `device ${colour(box)}${box.usable === false ? " down" : ""}`, title: box.name },
+      div("line", html("b", {}, box.name), span("badge"), uplink(box)),
+      box.caption && div("caption", box.caption)),
+    box.name),
+  fold(box) {
+    const list = div("stack folded");
+    const element = html("details", { class: `device ${colour(box)}` },
+      html("summary", {}, html("b", {}, box.name), div("caption", box.caption)), list);
+    const open = () => fill(list, {}, box.children.map((child) => DRAW.device({ ...child, type: box.type })));
+    element.addEventListener("toggle", open, { once: true });
+    return element;
+  },
+};
+
+function drawBox(box) {
+  if (box.facts) boxesByName.set(box.name, box);
+  return standsFor(DRAW[box.kind](box), ...(box.also ?? []));
+}
+
+function frame(box, className) {
+  const title = div("title", html("b", {}, box.name), span("dim", box.caption));
+  return grow(div(className, title, div("nodes", children(box))), box);
+}
+
+// How many columns of devices a box would like. Boxes share a row in that proportion.
+function columns(box) {
+  const inside = box.children ?? [];
+  const stacked = ["card", "fold"].includes(box.kind) ||
+    (box.kind === "switch" && !inside.some((child) => child.kind === "switch"));
+  return stacked ? 1 : Math.max(1, inside.reduce((sum, child) => sum + columns(child), 0));
+}
+
+function grow(element, box) {
+  element.style.setProperty("--columns", columns(box));
+  return element;
+}
+
+const drawCores = (letters) =>
+  html("span", { class: "cache", title: count(letters.length, "core") },
+    [...letters].map((letter) => html("i", { class: letter })));
+
+// 0,2,…,110 for the machines that number their CPUs across sockets.
+function foldCpus(cpus) {
+  const parts = cpus.split(",");
+  return parts.length > 5 ? [parts[0], parts[1], "…", parts.at(-1)].join(",") : cpus;
+}
+
+function drawFinding(finding) {
+  const row = html("button", { class: `finding ${finding.severity}` },
+    span("severity", finding.severity), html("code", {}, finding.code), span("", finding.message));
+  row.addEventListener("click", () => spotlight(finding));
+  return row;
+}
+
+function drawFindings(findings) {
+  const faults = findings.filter((finding) => finding.severity !== "note");
+  const shown = faults.slice(0, 6);
+  const rest = findings.slice(shown.length);
+  const more = count(rest.length, faults.length > shown.length ? "more finding" : "note");
+  show("findings", shown.map(drawFinding),
+    rest.length && html("details", {}, html("summary", { class: "dim" }, more), rest.map(drawFinding)));
+  for (const { severity, node, affects } of faults) {
+    mark([node], `cause-${severity}`);
+    mark(affects, `suffers-${severity}`);
+  }
+  const total = (severity) => count(faults.filter((fault) => fault.severity === severity).length, severity);
+  show("health", span(`pill ${faults[0]?.severity ?? "healthy"}`,
+    joined(total("error"), total("warning")) || "No faults found"));
+}
+
+function drawSummary({ hostname, counts }) {
+  document.title = `${hostname ?? "host"} · carto`;
+  const memory = [...boxesByName.values()].filter((box) => box.kind === "memory" && box.caption !== "gpu");
+  const ports = (counts.ethernet ?? 0) + (counts.infiniband ?? 0) + (counts.rdma ?? 0);
+  show("hostname", hostname ?? "Unnamed host");
+  show("summary", joined(
+    count(counts.socket, "socket"), count(counts.core, "core"), count(counts.cpu, "CPU"),
+    size(memory.reduce((sum, box) => sum + (box.facts.bytes ?? 0), 0)),
+    count(counts.gpu, "GPU"), count(ports, "network port"), count(counts.nvme, "drive")));
+}

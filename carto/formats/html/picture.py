@@ -1,0 +1,114 @@
+"""All that the page shows. Every answer is computed here; the page only draws."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from carto.formats.html.boxes import Box, boxes
+from carto.graph.findings import Finding
+from carto.graph.model import Link, PathClass
+from carto.host.check import check
+from carto.host.host import Host
+from carto.host.wiring import Wiring, pci_details, port_details
+
+MAX_ROUTE_ENDS = 128
+MAX_HEAT_ROWS, MAX_HEAT_COLUMNS = 32, 64
+
+
+class Routes(Struct, frozen=True):
+    """/v1/distance between each two `ends`, with what repeats stored once."""
+
+    ends: list[str]
+    answers: list[tuple[int | None, PathClass | None, float | None]]
+    halves: list[tuple[str, ...]]
+    table: Annotated[
+        list[list[tuple[int, int, int]]],
+        Meta(description="For each pair: its answer, and the two halves of its path"),
+    ]
+
+
+class Heat(Struct, frozen=True):
+    """Which routes the heat map shows."""
+
+    title: str
+    rows: list[str]
+    columns: list[str]
+
+
+class Picture(Struct, frozen=True):
+    """What the map draws. Its shape follows the page, and may change with it."""
+
+    hostname: str | None
+    counts: dict[str, int]
+    boxes: list[Box]
+    gpus: list[str]
+    gpu_links: list[Link]
+    findings: list[Finding]
+    heat: Heat | None
+    routes: Routes
+
+
+def picture_of(host: Host) -> Picture:
+    wiring = Wiring(host)
+    findings = check(host)
+    drawn = boxes(wiring, {f.node for f in findings if f.node and f.severity != "note"})
+    heat = _heat(wiring)
+    gpus = [gpu.name for gpu in host.nodes("gpu")]
+    switches = [node.name for node in host.nodes("nvswitch")]
+    axes = heat.rows + heat.columns if heat else []
+    ends = list(dict.fromkeys([*axes, *gpus, *switches, *_choices(drawn)]))[:MAX_ROUTE_ENDS]
+    order = {name: index for index, name in enumerate(gpus + switches)}
+    gpu_links = [k for k in wiring.gpu_links if order.get(k.source, 0) < order.get(k.target, 0)]
+    return Picture(
+        host.hostname, host.counts(), drawn, gpus, gpu_links, findings, heat, _routes(host, ends)
+    )
+
+
+def _choices(drawn: Sequence[Box]) -> Iterator[str]:
+    for box in drawn:
+        if box.kind in ("memory", "device"):
+            yield box.name
+        if box.kind != "fold":
+            yield from _choices(box.children)
+
+
+def _heat(wiring: Wiring) -> Heat | None:
+    host = wiring.host
+    ports = host.nodes("nic")
+    ports = [p for p in ports if not pci_details(p).physical_function] or ports
+    under_rdma = {port_details(p).netdev for p in ports if p.type != "ethernet"}
+    ports.sort(key=lambda port: (port.type == "ethernet", port.pci or ""))
+    nics = [p.name for p in ports if p.type != "ethernet" or p.name not in under_rdma]
+    gpus = [node.name for node in host.nodes("gpu,accelerator")]
+    memory = [node for node in host.nodes("memory") if node.usable or node.cpus]
+    with_cpus = [node.name for node in memory if node.cpus != ""]
+    for title, rows, columns in (
+        ("GPU to NIC", gpus, nics),
+        ("GPU to GPU", gpus, gpus),
+        ("NUMA node to NIC", with_cpus, nics),
+        ("NUMA node to memory", with_cpus, [node.name for node in memory]),
+    ):
+        if len(rows) * len(columns) > 1:
+            if len(rows) > MAX_HEAT_ROWS or len(columns) > MAX_HEAT_COLUMNS:
+                title += f" (the first of {len(rows)} by {len(columns)})"
+            return Heat(title, rows[:MAX_HEAT_ROWS], columns[:MAX_HEAT_COLUMNS])
+    return None
+
+
+def _routes(host: Host, ends: list[str]) -> Routes:
+    answers: dict[tuple[int | None, PathClass | None, float | None], int] = {}
+    halves: dict[tuple[str, ...], int] = {}
+
+    def entry(source: str, target: str) -> tuple[int, int, int]:
+        route = host.distance(source, target)
+        answer = route.distance, route.path_class, route.bandwidth_gbps
+        middle = len(route.path) // 2
+        return (
+            answers.setdefault(answer, len(answers)),
+            halves.setdefault(tuple(route.path[:middle]), len(halves)),
+            halves.setdefault(tuple(route.path[middle:]), len(halves)),
+        )
+
+    table = [[entry(source, target) for target in ends] for source in ends]
+    return Routes(ends, list(answers), list(halves), table)
