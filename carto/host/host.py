@@ -112,8 +112,13 @@ class Host(Graph):
         return super().nearest(source, type)
 
     def matrix(self, rows: str | None = None, columns: str | None = None) -> Matrix:
-        """By default between GPUs and NICs, or memory nodes where there are not two of those."""
+        """By default between GPUs and NICs, or memory nodes where there are not two of those.
+
+        For a carto file, by default between all nodes.
+        """
         default = "gpu,rdma,ethernet" if len(self.nodes("gpu,nic")) > 1 else "memory"
+        if self.free_form:
+            default = ",".join(self._by_type)
         return super().matrix(rows or default, columns)
 
     def online_cpus(self, cpus: str) -> frozenset[int]:

@@ -12,7 +12,6 @@ from carto.graph.details import (
 )
 
 NVSWITCH = "nvswitch"  # the far end of a GpuLink that goes to any of the host's switches
-PLACEHOLDER = "ffff:"  # how the address of a switch begins that a vendor's file makes up
 MAX_MEMORY_NODES = 1024  # as in Linux
 
 

@@ -3,6 +3,7 @@
 from carto.graph.details import GpuDetails, PciDetails
 
 NVIDIA, AMD, INTEL, MELLANOX = "10de", "1002", "8086", "15b3"
+BRIDGE_CLASS, NVSWITCH_CLASS = "0604", "0680"
 
 _BY_CLASS = {
     "0108": "nvme",
@@ -16,7 +17,7 @@ _BY_CLASS = {
 }
 _BY_CLASS_AND_VENDOR = {
     ("0280", MELLANOX): "infiniband",  # ConnectX-3; others of this class are wireless
-    ("0680", NVIDIA): "nvswitch",
+    (NVSWITCH_CLASS, NVIDIA): "nvswitch",
     ("1200", AMD): "gpu",  # Instinct
 }
 _DISPLAY_CLASSES = ("0300", "0380")

@@ -12,7 +12,7 @@ from carto.formats.values import address, amount, label, rate
 from carto.formats.xml_tree import Element
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PcieLink
 from carto.host.inventory import PciFunction, Port
-from carto.host.pci_types import device_type
+from carto.host.pci_types import BRIDGE_CLASS, NVIDIA, NVSWITCH_CLASS, device_type
 
 _PCI_TYPE = re.compile(r"([0-9a-f]{4})[0-9a-f]* \[([0-9a-f]{4}):([0-9a-f]{4})\]")
 _HOST_BRIDGE = re.compile(r"([0-9a-f]{4,8}):\[([0-9a-f]{2})-")
@@ -59,7 +59,7 @@ class Devices:
     def _is_free(self, element: Element) -> bool:
         """Addresses can repeat, as where an old hwloc cut a domain short. Chipset parts yield."""
         rival = self.functions.get(element.required("pci_busid", address))
-        if rival is None or not (device_type(rival.details) or rival.details.pci_class == "0604"):
+        if rival is None or not (device_type(rival.details) or rival.details.pci_class == BRIDGE_CLASS):
             return True
         self._warnings.append(
             f"unreadable: line {element.line} repeats the address {rival.address}, and is left "
@@ -70,6 +70,8 @@ class Devices:
     def _function(self, element: Element, above: PciFunction) -> PciFunction:
         bus_id = element.required("pci_busid", address)
         pci_class, vendor, device = element.required("pci_type", _pci_type)
+        if element.attributes.get("subtype") == "NVSwitch":  # NVML can find one that PCI misses
+            pci_class, vendor = NVSWITCH_CLASS, NVIDIA
         gigabytes = element.optional("pci_link_speed", rate)
         details = PciDetails(
             pci_class=pci_class,

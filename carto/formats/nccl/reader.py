@@ -12,7 +12,7 @@ from carto.cpuset import parse_mask
 from carto.errors import TooLarge
 from carto.formats.values import address, amount, kernel_id, label
 from carto.formats.xml_tree import Element
-from carto.graph.details import GpuDetails, MemoryDetails, PciDetails, PcieLink, PortDetails
+from carto.graph.details import GpuDetails, PciDetails, PcieLink, PortDetails
 from carto.host import pcie
 from carto.host.inventory import (
     MAX_MEMORY_NODES,
@@ -24,9 +24,8 @@ from carto.host.inventory import (
     Port,
 )
 from carto.host.nvlink import link_gbps
-from carto.host.pci_types import device_type, rdma_protocol
+from carto.host.pci_types import NVSWITCH_CLASS, device_type, rdma_protocol
 
-NVSWITCH_CLASS = "0680"
 _CPU_CLASS = 0x068001  # NCCL's own code for an NVLink to a CPU
 _VIRTUAL = re.compile(
     r"lo$|br-|br[0-9]|veth|virbr|docker|cali|cni|cilium|flannel|tun|tap|vxlan|lxc"
@@ -64,7 +63,7 @@ class _Reader:
         affinity = cpu.optional("affinity", parse_mask)
         self._cpus.update(affinity or ())
         if node_id is not None and (affinity or node_id not in self._memory):
-            self._memory[node_id] = MemoryNode(node_id, affinity or None, MemoryDetails())
+            self._memory[node_id] = MemoryNode(node_id, affinity)
         if len(self._memory) > MAX_MEMORY_NODES:
             raise TooLarge(f"line {cpu.line}: past the limit of {MAX_MEMORY_NODES:,} NUMA nodes")
         for pci in cpu.each("pci"):
@@ -75,7 +74,9 @@ class _Reader:
     def inventory(self) -> Inventory:
         gpus = {a for a, f in self._functions.items() if device_type(f.details) == "gpu"}
         warnings = []
-        if self._cpus:
+        if not self._cpus:
+            warnings.append("cpus-not-visible: the file does not list the CPUs")
+        else:
             warnings.append("unknown-cores: the file does not say which CPUs share a core")
         if len(self._memory) > 1:
             warnings.append("unknown-distances: without distances, remote nodes count as equal")

@@ -9,7 +9,7 @@ from carto.graph.model import Node
 from carto.host import pcie, weights
 from carto.host.build.draft import Draft
 from carto.host.build.memory import Locality, Place
-from carto.host.inventory import PLACEHOLDER, PciFunction
+from carto.host.inventory import PciFunction
 from carto.host.pci_types import device_type
 
 MAX_DEPTH = 64
@@ -69,7 +69,7 @@ class PciTree:
                     transit=True,
                     cpus=locality.local_cpus(place),
                     numa=place,
-                    pci=step if bridge and not step.startswith(PLACEHOLDER) else None,
+                    pci=bridge.address if bridge else None,
                     details=bridge.details if bridge else PciDetails(),
                 )
             )
