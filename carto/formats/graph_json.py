@@ -1,9 +1,37 @@
-"""carto's own JSON, which is what /v1/graph returns."""
+"""carto's own JSON, which is what /v1/graph returns.
+
+People edit it and other programs write it, so whatever the queries rely on is checked here.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 
-from carto.errors import BadInput, quoted
-from carto.host.host import FORMAT, Host, HostGraph
+from carto import cpuset
+from carto.errors import BadInput, CartoError, quoted
+from carto.graph import details
+from carto.graph.model import Node
+from carto.graph.names import pci_address
+from carto.host.host import FORMAT, TYPES, Host, HostGraph
+
+MAX_WEIGHT = 1 << 40  # sums stay exact in JavaScript
+_MAX_NUMBER = 1 << 63
+_MAX_NAME_LENGTH = 256
+
+_DETAILS: dict[str, type[details.NoDetails]] = {
+    "cpu": details.CoreDetails,
+    "core": details.CoreDetails,
+    "cache": details.CacheDetails,
+    "socket": details.SocketDetails,
+    "memory": details.MemoryDetails,
+    **dict.fromkeys(["pci", "accelerator"], details.PciDetails),
+    **dict.fromkeys(["ethernet", "infiniband", "rdma"], details.PortDetails),
+    "gpu": details.GpuDetails,
+    "nvme": details.DriveDetails,
+    "nvswitch": details.NvSwitchDetails,
+}
 
 
 class _Versioned(msgspec.Struct):
@@ -11,15 +39,87 @@ class _Versioned(msgspec.Struct):
 
 
 def read(text: str) -> Host:
-    try:
-        version = msgspec.json.decode(text, type=_Versioned).format
-        if version != FORMAT:
-            raise BadInput(f"the graph has format {version}, and this carto reads only {FORMAT}")
-        graph = msgspec.json.decode(text, type=HostGraph)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise BadInput(f"not a carto graph: {error}") from None
-    names = {node.name for node in graph.nodes}
-    for link in graph.links:
-        for end in {link.source, link.target} - names:
-            raise BadInput(f"a link names the unknown node {quoted(end)}")
+    graph = _decode(text.encode())
+    parse_cpus = lru_cache(maxsize=64)(cpuset.parse_list)
+    names: set[str] = set()
+    for index, node in enumerate(graph.nodes):
+        try:
+            if node.name in names:
+                raise BadInput("an earlier node has the same name")
+            _check(node, parse_cpus(node.cpus or ""), graph.free_form)
+        except CartoError as error:
+            raise BadInput(f"nodes[{index}], {quoted(node.name)}: {error}") from None
+        names.add(node.name)
+    for index, link in enumerate(graph.links):
+        if link.source not in names or link.target not in names:
+            end = link.target if link.source in names else link.source
+            raise BadInput(f"links[{index}] names the unknown node {quoted(end)}")
+        if link.weight > MAX_WEIGHT or not 0 <= (link.bandwidth_gbps or 0) < _MAX_NUMBER:
+            raise BadInput(f"links[{index}] has a weight or a bandwidth that is out of range")
     return Host.from_graph(graph)
+
+
+def _decode(data: bytes) -> HostGraph:
+    try:
+        try:
+            graph = msgspec.json.decode(data, type=HostGraph)
+        except msgspec.ValidationError:  # another version may well have another shape
+            _check_version(msgspec.json.decode(data, type=_Versioned).format)
+            raise
+    except msgspec.ValidationError as error:
+        raise BadInput(
+            f"this JSON is not a graph as `carto export` writes it: {str(error)[:200]}"
+        ) from None
+    except msgspec.DecodeError as error:
+        place = re.fullmatch(r"(?:JSON is malformed: )?(.*) \(byte ([0-9]+)\)", str(error))
+        cause = place[1] if place else "it ends too early, so the file seems truncated"
+        line = data.count(b"\n", 0, int(place[2]) if place else len(data.rstrip())) + 1
+        raise BadInput(f"line {line}: bad JSON: {cause}") from None
+    except RecursionError:
+        raise BadInput("the JSON is nested too deeply to be a graph") from None
+    _check_version(graph.format)
+    return graph
+
+
+def _check_version(version: int) -> None:
+    if version != FORMAT:
+        advice = "; a newer carto wrote it, so upgrade this one" if version > FORMAT else ""
+        raise BadInput(f"the graph has format {version}, and this carto reads {FORMAT}{advice}")
+
+
+def _check(node: Node, cpus: frozenset[int], free_form: bool) -> None:
+    if not all(0 < len(word) <= _MAX_NAME_LENGTH for word in (node.name, node.type)):
+        raise BadInput(f"a name or a type must have 1 to {_MAX_NAME_LENGTH} characters")
+    if node.numa is not None and not (
+        node.numa and 0 <= min(node.numa) <= max(node.numa) <= cpuset.MAX_ID
+    ):
+        raise BadInput("numa must be null or list the ids of NUMA nodes")
+    if node.pci is not None and pci_address(node.pci) != node.pci:
+        raise BadInput(f"pci must be spelt like 0000:3b:00.0, not {quoted(node.pci)}")
+    if not all(0 <= number < _MAX_NUMBER for number in _numbers(node.details)):
+        raise BadInput("a number in its details is out of range")
+    if free_form:
+        return
+    if node.type not in TYPES:
+        raise BadInput(
+            f'the type {quoted(node.type)} needs "free_form": true; valid types are '
+            + ", ".join(TYPES)
+        )
+    if type(node.details) not in (details.NoDetails, _DETAILS[node.type]):
+        raise BadInput(f"its details have a schema that does not fit the type {node.type}")
+    if node.type == "cpu" and (len(cpus) != 1 or node.name != f"cpu{node.cpus}"):
+        raise BadInput('a CPU must be named after its number, as cpu3 with "cpus": "3"')
+    if node.type == "memory" and [node.name] != [f"numa{i}" for i in node.numa or ()]:
+        raise BadInput('a memory node must be named after its id, as numa1 with "numa": [1]')
+    if node.type in ("core", "cache", "socket") and not cpus:
+        raise BadInput(f"a {node.type} must list its cpus")
+
+
+def _numbers(record: msgspec.Struct) -> Iterator[float]:
+    for value in msgspec.structs.astuple(record):
+        if isinstance(value, int | float):
+            yield value
+        elif isinstance(value, dict) and value:
+            yield from (min(value.values()), max(value.values()))
+        elif isinstance(value, msgspec.Struct):
+            yield from _numbers(value)

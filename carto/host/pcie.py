@@ -5,6 +5,8 @@ import re
 _SPEED = re.compile(r"\s*([0-9]{1,3}(?:\.[0-9]+)?)\s*GT/s", re.IGNORECASE)
 _MAX_LANES = 32
 
+SPEEDS = (2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0)  # in GT/s, by generation
+
 
 def parse_speed(text: str | None) -> float | None:
     """GT/s from any of the kernel's spellings; None for `Unknown`."""

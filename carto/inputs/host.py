@@ -1,32 +1,101 @@
-"""From this machine, or from a path, to a Host."""
+"""From this machine, or from a path, to a Host. A file is recognised by its content."""
 
 import os
+import re
 
+from carto.errors import BadInput, quoted
 from carto.files import StrPath, decode, naming, read_bytes
-from carto.formats import graph_json, hwloc, xml_tree
-from carto.formats.nccl import reader
+from carto.formats import carto_file, graph_json, hwloc, recognition, xml_tree
+from carto.formats.nccl import reader as nccl
 from carto.host.build import build
 from carto.host.host import Host
+from carto.host.inventory import Inventory
+from carto.host.overlay import overlaid
 from carto.probes.scan import scan
 from carto.probes.source.saved import open_capture
 
 MAX_FILE_BYTES = 256 << 20
+MAX_OVERLAY_BYTES = 16 << 20
+
+_ACCEPTED = (
+    "carto reads hwloc XML, NCCL topology XML, its own JSON, an Open MPI carto file, "
+    "and a directory or tar archive that holds sys/"
+)
 
 
 def discover(root: StrPath | None = None, *, overlay: StrPath | None = None) -> Host:
     """The running machine. `root` holds its `sys/`: by default /host if that has one, else /."""
     from carto.probes.live.machine import scan_live
 
-    return build(scan_live(root))
+    return build(_with_overlay(scan_live(root), overlay))
 
 
 def load(path: StrPath, *, overlay: StrPath | None = None) -> Host:
-    """A saved machine: carto's JSON, a directory that holds `sys/`, or a tar archive of one."""
+    """A saved machine, from any input of docs/formats.md.
+
+    `overlay` is an NCCL topology file with the PCI switches and locality that a guest hides.
+    """
     with naming(path):
-        text = decode(read_bytes(path, MAX_FILE_BYTES)) if os.path.isfile(path) else ""
-        if text.lstrip().startswith("{"):
-            return graph_json.read(text)
-        if text.lstrip().startswith("<"):
-            root = xml_tree.parse(text)
-            return build(hwloc.read(root) if root.tag == "topology" else reader.read(root))
-        return build(scan(open_capture(os.fspath(path))))
+        found = scan(open_capture(os.fspath(path))) if os.path.isdir(path) else _read_file(path)
+        if isinstance(found, Host):
+            if overlay is not None:
+                raise BadInput(
+                    "this is a finished graph, which an overlay cannot change; overlay the "
+                    "machine itself, a capture of it, or its hwloc or NCCL XML"
+                )
+            return found
+    inventory = _with_overlay(found, overlay)
+    with naming(path):
+        return build(inventory)
+
+
+def _read_file(path: StrPath) -> Inventory | Host:
+    data = read_bytes(path, MAX_FILE_BYTES)
+    if recognition.is_tar(data):
+        return _scan_archive(path, data)
+    text = decode(data)
+    first = _first_character(text)
+    if first == "{":
+        return graph_json.read(text)
+    if first == "<":
+        root = xml_tree.parse(text)
+        if root.tag == "topology":
+            return hwloc.read(root)
+        if root.tag == "system":
+            return nccl.read(root)
+        raise BadInput(f"line {root.line}: this seems to be {_xml_kind(root)}; {_ACCEPTED}")
+    if stray := carto_file.first_stray_line(text):
+        kind = recognition.likely_kind(data) or f"other text, as it begins {quoted(stray[1], 40)}"
+        raise BadInput(f"line {stray[0]}: this seems to be {kind}; {_ACCEPTED}")
+    return carto_file.read(text)
+
+
+def _scan_archive(path: StrPath, data: bytes) -> Inventory:
+    if os.path.isfile(path):
+        return scan(open_capture(os.fspath(path)))
+    from tempfile import NamedTemporaryFile
+
+    with NamedTemporaryFile() as copy:  # a pipe can be read only once
+        copy.write(data)
+        copy.flush()
+        return scan(open_capture(copy.name))
+
+
+def _with_overlay(inventory: Inventory, path: StrPath | None) -> Inventory:
+    if path is None:
+        return inventory
+    with naming(path):
+        text = decode(read_bytes(path, MAX_OVERLAY_BYTES))
+        root = xml_tree.parse(text) if _first_character(text) == "<" else None
+        if root is None or root.tag != "system":
+            kind = _xml_kind(root) if root else "no XML"
+            raise BadInput(f"an overlay must be an NCCL topology, but this seems to be {kind}")
+        return overlaid(inventory, nccl.read(root))
+
+
+def _first_character(text: str) -> str:
+    return match[0] if (match := re.search(r"\S", text)) else ""
+
+
+def _xml_kind(root: xml_tree.Element) -> str:
+    return recognition.XML_KINDS.get(root.tag) or f"XML whose top element is {quoted(root.tag)}"

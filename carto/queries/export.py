@@ -1,12 +1,13 @@
 """The whole graph, in each format that it can be written in."""
 
+from importlib import import_module
 from typing import Annotated
 
 from msgspec import Meta
 
 from carto.host.host import HostGraph
 from carto.queries.host import Types
-from carto.queries.query import Parameters, query
+from carto.queries.query import TEXT, Format, Parameters, query
 from carto.queries.site import Site
 from carto.text.tree import tree
 
@@ -16,7 +17,32 @@ class Extent(Parameters, frozen=True):
     routes: Annotated[bool, Meta(description="Keep the nodes between those of `type`")] = True
 
 
-@query("GET /v1/graph", slow=True, text=tree)
+def _writer(module: str, media_type: str = TEXT) -> Format[HostGraph]:
+    """The `render` of a module under carto.formats, imported when it is first asked for."""
+    return Format(lambda graph: import_module(f"carto.formats.{module}").render(graph), media_type)
+
+
+FORMATS = {
+    "text": Format(tree),
+    "dot": _writer("dot", "text/vnd.graphviz; charset=utf-8"),
+    "graphml": _writer("graphml", "application/graphml+xml"),
+    "nccl": _writer("nccl.writer", "application/xml"),
+    "gres": _writer("gres_conf"),
+}
+_SPELLINGS = {
+    "nccl-xml": "nccl",
+    "rccl": "nccl",
+    "gres.conf": "gres",
+    "gres-conf": "gres",
+}
+
+
+@query(
+    "GET /v1/graph",
+    slow=True,
+    **FORMATS,
+    **{spelling: FORMATS[name] for spelling, name in _SPELLINGS.items()},
+)
 def graph(site: Site, ask: Extent) -> HostGraph:
     """Export the graph: all of it, or some types with the CPUs and sockets."""
     return site.host.graph(ask.type, routes=ask.routes)

@@ -59,7 +59,9 @@ class Devices:
     def _is_free(self, element: Element) -> bool:
         """Addresses can repeat, as where an old hwloc cut a domain short. Chipset parts yield."""
         rival = self.functions.get(element.required("pci_busid", address))
-        if rival is None or not (device_type(rival.details) or rival.details.pci_class == BRIDGE_CLASS):
+        if rival is None or not (
+            device_type(rival.details) or rival.details.pci_class == BRIDGE_CLASS
+        ):
             return True
         self._warnings.append(
             f"unreadable: line {element.line} repeats the address {rival.address}, and is left "

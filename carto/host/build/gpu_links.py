@@ -32,9 +32,8 @@ def add_gpu_links(
         draft.add(Node(_FABRIC, "nvswitch", chips, transit=True, details=details))
     counts: dict[str, dict[str, int]] = defaultdict(dict)
     for (source, target), group in parallel.items():
-        if all(link.count for link in group):
-            counts[source][target] = sum(link.count or 0 for link in group)
-            counts[target].setdefault(source, counts[source][target])
+        counts[source][target] = sum(link.count or 0 for link in group)
+        counts[target].setdefault(source, counts[source][target])
         speeds = [link.bandwidth_gbps for link in group if link.bandwidth_gbps]
         bandwidth = round(sum(speeds), 2) if len(speeds) == len(group) else None
         if target == _FABRIC:
@@ -44,7 +43,8 @@ def add_gpu_links(
             if (target, source) not in parallel:  # a source may list each link at one end only
                 draft.links.append(Link(target, source, weights.GPU_PEER, group[0].kind, bandwidth))
 
-    for node in map(draft.nodes.__getitem__, gpus.values() if links is not None else ()):
+    counted = links is not None and all(link.count for g in parallel.values() for link in g)
+    for node in map(draft.nodes.__getitem__, gpus.values() if counted else ()):
         if isinstance(node.details, GpuDetails):
             draft.add(replace(node, details=replace(node.details, link_counts=counts[node.name])))
     if links is None and len(gpus) > 1:

@@ -1,0 +1,35 @@
+"""Writing the graph for other tools."""
+
+import os
+from typing import Any
+
+import click
+
+from carto.cli.asking import output_option, query_options, tell
+from carto.cli.host import type_option
+from carto.queries.export import FORMATS, graph
+
+_BY_ENDING = {".gv": "dot", ".txt": "text", ".xml": "nccl", ".conf": "gres", ".htm": "html"}
+
+
+@click.command()
+@click.option(
+    "--format",
+    "-f",
+    metavar="FORMAT",
+    help=f"json, {', '.join(FORMATS)}.  [default: by the ending of --output, else json]",
+)
+@output_option
+@type_option
+@click.option("--no-routes", is_flag=True, help="With --type, drop the nodes in between too.")
+@query_options
+def export(type: str | None, no_routes: bool, **options: Any) -> None:
+    """Write the graph for another tool, or as a picture."""
+    ending = os.path.splitext(options["output"] or "")[1].lower()
+    implied = _BY_ENDING.get(ending, ending[1:])
+    if options["as_json"] and (options["format"] or "json").lower() != "json":
+        raise click.UsageError("--json and --format exclude each other")
+    options["format"] = options["format"] or (implied if implied in FORMATS else "json")
+    if options["format"].lower() not in graph.formats:
+        raise click.BadParameter(f"use one of json, {', '.join(FORMATS)}", param_hint="--format")
+    tell(graph, {"type": type, "routes": not no_routes}, options)

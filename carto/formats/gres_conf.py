@@ -1,0 +1,100 @@
+"""Slurm's gres.conf: one line for each GPU, in the PCI order that Links= counts in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from carto.cpuset import format_list, parse_list
+from carto.errors import Infeasible
+from carto.formats.values import label
+from carto.graph.details import GpuDetails
+from carto.graph.model import Node
+from carto.host.host import Host, HostGraph
+from carto.host.pci_types import AMD, NVIDIA
+
+_FLAGS = {NVIDIA: "nvidia_gpu_env", AMD: "amd_gpu_env"}
+
+_UNKNOWN_FILES = (
+    "The lines are commented out because this input does not tell every GPU's device file,",
+    "and device numbers need not follow PCI order. Run `carto export --format gres` on the",
+    "node with its GPU driver loaded, or replace each ? and remove the #. The N of /dev/nvidiaN",
+    "is the Device Minor in /proc/driver/nvidia/gpus/ADDRESS/information; for other GPUs, see",
+    "/dev/dri/by-path. Slurm's own AutoDetect=nvml or AutoDetect=rsmi needs none of the lines.",
+)
+
+
+def render(graph: HostGraph) -> str:
+    if graph.free_form:
+        raise Infeasible("a carto file has no GPUs or cores to write as a gres.conf")
+    return "".join(f"{label(line)}\n" for line in _lines(Host.from_graph(graph)))
+
+
+def _lines(host: Host) -> Iterator[str]:
+    gpus = host.nodes("gpu")
+    if not gpus:
+        yield "# This graph has no GPUs."
+        return
+    sockets = _socket_cores(host)
+    files = [_device_file(_details(gpu)) for gpu in gpus]
+    yield f"# For a node with Gres=gpu:{len(gpus)} in slurm.conf."
+    if sockets:
+        each = len(next(iter(sockets.values())))
+        shape = f"SocketsPerBoard={len(sockets)} CoresPerSocket={each}"
+        yield f"# Cores= holds if `slurmd -C` shows {shape}."
+    else:
+        yield "# Cores= is left out: the sockets and their cores are unknown or uneven."
+    if not all(files):
+        yield from (f"# {line}" for line in _UNKNOWN_FILES)
+    for gpu, file in zip(gpus, files, strict=True):
+        details = _details(gpu)
+        near = parse_list(gpu.cpus or "")
+        # Newer Slurm drains a node whose Cores= are not whole sockets.
+        cores = [core for cpus, numbers in sockets.items() if cpus & near for core in numbers]
+        fields = {
+            "Name": "gpu",
+            "File": file or ("/dev/nvidia?" if details.vendor_id == NVIDIA else "?"),
+            "Cores": format_list(cores),
+            "Links": _links(gpu, gpus),
+            "Flags": _FLAGS.get(details.vendor_id or ""),
+        }
+        place = f"numa{format_list(gpu.numa)}" if gpu.numa else "locality unknown"
+        yield "# " + ", ".join(filter(None, [gpu.name, gpu.pci, place, details.model])).rstrip("\\")
+        line = " ".join(f"{key}={value}" for key, value in fields.items() if value)
+        yield line if all(files) else f"#{line}"
+
+
+def _socket_cores(host: Host) -> Mapping[frozenset[int], range]:
+    """Slurm's core numbers for each socket's CPUs: they run on through the sockets, as in hwloc."""
+    firsts = {min(parse_list(core.cpus or "")) for core in host.nodes("core")}
+    sockets = sorted((parse_list(socket.cpus or "") for socket in host.nodes("socket")), key=min)
+    sizes = {len(cpus & firsts) for cpus in sockets}
+    if len(sizes) != 1 or not (size := sizes.pop()):
+        return {}
+    return {cpus: range(index * size, (index + 1) * size) for index, cpus in enumerate(sockets)}
+
+
+def _device_file(gpu: GpuDetails) -> str | None:
+    if gpu.minor is not None:
+        return f"/dev/nvidia{gpu.minor}"
+    number = (gpu.render_node or "").removeprefix("renderD")
+    # CUDA does not use an NVIDIA card's render node, and each partition has its own.
+    if number.isdecimal() and gpu.vendor_id != NVIDIA and not gpu.partitions:
+        return f"/dev/dri/renderD{number}"
+    return None
+
+
+def _links(gpu: Node, gpus: Sequence[Node]) -> str | None:
+    """Through NVSwitch, two GPUs have as many links as the one with fewer, as in nvidia-smi."""
+    own = _details(gpu).link_counts
+    if not any(_details(other).link_counts for other in gpus):
+        return None
+    counts = []
+    for other in gpus:
+        theirs = _details(other).link_counts
+        if own is None or theirs is None:
+            return None
+        switched = min(own.get("nvswitch0", 0), theirs.get("nvswitch0", 0))
+        counts.append(-1 if other is gpu else own.get(other.name, 0) + switched)
+    return ",".join(map(str, counts))
+
+
+def _details(gpu: Node) -> GpuDetails:
+    return gpu.details if isinstance(gpu.details, GpuDetails) else GpuDetails()

@@ -1,0 +1,55 @@
+"""Telling archives from text, and naming the kinds of file that people give by mistake."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable
+from typing import IO, Any
+
+_COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+_FOR_FABRIC = ", which belongs after --fabric"
+_SIGNS = {
+    rb"\A(\xff\xfe|\xfe\xff)": "UTF-16 text, which must be saved as UTF-8",
+    rb"\APK\x03\x04": "a zip archive",
+    rb"\A\x28\xb5\x2f\xfd": "compressed with zstd, which must be undone first",
+    rb"\A(\x1f\x8b|BZh|\xfd7zXZ)": "compressed but no tar archive, so it must be unpacked first",
+    rb"\0": "binary",
+    rb"(?im)^[ \t]*(SwitchName|BlockName)=": f"a Slurm topology.conf{_FOR_FABRIC}",
+    rb"(?m)^[ -]*topology:": f"a Slurm topology.yaml{_FOR_FABRIC}",
+    rb"(?m)^(vendid=|(Switch|Ca)\s+\d|(SW|CA) +\d)": f"output of ibnetdiscover{_FOR_FABRIC}",
+    rb"(?i)Name=gpu|AutoDetect=": "a gres.conf",
+    rb"GPU0.*CPU Affinity": "output of nvidia-smi topo",
+    rb"(?m)^Machine( \(|$)": "hwloc's text output, where `lstopo machine.xml` writes XML",
+    rb"(?m)^(strict )?(di)?graph\b": "a Graphviz file",
+    rb"\A\W*\[": "a JSON list",
+}
+XML_KINDS = {
+    "topology": "hwloc XML",
+    "graphs": "an NCCL graph file (NCCL_GRAPH_FILE), which holds no topology",
+    "topologydiff": "a difference between two hwloc topologies",
+    "graphml": "GraphML, which carto writes but does not read",
+    "html": "a web page",
+}
+
+
+def is_tar(data: bytes) -> bool:
+    for magic, unpacked in _COMPRESSED.items():
+        if data.startswith(magic):
+            try:
+                data = unpacked(io.BytesIO(data)).read(512)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError):
+                return True  # the archive's reader says how it is damaged
+            break
+    return data[257:262] == b"ustar"
+
+
+def likely_kind(data: bytes) -> str | None:
+    head = data[:16384]
+    return next((kind for sign, kind in _SIGNS.items() if re.search(sign, head)), None)

@@ -1,0 +1,113 @@
+"""Giving a guest the PCI switches and NUMA locality that its vendor's topology file describes."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from carto.cpuset import format_list
+from carto.host.build.draft import some
+from carto.host.inventory import Inventory, PciFunction
+from carto.host.pci_types import BRIDGE_CLASS, device_type
+
+_Locality = tuple[tuple[int, ...] | None, frozenset[int] | None]  # a function's numa and cpus
+
+
+def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
+    """The guest keeps its devices, CPUs and memory. Only where the devices are changes."""
+    own = {function.address: function for function in guest.pci}
+    listed = {function.address: function for function in overlay.pci}
+    devices = [function for function in overlay.pci if not function.whole_switch]
+    matched = {f.address: f for f in devices if f.address in own and _fits(own[f.address], f)}
+    warnings = []
+    if unmatched := [f.address for f in devices if f.address not in matched]:
+        warnings.append(
+            f"overlay-unmatched: {len(unmatched)} of the overlay's {len(devices)} devices match "
+            f"nothing here: {some(unmatched, 64)}"
+        )
+    localities = _localities(guest, overlay, warnings)
+
+    tree = {address: replace(function) for address, function in own.items()}
+    placed: dict[str, PciFunction] = {}  # the overlay's record for functions of the tree
+    for address, record in _with_siblings(matched, own):
+        while address not in placed:
+            placed[address] = record
+            if not (switch := listed.get(record.parent or "")):
+                break
+            above = _switch_in(tree, switch)
+            # A guest may show a switch and hide only its locality. Then its own tree is better.
+            if above not in _lineage(tree, address) and address not in _lineage(tree, above):
+                tree[address].parent = above
+            address, record = above, switch
+    for function in tree.values():
+        lineage = _lineage(tree, function.address)
+        function.root = tree[lineage[-1]].root
+        known = next((placed[address] for address in lineage if address in placed), None)
+        if known and known.numa and known.numa[0] in localities:
+            function.numa, function.cpus = localities[known.numa[0]]
+    return replace(guest, pci=list(tree.values()), warnings=guest.warnings + warnings)
+
+
+def _fits(function: PciFunction, record: PciFunction) -> bool:
+    """The file of another instance type may have a GPU where this guest has a drive."""
+    if not (function.details.pci_class and record.details.pci_class):
+        return True
+    types = {device_type(function.details), device_type(record.details)}
+    return len(types) == 1 or types == {"ethernet", "infiniband"}
+
+
+def _with_siblings(
+    matched: Mapping[str, PciFunction], own: Mapping[str, PciFunction]
+) -> Iterator[tuple[str, PciFunction]]:
+    """NCCL lists a card by its first function. The other and virtual functions go with it."""
+    for address, function in own.items():
+        physical = function.details.physical_function or address
+        record = matched.get(address) or matched.get(physical)
+        first = own.get(physical[:-1] + "0")
+        if (
+            not record
+            and first
+            and first.details.device_id == own.get(physical, function).details.device_id
+        ):
+            record = matched.get(first.address)
+        if record:
+            yield address, record
+
+
+def _switch_in(tree: dict[str, PciFunction], switch: PciFunction) -> str:
+    """The switch's address in the tree. A made-up one must not be taken for a device's."""
+    address = switch.address
+    if address in tree and tree[address].details.pci_class not in (BRIDGE_CLASS, None):
+        address = "ffff" + address[-8:]
+    if address not in tree:
+        tree[address] = replace(switch, address=address, parent=None)
+    return address
+
+
+def _lineage(tree: Mapping[str, PciFunction], address: str) -> list[str]:
+    """The function and the bridges above it."""
+    lineage = [address]
+    while (parent := tree[lineage[-1]].parent) and parent in tree and parent not in lineage:
+        lineage.append(parent)
+    return lineage
+
+
+def _localities(guest: Inventory, overlay: Inventory, warnings: list[str]) -> dict[int, _Locality]:
+    """What each of the overlay's nodes means here. Nodes that a guest lacks are not made up."""
+    here = {node.id: node.cpus for node in guest.memory}
+    near = {node.id: (node.cpus or frozenset()) & guest.cpus for node in overlay.memory}
+    if missing := near.keys() - here.keys():
+        warnings.append(
+            f"overlay-mismatch: the overlay's NUMA nodes {format_list(missing)} do not exist "
+            "here, so it places devices only by the CPUs that it lists"
+        )
+        return {
+            node_id: (tuple(sorted(i for i in here if cpus & (here[i] or set()))), cpus)
+            for node_id, cpus in near.items()
+            if cpus
+        }
+    if other := [i for i, cpus in near.items() if here[i] and not cpus <= (here[i] or cpus)]:
+        warnings.append(
+            f"overlay-mismatch: the overlay gives NUMA nodes {format_list(other)} other CPUs "
+            "than they have here; its node numbers are used, and its CPUs are not"
+        )
+    return {node_id: ((node_id,), None) for node_id in near}
