@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 _MAX_RADIUS = 16  # past it, all that is connected counts as equally far
-_MAX_ENTRIES = 1 << 22  # and likewise past this many groups in all domains together
+_MAX_ENTRIES = 1 << 21  # and likewise past this many groups in all domains together
 
 
 class Domain(Struct, eq=False):
@@ -68,16 +68,21 @@ def domains(
         for name in switches:
             below[name].append(single)
     balls = {name: joined(below[name], 2) for name in neighbors if name in below}
-    for name, ball in balls.items():  # two leaves with a cable between them
-        for other in neighbors[name]:
-            if other in balls and entries < _MAX_ENTRIES:
-                joined([ball, balls[other]], 3)
     for radius in range(2, _MAX_RADIUS):
+        near = {
+            name: frozenset(filter(None, [balls.get(name), *map(balls.get, others)]))
+            for name, others in neighbors.items()
+        }
+        # An odd span has a cable at its middle, as between two leaves that are cabled directly.
+        for ball, others in dict.fromkeys((ball, near[name]) for name, ball in balls.items()):
+            for other in sorted(others, key=order.__getitem__):
+                nested = ball.groups <= other.groups or other.groups <= ball.groups
+                if not nested and entries < _MAX_ENTRIES:
+                    joined([ball, other], 2 * radius - 1)
         grown = dict(balls)
-        for name, others in neighbors.items():
-            near = {balls.get(name), *map(balls.get, others)}
-            if (parts := [ball for ball in near if ball]) and entries < _MAX_ENTRIES:
-                grown[name] = joined(parts, 2 * radius)
+        for name, around in near.items():
+            if around and entries < _MAX_ENTRIES:
+                grown[name] = joined(around, 2 * radius)
         if grown == balls:
             break
         balls = grown

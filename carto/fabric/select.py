@@ -1,18 +1,21 @@
 """Choosing compact hosts on a switched fabric.
 
 The narrowest domain that holds enough wins, and of those the fullest, so that large free ones
-stay whole. Within it, the largest parts are taken until one can hold the rest, which is chosen
-in the same way.
+stay whole; a roomier one must save a leaf at no extra cost. Within it, the largest parts are taken
+until one can hold the rest, which is chosen in the same way.
 """
 
 from collections.abc import Iterable, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import groupby
 
 from msgspec import Struct
 
 from carto.fabric.domains import Domain
 
 _RIVALS = 32  # how many equally narrow domains are compared
+_EXACT_COUNT = 2048  # the exact search takes time in proportion to these two multiplied
+_EXACT_CANDIDATES = 4096
 
 
 class Choice(Struct):
@@ -21,8 +24,14 @@ class Choice(Struct):
     taken: dict[int, int]
     cost: int
 
+    @property
+    def looseness(self) -> tuple[int, int]:
+        return self.cost, len(self.taken)
 
-def choose(domains: Sequence[Domain], free: list[int], count: int) -> Choice | None:
+
+def choose(
+    domains: Sequence[Domain], free: list[int], count: int, *, exact: bool = True
+) -> Choice | None:
     """`free` counts each group's candidates. None if no domain holds `count` of them."""
     fitting: list[tuple[int, int, Domain]] = []
     for place, domain in enumerate(domains):
@@ -30,16 +39,21 @@ def choose(domains: Sequence[Domain], free: list[int], count: int) -> Choice | N
             break
         if (size := _size(domain, free)) >= count:
             fitting.append((size, place, domain))
-    if not fitting:
-        return None
     fitting.sort()
-    best = _fill(fitting[0][2], free.copy(), count)
-    fewest = -(-count // max(free))
-    for _, _, domain in fitting[1:_RIVALS]:  # a roomier one must save a leaf, at no extra cost
-        if len(best.taken) > fewest:
-            rival = _fill(domain, free.copy(), count)
-            if len(rival.taken) < len(best.taken) and rival.cost <= best.cost:
-                best = rival
+    best, fewest = None, -(-count // max([1, *free]))
+    for size, _, domain in fitting[:_RIVALS]:
+        as_full = size == fitting[0][0]
+        if best and len(best.taken) == fewest and not as_full:
+            break
+        choice = _fill(domain, free.copy(), count)
+        if exact and as_full:
+            choice = _improved(choice, domain, free, count)
+        if (
+            best is None
+            or (as_full and choice.looseness < best.looseness)
+            or (len(choice.taken) < len(best.taken) and choice.cost <= best.cost)
+        ):
+            best = choice
     return best
 
 
@@ -66,7 +80,7 @@ def _fill(domain: Domain, free: list[int], count: int) -> Choice:
         if size < left:
             choice = _fill(part, free, size)
         else:
-            choice = choose(_within(domain), free, size) or Choice({}, 0)
+            choice = choose(_within(domain), free, size, exact=False) or Choice({}, 0)
             for group, taken in choice.taken.items():
                 free[group] -= taken
         total.cost += choice.cost + size * (count - left) * domain.span
@@ -74,6 +88,40 @@ def _fill(domain: Domain, free: list[int], count: int) -> Choice:
             total.taken[group] = total.taken.get(group, 0) + taken
         left -= size
     return total
+
+
+def _improved(choice: Choice, domain: Domain, free: list[int], count: int) -> Choice:
+    """Largest first can miss the best choice where both pods and their leaves are uneven."""
+    within = _within(domain)
+    is_tree = all(
+        sum(len(part.groups) for part in whole.parts) == len(whole.groups)
+        for whole in (domain, *within)
+        if whole.parts
+    )
+    if count > _EXACT_COUNT or not is_tree or _is_unbeatable(choice, within, free, count):
+        return choice
+    from carto.fabric.select_exact import best_split
+
+    parts, size = [], 0
+    for part in sorted(domain.parts, key=lambda part: _rank(part, free)):
+        if size < _EXACT_CANDIDATES:
+            parts.append(part)
+            size += _size(part, free)
+    better = Choice(*best_split(parts, domain.span, free, count))
+    return better if better.looseness < choice.looseness else choice
+
+
+def _is_unbeatable(choice: Choice, within: list[Domain], free: list[int], count: int) -> bool:
+    """Whether at every level it has as many pairs together as that level's largest parts hold."""
+    taken = [choice.taken.get(group, 0) for group in range(len(free))]
+    for _, level in groupby(within, key=lambda part: part.span):
+        parts, left, most = list(level), count, 0
+        for size in sorted((_size(part, free) for part in parts), reverse=True):
+            most += min(size, left) ** 2
+            left -= min(size, left)
+        if sum(_size(part, taken) ** 2 for part in parts) < most:
+            return False
+    return True
 
 
 def _rank(domain: Domain, free: list[int]) -> tuple[int, int]:

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# A real slurmctld reads an exported topology.conf, and allocates beside `select`. Needs root.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+python=${PYTHON:-.venv/bin/python} trials=${TRIALS:-100} work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
+rig="../shared/rigs/slurm-rig.sh $work/slurm"
+dump=../shared/rigs/fattree.ibnetdiscover
+
+$python -m carto fabric export --fabric $dump -o "$work/exported.conf"
+$rig "$work/exported.conf" 'node[001-128]' | tee "$work/shown"
+[ "$(grep -c 'Level=0' "$work/shown")" = 8 ]
+[ "$(grep -c 'Level=1.*Nodes=node\[001-128\]' "$work/shown")" = 4 ]
+if grep -iE 'error.*(switch|topology|lookup)' "$work/slurm/slurmctld.log"; then exit 1; fi
+
+echo "The exported fat tree:"
+$rig "$work/exported.conf" 'node[001-128]' $python -m tests.rigs.slurm_select $dump "$trials"
+for fans in 4,4,8 2,3,3,6; do
+    echo "A tree of $fans:"
+    $python -c "from tests.fabrics import tree_conf; print(tree_conf($fans))" > "$work/tree.conf"
+    $rig "$work/tree.conf" "n[1-$((${fans//,/*}))]" \
+        $python -m tests.rigs.slurm_select "$work/tree.conf" "$trials"
+done
