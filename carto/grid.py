@@ -1,20 +1,26 @@
 """Rank and coordinate arithmetic, for MPI grids, tori and folded shapes alike.
 
-Only operators touch ranks and coordinates, so a signed numpy array can stand for any of them.
+Wherever a type says N, a signed numpy array can stand for the integer. Beside those methods are
+forms for plain lists, so that the service need not load numpy.
 Nothing here checks a rank: the classes above do.
 """
 
 from collections.abc import Iterable, Sequence
 from math import prod
-from typing import Any, Self, TypeVar
+from operator import add, mul
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from carto.errors import TooLarge
 from carto.integers import integers
 
+if TYPE_CHECKING:
+    from numpy import int64
+    from numpy.typing import NDArray
+
 MAX_DIMENSIONS = 64
 MAX_RANKS = 1 << 53  # every JSON reader keeps integers exact up to here
 
-N = TypeVar("N", int, Any)  # an integer, or an array of them
+N = TypeVar("N", int, "NDArray[int64]")
 
 
 def lengths(dims: Iterable[int], name: str = "dims") -> tuple[int, ...]:
@@ -58,14 +64,31 @@ class Grid:
     def coords(self, rank: N) -> list[N]:
         return [rank // stride % length for stride, length in self.axes]
 
+    def table(self, ranks: Sequence[int], axes: Iterable[int]) -> list[list[int]]:
+        """`coords` for a list of ranks, along `axes` only."""
+        chosen = [self.axes[axis] for axis in axes]
+        columns = [[rank // stride % length for rank in ranks] for stride, length in chosen]
+        return list(map(list, zip(*columns, strict=True))) if columns else [[] for _ in ranks]
+
     def rank(self, coords: Iterable[N]) -> N:
-        return sum(c * stride for c, stride in zip(coords, self.strides, strict=True))
+        rank: N = sum(map(mul, coords, self.strides))
+        return rank
 
     def moved(self, rank: N, axis: int, steps: int) -> N:
         """The rank `steps` along an axis, going round at its ends."""
         stride, length = self.axes[axis]
         here = self.coordinate(rank, axis)
         return rank + ((here + steps % length) % length - here) * stride
+
+    def stepped(self, ranks: Sequence[int], axis: int, steps: int, wraps: bool) -> list[int | None]:
+        """`moved` for a list of ranks, with None past the end of an axis that does not wrap."""
+        stride, length = self.axes[axis]
+        steps = steps % length if wraps else max(-length, min(steps, length))
+        block, jump = stride * length, steps * stride  # ranks in a block share all slower axes
+        low, high = -jump, block - jump
+        if wraps:
+            return [r + jump if r % block < high else r - high for r in ranks]
+        return [r + jump if low <= r % block < high else None for r in ranks]
 
     def span(self, rank: int, axes: Iterable[int]) -> list[int]:
         """The ranks that differ from `rank` only along `axes`, ascending."""
@@ -84,6 +107,18 @@ class Grid:
             offset = first // stride % length - second // stride % length
             total += axis_hops(offset, length, wraps)
         return total
+
+    def hops_to(self, rank: int, others: Sequence[int], wrap: Sequence[bool]) -> list[int]:
+        """`hops` for a list of ranks. On a short axis, a table is quicker than the formula."""
+        totals = [0] * len(others)
+        for (stride, length), wraps, here in zip(self.axes, wrap, self.coords(rank), strict=False):
+            if length > len(others):
+                steps = [axis_hops(r // stride % length - here, length, wraps) for r in others]
+            else:
+                table = [axis_hops(there - here, length, wraps) for there in range(length)]
+                steps = [table[r // stride % length] for r in others]
+            totals = list(map(add, totals, steps))
+        return totals
 
 
 def axis_hops(offset: N, length: int, wraps: bool) -> N:

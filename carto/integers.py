@@ -1,20 +1,23 @@
 """Checking the numbers that callers pass: numpy's integers count, bools and floats do not."""
 
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from numbers import Integral
 from operator import index
-from typing import Any
+from typing import Any, TypeVar
 
 from carto.errors import BadInput, TooLarge, quoted
 
-MAX_LIST = 1 << 22  # numbers in one argument or one answer
+MAX_LIST = 1 << 23  # numbers in one argument or one answer
+
+T = TypeVar("T")
 
 
 def integer(value: Any, name: str, low: int | None = None, below: int | None = None) -> int:
     """`value` as an int, which is at least `low` and less than `below`."""
     if type(value) is not int:
         try:
-            if isinstance(value, bool) or getattr(value, "dtype", None) == "bool":
+            if _is_bool(value):
                 raise TypeError
             value = index(value)
         except TypeError:
@@ -51,7 +54,7 @@ def flags(values: Any, name: str, count: int) -> tuple[bool, ...]:
     """One truth value for each of `count` dimensions. C's 0 and 1 will do."""
     found = one_each(listed(values, name), name, count)
     for place, value in enumerate(found):
-        if isinstance(value, Sized | float) or value not in (0, 1):
+        if not (isinstance(value, Integral) or _is_bool(value)) or value not in (0, 1):
             raise BadInput(f"{name}[{place}] must be true or false, not {shown(value)}")
     return tuple(map(bool, found))
 
@@ -67,6 +70,8 @@ def one_each(
 def listed(values: Any, name: str, most: int = MAX_LIST) -> tuple[Any, ...]:
     """The entries of a list, tuple, range, array or iterator, without reading past `most`."""
     if type(values) not in (list, tuple):
+        if isinstance(values, range) and values[most:]:
+            raise TooLarge(f"{name} has more than {most:,} entries")
         if hasattr(values, "tolist"):
             values = (values[: most + 1] if getattr(values, "ndim", 1) else values).tolist()
         if not isinstance(values, Iterable) or isinstance(values, str | bytes | Mapping | set):
@@ -77,9 +82,21 @@ def listed(values: Any, name: str, most: int = MAX_LIST) -> tuple[Any, ...]:
     return tuple(values)
 
 
-def prefix(values: Iterable[Any], limit: int | None, name: str) -> list[Any]:
+def record(value: object, kind: type[T], name: str) -> T:
+    """A `kind`, given as itself or as a dict of its fields. The values are left unchecked."""
+    if isinstance(value, kind):
+        return value
+    if not isinstance(value, Mapping):
+        raise BadInput(f"{name} must be a {kind.__name__} or a dict, not {shown(value)}")
+    try:
+        return kind(**value)
+    except TypeError as error:
+        raise BadInput(f"{name}: {str(error)[:200]}") from None
+
+
+def prefix(values: Sequence[Any], limit: int | None, name: str) -> list[Any]:
     """MPI's `max...` arguments: cut a list short, and never pad it."""
-    return list(values)[: None if limit is None else integer(limit, name, 0)]
+    return list(values if limit is None else values[: integer(limit, name, 0)])
 
 
 def check_answer_size(count: int, what: str, most: int = MAX_LIST) -> None:
@@ -87,10 +104,14 @@ def check_answer_size(count: int, what: str, most: int = MAX_LIST) -> None:
         raise TooLarge(f"the answer would hold {shown(count)} {what}; the limit is {most:,}")
 
 
+def _is_bool(value: object) -> bool:
+    return type(value).__name__ in ("bool", "bool_")  # Python's or numpy's
+
+
 def shown(value: object) -> str:
     """A value for a message. Python refuses to print an integer of thousands of digits."""
     if isinstance(value, int) and value.bit_length() > 128:
-        return f"a number of {value.bit_length():,} bits"
+        return f"a {'negative ' * (value < 0)}number of {value.bit_length():,} bits"
     if value is None or isinstance(value, int | float):
         return f"{value:,}" if type(value) is int else str(value)
     return quoted(value) if isinstance(value, str) else f"a value of type {type(value).__name__}"

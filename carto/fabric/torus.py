@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import repeat
 from string import ascii_uppercase
 from typing import Annotated, Self
 
@@ -12,6 +13,7 @@ from carto import grid
 from carto.errors import BadInput, quoted
 from carto.grid import Grid, lengths
 from carto.integers import flags, integer, integers, listed, one_each
+from carto.numbering import Numbering
 
 Order = Annotated[
     str | Sequence[int] | None,
@@ -39,13 +41,17 @@ class TorusSpec(Struct, frozen=True, forbid_unknown_fields=True):
         return Torus(*astuple(self))
 
 
-class Torus(TorusSpec, frozen=True, dict=True):
+class Torus(TorusSpec, Numbering, frozen=True, dict=True):
     """A torus or mesh of nodes. Coordinates end with the place in the node, which adds no hops.
+
+    Only hops go round: a rank or a coordinate out of range is an error.
 
     >>> torus = Torus([4, 3, 2], ranks_per_node=2)
     >>> torus.coords(29), torus.hops(0, 29)
     ([2, 0, 1, 1], 3)
     """
+
+    _each_coordinate = "dimension and one for the place in the node"
 
     def __post_init__(self) -> None:
         dims, per_node = lengths(self.dims), integer(self.ranks_per_node, "ranks_per_node", 1)
@@ -85,10 +91,6 @@ class Torus(TorusSpec, frozen=True, dict=True):
         return listed(self.wrap, "wrap")
 
     @property
-    def size(self) -> int:
-        return self.grid.size
-
-    @property
     def nodes(self) -> int:
         return self.size // self.ranks_per_node
 
@@ -96,26 +98,18 @@ class Torus(TorusSpec, frozen=True, dict=True):
     def has_multiple_ranks_per_node(self) -> bool:
         return self.ranks_per_node > 1
 
-    def coords(self, rank: int) -> list[int]:
-        return self.grid.coords(self._checked(rank))
-
-    def rank(self, coords: Iterable[int]) -> int:
-        """The inverse of `coords`. Nothing wraps here: a coordinate out of range is an error."""
-        sizes, given = self.grid.dims, integers(coords, "coords")
-        one_each(given, "coords", len(sizes), "dimension and one for the place in the node")
-        for axis, length in enumerate(sizes):
-            if not 0 <= given[axis] < length:
-                integer(given[axis], f"coords[{axis}]", 0, length)
-        return self.grid.rank(given)
-
     def hops(self, first: int, second: int) -> int:
-        return self.grid.hops(self._checked(first), self._checked(second), self.wraps)
+        return self.grid.hops(self._rank(first), self._rank(second), self.wraps)
 
-    def hops_to(self, rank: int, ranks: Iterable[int]) -> list[int]:
-        """The hops from `rank` to each of `ranks`."""
-        rank = self._checked(rank)
-        others = integers(ranks, "ranks", 0, self.size)
-        return [self.grid.hops(rank, other, self.wraps) for other in others]
+    def hops_to(self, rank: int, ranks: Iterable[int] | None = None) -> list[int]:
+        """The hops from `rank` to each of `ranks`, or to all."""
+        return self.grid.hops_to(self._rank(rank), self._ranks(ranks), self.wraps)
+
+    def hops_between(self, firsts: Iterable[int], seconds: Iterable[int]) -> list[int]:
+        """The hops from each of `firsts` to the rank at the same place in `seconds`."""
+        firsts = self._ranks(firsts, "from")
+        seconds = one_each(tuple(self._ranks(seconds, "to")), "to", len(firsts), "rank in from")
+        return list(map(self.grid.hops, firsts, seconds, repeat(self.wraps)))
 
     def sort_by_hops(self, rank: int, ranks: Iterable[int]) -> list[int]:
         """Indices into `ranks`, nearest first, ties in the order given."""
@@ -128,23 +122,20 @@ class Torus(TorusSpec, frozen=True, dict=True):
             raise BadInput("ranks is empty, so none is closest")
         return hops.index(min(hops))
 
-    def are_neighbors(self, rank: int, first: int, second: int, distance: int) -> bool:
-        """Whether `rank` is within `distance` hops of the midpoint of `first` and `second`.
-
-        As in TopoManager, the midpoint ignores wrapping, and the hops to it do not.
-        """
+    def midpoint(self, first: int, second: int) -> int:
+        """The rank at the mean coordinates, rounded down. As in TopoManager, nothing wraps."""
         ends = zip(self.coords(first), self.coords(second), strict=True)
-        middle = self.grid.rank((a + b) // 2 for a, b in ends)
-        return self.hops(rank, middle) <= integer(distance, "distance")
+        return self.grid.rank((a + b) // 2 for a, b in ends)
+
+    def are_neighbors(self, rank: int, first: int, second: int, distance: int) -> bool:
+        """Whether `rank` is within `distance` hops of the `midpoint` of `first` and `second`."""
+        return self.hops(rank, self.midpoint(first, second)) <= integer(distance, "distance")
 
     @staticmethod
     def axis_hops(offset: int, length: int, wrap: bool = True) -> int:
         """The hops that cover `offset` along one dimension."""
         offset, length = integer(offset, "offset"), integer(length, "length", 1)
         return grid.axis_hops(offset, length, *flags([wrap], "wrap", 1))
-
-    def _checked(self, rank: int) -> int:
-        return integer(rank, "rank", 0, self.grid.size)
 
 
 def _axis_order(order: Order, ndims: int) -> tuple[int, ...]:

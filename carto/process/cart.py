@@ -9,7 +9,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple, force_setattr
 
 from carto.grid import Grid, lengths
-from carto.integers import check_answer_size, flags, integer, integers, one_each, prefix
+from carto.integers import check_answer_size, flags, integer, prefix
+from carto.numbering import Numbering
 from carto.process.group import place_in_order
 from carto.process.weights import checked_weights
 
@@ -32,8 +33,10 @@ class CartSpec(Struct, frozen=True, forbid_unknown_fields=True):
         return Cart(*astuple(self))
 
 
-class Cart(CartSpec, frozen=True, dict=True):
+class Cart(CartSpec, Numbering, frozen=True, dict=True):
     """A grid of ranks, in which the last coordinate varies fastest.
+
+    Periodic coordinates wrap, and the others must be in range.
 
     >>> grid = Cart([2, 3], periods=[False, True])
     >>> grid.coords(5), grid.rank([1, -1]), grid.shift(rank=0, direction=0, disp=1)
@@ -57,12 +60,17 @@ class Cart(CartSpec, frozen=True, dict=True):
     def ndims(self) -> int:
         return len(self.dims)
 
-    @property
-    def size(self) -> int:
-        return self.grid.size
+    def create(
+        self, size: int, ranks: Iterable[int] | None = None, reorder: bool = False
+    ) -> list[int | None]:
+        """The grid's rank for each of `ranks` (all) in a group of `size`; None if left over.
+
+        MPI allows `reorder` to change nothing, and with no machine to fit, it does.
+        """
+        return self.map(size, ranks)
 
     def map(self, size: int, ranks: Iterable[int] | None = None) -> list[int | None]:
-        """The grid's rank for each of `ranks` (all) in a group of `size`; None if left over."""
+        """The ranks that `create` gives."""
         return place_in_order(self.size, size, ranks)
 
     def get(self, rank: int, maxdims: int | None = None) -> tuple[list[int], list[bool], list[int]]:
@@ -71,30 +79,24 @@ class Cart(CartSpec, frozen=True, dict=True):
         return list(self.dims[:maxdims]), list(self.periods[:maxdims]), coords
 
     def coords(self, rank: int, maxdims: int | None = None) -> list[int]:
-        grid = self.grid
-        coords = grid.coords(integer(rank, "rank", 0, grid.size))
+        coords = self.grid.coords(self._rank(rank))
         return coords if maxdims is None else prefix(coords, maxdims, "maxdims")
 
-    def rank(self, coords: Iterable[int]) -> int:
-        """The rank at `coords`. Periodic coordinates wrap, and others must be in range."""
-        given = one_each(integers(coords, "coords"), "coords", self.ndims)
-        inside = []
-        for axis, length in enumerate(self.dims):
-            if not (self.periods[axis] or 0 <= given[axis] < length):
-                integer(given[axis], f"the non-periodic coords[{axis}]", 0, length)
-            inside.append(given[axis] % length)
-        return self.grid.rank(inside)
+    def coords_of(
+        self, ranks: Iterable[int] | None = None, maxdims: int | None = None
+    ) -> list[list[int]]:
+        return self.grid.table(self._ranks(ranks), prefix(range(self.ndims), maxdims, "maxdims"))
 
     def shift(self, rank: int, direction: int, disp: int = 1) -> tuple[int | None, int | None]:
         """The ranks `disp` behind and ahead along a dimension: None beyond an edge."""
-        grid = self.grid
-        rank, disp = integer(rank, "rank", 0, grid.size), integer(disp, "disp")
-        axis = integer(direction, "direction", 0, len(self.dims))
-        here, length, wraps = grid.coordinate(rank, axis), self.dims[axis], self.periods[axis]
-        return (
-            grid.moved(rank, axis, -disp) if wraps or 0 <= here - disp < length else None,
-            grid.moved(rank, axis, disp) if wraps or 0 <= here + disp < length else None,
-        )
+        (source,), (dest,) = self._shifted([self._rank(rank)], direction, disp)
+        return source, dest
+
+    def shifts(
+        self, ranks: Iterable[int] | None, direction: int, disp: int = 1
+    ) -> tuple[list[int | None], list[int | None]]:
+        """`shift` for each of `ranks`, or for all: the sources, and the destinations."""
+        return self._shifted(self._ranks(ranks), direction, disp)
 
     def sub(self, remain_dims: Iterable[bool]) -> "Cart":
         """The grid that each of `sub_groups` forms."""
@@ -112,7 +114,7 @@ class Cart(CartSpec, frozen=True, dict=True):
             check_answer_size(self.size, "ranks")
             firsts = self.grid.span(0, set(range(self.ndims)).difference(kept))
         else:
-            ranks = integers(ranks, "ranks", 0, self.size)
+            ranks = self._ranks(ranks)
             check_answer_size(len(ranks) * self.sub(keep).size, "ranks")
             firsts = [
                 rank - sum(self.grid.coordinate(rank, a) * self.grid.strides[a] for a in kept)
@@ -120,3 +122,14 @@ class Cart(CartSpec, frozen=True, dict=True):
             ]
         offsets = self.grid.span(0, kept) if firsts else []
         return [[first + offset for offset in offsets] for first in firsts]
+
+    def _is_periodic(self, axis: int) -> bool:
+        return self.periods[axis]
+
+    def _shifted(
+        self, ranks: Sequence[int], direction: int, disp: int
+    ) -> tuple[list[int | None], list[int | None]]:
+        axis, disp = integer(direction, "direction", 0, self.ndims), integer(disp, "disp")
+        wraps = self.periods[axis]
+        behind = self.grid.stepped(ranks, axis, -disp, wraps)
+        return behind, self.grid.stepped(ranks, axis, disp, wraps)

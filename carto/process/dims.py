@@ -51,7 +51,7 @@ def _balanced(number: int, count: int) -> tuple[int, ...]:
                     return head, *tail
         return None
 
-    # Each round demands a larger smallest factor. No largest factor can then beat the last one.
+    # For each floor on the smallest factor, `first` has the least largest one: raise the floor.
     best = found = first(number, count, 1)
     assert best is not None  # number, 1, 1, ...
     while found:

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple, force_setattr
 
 from carto.errors import BadInput
-from carto.integers import integer, integers, prefix, shown
+from carto.integers import check_answer_size, integer, integers, prefix, shown
 from carto.process.group import place_in_order
 from carto.process.weights import checked_weights
 
@@ -64,8 +64,13 @@ class ProcessGraph(ProcessGraphSpec, frozen=True):
     def nedges(self) -> int:
         return len(self.edges)
 
-    def create(self, size: int, ranks: Iterable[int] | None = None) -> list[int | None]:
-        """The graph's rank for each of `ranks` (all) in a group of `size`; None if left over."""
+    def create(
+        self, size: int, ranks: Iterable[int] | None = None, reorder: bool = False
+    ) -> list[int | None]:
+        """The graph's rank for each of `ranks` (all) in a group of `size`; None if left over.
+
+        MPI allows `reorder` to change nothing, and with no machine to fit, it does.
+        """
         return place_in_order(self.size, size, ranks)
 
     def map(self, size: int, ranks: Iterable[int] | None = None) -> list[int | None]:
@@ -81,15 +86,30 @@ class ProcessGraph(ProcessGraphSpec, frozen=True):
         return prefix(self.index, maxindex, "maxindex"), prefix(self.edges, maxedges, "maxedges")
 
     def neighbors(self, rank: int, maxneighbors: int | None = None) -> list[int]:
-        start, end = self._bounds(rank)
-        if maxneighbors is not None:
-            end = min(end, start + integer(maxneighbors, "maxneighbors", 0))
-        return list(self.edges[start:end])
+        rank = integer(rank, "rank", 0, self.size)
+        row = self.edges[self.index[rank - 1] if rank else 0 : self.index[rank]]
+        return prefix(row, maxneighbors, "maxneighbors")
 
     def neighbor_count(self, rank: int) -> int:
-        start, end = self._bounds(rank)
-        return end - start
+        return self.neighbor_counts([integer(rank, "rank", 0, self.size)])[0]
 
-    def _bounds(self, rank: int) -> tuple[int, int]:
-        rank = integer(rank, "rank", 0, len(self.index))
-        return self.index[rank - 1] if rank else 0, self.index[rank]
+    def neighbor_counts(self, ranks: Iterable[int] | None = None) -> list[int]:
+        """`neighbor_count` for each of `ranks`, or for all."""
+        index = self.index
+        return [index[rank] - index[rank - 1] if rank else index[0] for rank in self._ranks(ranks)]
+
+    def neighbors_of(
+        self, ranks: Iterable[int] | None = None, maxneighbors: int | None = None
+    ) -> list[list[int]]:
+        """`neighbors` for each of `ranks`, or for all."""
+        ranks = self._ranks(ranks)
+        counts = self.neighbor_counts(ranks)
+        if maxneighbors is not None:
+            most = integer(maxneighbors, "maxneighbors", 0)
+            counts = [min(count, most) for count in counts]
+        check_answer_size(sum(counts), "neighbours", MAX_EDGES)
+        starts = [self.index[rank - 1] if rank else 0 for rank in ranks]
+        return [list(self.edges[at : at + n]) for at, n in zip(starts, counts, strict=True)]
+
+    def _ranks(self, ranks: Iterable[int] | None) -> Sequence[int]:
+        return range(self.size) if ranks is None else integers(ranks, "ranks", 0, self.size)

@@ -1,0 +1,26 @@
+"""CTF's torus folding: the shapes that a group of ranks can take, and moving between them.
+
+A shape is a sequence of lengths. Unlike in MPI, the first coordinate varies fastest.
+"""
+
+from carto.folding.choice import Proposal, best, find
+from carto.folding.edge_map import Link, can_morph, free_dims, morph
+from carto.folding.machines import physical
+from carto.folding.shapes import factorizations, peel, peel_permutations
+from carto.folding.topology import Group, Topology
+
+__all__ = [
+    "Group",
+    "Link",
+    "Proposal",
+    "Topology",
+    "best",
+    "can_morph",
+    "factorizations",
+    "find",
+    "free_dims",
+    "morph",
+    "peel",
+    "peel_permutations",
+    "physical",
+]

@@ -1,0 +1,84 @@
+"""From ranks to coordinates and back, checked, for one rank or for many."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from carto.grid import Grid
+from carto.integers import MAX_LIST, integer, integers, listed, one_each
+
+
+class Numbering:
+    """What Cart and Torus have in common. Lists go axis by axis, which is several times quicker."""
+
+    __slots__ = ()
+    _each_coordinate = "dimension"
+
+    if TYPE_CHECKING:
+
+        @property
+        def grid(self) -> Grid: ...
+
+    @property
+    def size(self) -> int:
+        """The number of ranks."""
+        return self.grid.size
+
+    def coords(self, rank: int) -> list[int]:
+        return self.grid.coords(self._rank(rank))
+
+    def coords_of(self, ranks: Iterable[int] | None = None) -> list[list[int]]:
+        """The coordinates of each of `ranks`, or of all."""
+        return self.grid.table(self._ranks(ranks), range(len(self.grid.dims)))
+
+    def rank(self, coords: Iterable[int]) -> int:
+        """The inverse of `coords`."""
+        return self.grid.rank(self._inside(coords, "coords"))
+
+    def ranks_at(self, coords: Iterable[Iterable[int]]) -> list[int]:
+        """The rank at each list of coordinates."""
+        rows, dims = listed(coords, "coords", self._most), self.grid.dims
+        if not self._are_plain(rows):
+            rows = tuple(self._inside(row, f"coords[{place}]") for place, row in enumerate(rows))
+        ranks = [0] * len(rows)
+        for axis, stride in enumerate(self.grid.strides):
+            length = dims[axis]
+            ranks = [r + row[axis] % length * stride for r, row in zip(ranks, rows, strict=True)]
+        return ranks
+
+    def _is_periodic(self, axis: int) -> bool:
+        """Whether a coordinate out of range goes round, or is an error."""
+        return False
+
+    @property
+    def _most(self) -> int:
+        return MAX_LIST // max(len(self.grid.dims), 1)
+
+    def _rank(self, rank: int) -> int:
+        return integer(rank, "rank", 0, self.grid.size)
+
+    def _ranks(self, ranks: Iterable[int] | None, name: str = "ranks") -> Sequence[int]:
+        if ranks is None:
+            return listed(range(self.size), "the list of all ranks", self._most)
+        return integers(ranks, name, 0, self.size, self._most)
+
+    def _inside(self, coords: Iterable[int], name: str) -> list[int]:
+        dims = self.grid.dims
+        inside = list(one_each(listed(coords, name), name, len(dims), self._each_coordinate))
+        for axis, value in enumerate(inside):
+            if type(value) is not int or not 0 <= value < dims[axis]:
+                bounds = () if self._is_periodic(axis) else (0, dims[axis])
+                inside[axis] = integer(value, f"{name}[{axis}]", *bounds) % dims[axis]
+        return inside
+
+    def _are_plain(self, rows: Sequence[Sequence[int]]) -> bool:
+        """Whether `_inside` would pass every row, found without a Python call for each."""
+        dims = self.grid.dims
+        if not set(map(type, rows)) <= {list, tuple} or set(map(len, rows)) != {len(dims)}:
+            return False
+        flat = list(chain.from_iterable(rows))
+        return set(map(type, flat)) == {int} and all(
+            min(column := flat[axis :: len(dims)]) >= 0 and max(column) < length
+            for axis, length in enumerate(dims)
+            if not self._is_periodic(axis)
+        )

@@ -1,0 +1,184 @@
+"""CTF's torus folding. A shape is a list of lengths, and its first coordinate varies fastest."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from carto import folding
+from carto.folding import Group, Link, Proposal, Topology
+from carto.folding.machines import KINDS
+from carto.queries.query import Parameters, query
+from carto.queries.site import Site
+
+Count = Annotated[int, Meta(description="The number of ranks", examples=[12])]
+Lens = Annotated[list[int], Meta(description="A shape", examples=[[2, 3, 4]])]
+Merged = Annotated[list[int], Meta(description="A coarser shape", examples=[[6, 4]])]
+EdgeMap = Annotated[
+    list[list[Link]],
+    Meta(
+        description="A chain of links for each dimension of a tensor",
+        examples=[[[{"dim": 0}, {"virtual": 5}], []]],
+    ),
+]
+Members = Annotated[
+    list[int], Meta(description="The ranks whose groups are wanted", examples=[[3]])
+]
+
+
+class OfCount(Parameters, frozen=True):
+    np: Count
+
+
+class OnMachine(OfCount, frozen=True):
+    machine: Annotated[str, Meta(description=", ".join(KINDS), examples=["bgp"])] = "generic"
+
+
+class OfShape(Parameters, frozen=True):
+    lens: Lens
+
+
+class ShapeRanks(OfShape, frozen=True):
+    size: Annotated[int | None, Meta(description="Checked against the product of lens")] = None
+    ranks: Members = field(default_factory=list)
+
+
+class AmongShapes(OfShape, frozen=True):
+    shapes: Annotated[list[list[int]], Meta(examples=[[[6, 4], [2, 3, 4]]])]
+
+
+class Proposals(Parameters, frozen=True):
+    proposals: Annotated[
+        list[Proposal], Meta(examples=[[{"nvirt": 2, "topo": 0}, {"nvirt": 1, "topo": 4}]])
+    ]
+
+
+class TwoMaps(OfShape, frozen=True):
+    map_a: EdgeMap
+    map_b: EdgeMap = field(default_factory=list)
+    ranks: Members = field(default_factory=list)
+
+
+class TwoShapes(Parameters, frozen=True):
+    keep: Lens
+    change: Merged
+
+
+class Morphing(Parameters, frozen=True):
+    new: Lens
+    old: Merged
+    edge_map: EdgeMap
+
+
+class FoldedTopology(Struct):
+    """A shape, its step in rank along each dimension, and the groups of each rank asked about."""
+
+    lens: list[int]
+    order: int
+    lda: list[int]
+    is_activated: bool
+    groups: list[list[Group]]
+
+    @classmethod
+    def of(cls, shape: Topology, ranks: list[int]) -> "FoldedTopology":
+        return cls(list(shape), shape.order, shape.lda, shape.is_activated, shape.groups_of(ranks))
+
+
+class Shapes(Struct):
+    """Shapes, in CTF's order."""
+
+    shapes: list[list[int]]
+
+
+class ShapeIndex(Struct):
+    """The index of the first match, or -1."""
+
+    index: int
+
+
+class BestTopology(Struct):
+    """The `topo` of the best proposal."""
+
+    topo: int
+
+
+class FreeDims(Struct):
+    """The dimensions that neither map uses, and along them the groups of each rank asked about."""
+
+    count: int
+    dims: list[int]
+    sizes: list[int]
+    groups: list[list[Group]]
+
+
+class CanMorph(Struct):
+    """Whether merging adjacent dimensions of `keep` gives `change`."""
+
+    can_morph: bool
+
+
+class Morphed(Struct):
+    """The map, over the new shape."""
+
+    edge_map: list[list[Link]]
+
+
+@query("POST /v1/folding/physical")
+def physical(site: Site, ask: OnMachine) -> FoldedTopology:
+    """Give the shape that CTF assumes for a kind of machine: get_phys_topo."""
+    return FoldedTopology.of(folding.physical(ask.np, ask.machine), [])
+
+
+@query("POST /v1/folding/topology", slow=lambda site, ask: bool(ask.ranks))
+def topology(site: Site, ask: ShapeRanks) -> FoldedTopology:
+    """Lay a shape over ranks, and give their groups along each dimension: dim_comm."""
+    return FoldedTopology.of(Topology(ask.lens, ask.size), ask.ranks)
+
+
+@query("POST /v1/folding/factorizations", slow=True)
+def factorizations(site: Site, ask: OfCount) -> Shapes:
+    """List every shape of a number of ranks: get_generic_topovec."""
+    return Shapes(folding.factorizations(ask.np))
+
+
+@query("POST /v1/folding/peel", slow=lambda site, ask: len(ask.lens) > 8)
+def peel(site: Site, ask: OfShape) -> Shapes:
+    """List every result of merging adjacent dimensions: peel_torus."""
+    return Shapes(folding.peel(ask.lens))
+
+
+@query("POST /v1/folding/peel-permutations", slow=lambda site, ask: len(ask.lens) > 5)
+def peel_permutations(site: Site, ask: OfShape) -> Shapes:
+    """List every result of reordering and merging dimensions: peel_perm_torus."""
+    return Shapes(folding.peel_permutations(ask.lens))
+
+
+@query("POST /v1/folding/find", slow=True)
+def find(site: Site, ask: AmongShapes) -> ShapeIndex:
+    """Find a shape in a list: find_topology."""
+    return ShapeIndex(folding.find(ask.lens, ask.shapes))
+
+
+@query("POST /v1/folding/best", slow=True)
+def best(site: Site, ask: Proposals) -> BestTopology:
+    """Choose among the ranks' proposals: get_best_topo."""
+    return BestTopology(folding.best(ask.proposals))
+
+
+@query("POST /v1/folding/free-dims", slow=True)
+def free_dims(site: Site, ask: TwoMaps) -> FreeDims:
+    """Find the dimensions that two edge maps leave unused: extract_free_comms."""
+    dims = folding.free_dims(ask.lens, ask.map_a, ask.map_b)
+    groups = Topology(ask.lens).groups_of(ask.ranks, dims)
+    return FreeDims(len(dims), dims, [ask.lens[dim] for dim in dims], groups)
+
+
+@query("POST /v1/folding/can-morph")
+def can_morph(site: Site, ask: TwoShapes) -> CanMorph:
+    """Tell whether one shape is a merger of another's adjacent dimensions."""
+    return CanMorph(folding.can_morph(ask.keep, ask.change))
+
+
+@query("POST /v1/folding/morph", slow=True)
+def morph(site: Site, ask: Morphing) -> Morphed:
+    """Restate an edge map in the dimensions of a finer shape: morph_topo."""
+    return Morphed(folding.morph(ask.new, ask.old, ask.edge_map))

@@ -1,0 +1,255 @@
+"""MPI's process topologies. Each request describes its topology, so any replica can answer."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from carto.process.cart import CartSpec
+from carto.process.dims import dims_create
+from carto.process.graph import ProcessGraphSpec
+from carto.queries.query import Parameters, query
+from carto.queries.rank_lists import CoordsList, RankList, RanksOrAll, many, many_coords, many_ranks
+from carto.queries.site import Site
+
+Size = Annotated[int, Meta(description="The number of ranks in the group", examples=[8])]
+Limit = Annotated[int | None, Meta(description="Cut the list to this many", examples=[2])]
+Reorder = Annotated[
+    bool, Meta(description="Allow ranks to be renumbered; without a machine, none is")
+]
+
+
+class Balance(Parameters, frozen=True):
+    nnodes: Annotated[int, Meta(description="The number of ranks", examples=[72])]
+    dims: Annotated[list[int], Meta(description="Lengths, 0 where free", examples=[[0, 0]])]
+
+
+class OnCart(Parameters, frozen=True):
+    cart: CartSpec
+
+
+class CartMap(OnCart, frozen=True):
+    size: Size
+    ranks: RanksOrAll = None
+
+
+class CartCreate(CartMap, frozen=True):
+    reorder: Reorder = False
+
+
+class CartRanks(OnCart, frozen=True):
+    ranks: RanksOrAll = None
+    maxdims: Limit = None
+
+
+class CartPlaces(OnCart, frozen=True):
+    coords: Annotated[list[list[int]], Meta(examples=[[[0, 1], [1, -1]]])]
+
+
+class CartShift(OnCart, frozen=True):
+    direction: Annotated[int, Meta(description="A dimension, from 0", examples=[1])]
+    disp: Annotated[int, Meta(description="Steps along it", examples=[1])] = 1
+    ranks: RanksOrAll = None
+
+
+class CartSub(OnCart, frozen=True):
+    remain_dims: Annotated[list[bool], Meta(examples=[[True, False]])]
+    ranks: Annotated[
+        list[int] | None,
+        Meta(description="Give each one's group, instead of every group once", examples=[[0, 4]]),
+    ] = None
+
+
+class OnGraph(Parameters, frozen=True):
+    graph: ProcessGraphSpec
+
+
+class GraphMap(OnGraph, frozen=True):
+    size: Size
+    ranks: RanksOrAll = None
+
+
+class GraphCreate(GraphMap, frozen=True):
+    reorder: Reorder = False
+
+
+class GraphGet(OnGraph, frozen=True):
+    maxindex: Limit = None
+    maxedges: Limit = None
+
+
+class GraphRanks(OnGraph, frozen=True):
+    ranks: RanksOrAll = None
+
+
+class GraphNeighbors(GraphRanks, frozen=True):
+    maxneighbors: Limit = None
+
+
+class Dims(Struct):
+    """The lengths, with the zeros filled."""
+
+    dims: list[int]
+
+
+class NewRanks(Struct):
+    """Each rank's number in the topology, or null if it is left out."""
+
+    ranks: list[int | None]
+
+
+class CartSize(Struct):
+    """How many dimensions and ranks a grid has."""
+
+    ndims: int
+    size: int
+
+
+class CartLayout(Struct):
+    """A grid, and the coordinates of each rank."""
+
+    dims: list[int]
+    periods: list[bool]
+    coords: list[list[int]]
+
+
+class Shifts(Struct):
+    """Whom each rank receives from and sends to; null beyond an edge."""
+
+    source: list[int | None]
+    dest: list[int | None]
+
+
+class SubGrids(Struct):
+    """The grid that each group forms, and the groups' members by their new rank."""
+
+    cart: CartSpec
+    groups: list[list[int]]
+
+
+class GraphSize(Struct):
+    """The lengths of `index` and `edges`."""
+
+    nnodes: int
+    nedges: int
+
+
+class GraphLists(Struct):
+    """The two lists, each cut short on its own."""
+
+    index: list[int]
+    edges: list[int]
+
+
+class NeighborLists(Struct):
+    """Each rank's neighbours, in the order of `edges`."""
+
+    neighbors: list[list[int]]
+
+
+class NeighborCounts(Struct):
+    """How many neighbours each rank has."""
+
+    counts: list[int]
+
+
+def _large_graph(_: Site, ask: OnGraph) -> bool:
+    return many(ask.graph.index) or many(ask.graph.edges)
+
+
+def _large_graph_or_many_ranks(site: Site, ask: Any) -> bool:
+    return _large_graph(site, ask) or many(ask.ranks)
+
+
+@query("POST /v1/dims", slow=lambda site, ask: ask.nnodes > 1 << 16)
+def dims(site: Site, ask: Balance) -> Dims:
+    """Choose the most nearly cubic grid for a number of ranks: MPI_Dims_create."""
+    return Dims(dims_create(ask.nnodes, ask.dims))
+
+
+@query("POST /v1/cart/create", slow=many_ranks)
+def cart_create(site: Site, ask: CartCreate) -> NewRanks:
+    """Lay a grid over a group of ranks: MPI_Cart_create."""
+    return NewRanks(ask.cart.build().create(ask.size, ask.ranks, ask.reorder))
+
+
+@query("POST /v1/cart/map", slow=many_ranks)
+def cart_map(site: Site, ask: CartMap) -> NewRanks:
+    """Give ranks their numbers in a grid: MPI_Cart_map."""
+    return NewRanks(ask.cart.build().map(ask.size, ask.ranks))
+
+
+@query("POST /v1/cart/dims")
+def cart_dims(site: Site, ask: OnCart) -> CartSize:
+    """Count a grid's dimensions and ranks: MPI_Cartdim_get."""
+    cart = ask.cart.build()
+    return CartSize(cart.ndims, cart.size)
+
+
+@query("POST /v1/cart/get", slow=many_ranks)
+def cart_get(site: Site, ask: CartRanks) -> CartLayout:
+    """Describe a grid and the places of ranks in it: MPI_Cart_get."""
+    cart = ask.cart.build()
+    lens, periods, _ = cart.get(0, ask.maxdims)
+    return CartLayout(lens, periods, cart.coords_of(ask.ranks, ask.maxdims))
+
+
+@query("POST /v1/cart/coords", slow=many_ranks)
+def cart_coords(site: Site, ask: CartRanks) -> CoordsList:
+    """Turn ranks into coordinates: MPI_Cart_coords."""
+    return CoordsList(ask.cart.build().coords_of(ask.ranks, ask.maxdims))
+
+
+@query("POST /v1/cart/rank", slow=many_coords)
+def cart_rank(site: Site, ask: CartPlaces) -> RankList:
+    """Turn coordinates into ranks, wrapping the periodic ones: MPI_Cart_rank."""
+    return RankList(ask.cart.build().ranks_at(ask.coords))
+
+
+@query("POST /v1/cart/shift", slow=many_ranks)
+def cart_shift(site: Site, ask: CartShift) -> Shifts:
+    """Find the ranks behind and ahead along a dimension: MPI_Cart_shift."""
+    return Shifts(*ask.cart.build().shifts(ask.ranks, ask.direction, ask.disp))
+
+
+@query("POST /v1/cart/sub", slow=True)
+def cart_sub(site: Site, ask: CartSub) -> SubGrids:
+    """Split a grid into grids of fewer dimensions: MPI_Cart_sub."""
+    cart = ask.cart.build()
+    return SubGrids(cart.sub(ask.remain_dims), cart.sub_groups(ask.remain_dims, ask.ranks))
+
+
+@query("POST /v1/process-graph/create", slow=_large_graph_or_many_ranks)
+def graph_create(site: Site, ask: GraphCreate) -> NewRanks:
+    """Lay a graph over a group of ranks: MPI_Graph_create."""
+    return NewRanks(ask.graph.build().create(ask.size, ask.ranks, ask.reorder))
+
+
+@query("POST /v1/process-graph/map", slow=_large_graph_or_many_ranks)
+def graph_map(site: Site, ask: GraphMap) -> NewRanks:
+    """Give ranks their numbers in a graph: MPI_Graph_map."""
+    return NewRanks(ask.graph.build().map(ask.size, ask.ranks))
+
+
+@query("POST /v1/process-graph/dims", slow=_large_graph)
+def graph_dims(site: Site, ask: OnGraph) -> GraphSize:
+    """Count a graph's nodes and edges: MPI_Graphdims_get."""
+    graph = ask.graph.build()
+    return GraphSize(graph.size, graph.nedges)
+
+
+@query("POST /v1/process-graph/get", slow=_large_graph)
+def graph_get(site: Site, ask: GraphGet) -> GraphLists:
+    """Give back a graph's lists, or their beginnings: MPI_Graph_get."""
+    return GraphLists(*ask.graph.build().get(ask.maxindex, ask.maxedges))
+
+
+@query("POST /v1/process-graph/neighbors", slow=_large_graph_or_many_ranks)
+def graph_neighbors(site: Site, ask: GraphNeighbors) -> NeighborLists:
+    """List the neighbours of ranks: MPI_Graph_neighbors."""
+    return NeighborLists(ask.graph.build().neighbors_of(ask.ranks, ask.maxneighbors))
+
+
+@query("POST /v1/process-graph/neighbor-count", slow=_large_graph_or_many_ranks)
+def graph_neighbor_count(site: Site, ask: GraphRanks) -> NeighborCounts:
+    """Count the neighbours of ranks: MPI_Graph_neighbors_count."""
+    return NeighborCounts(ask.graph.build().neighbor_counts(ask.ranks))

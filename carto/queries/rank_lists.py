@@ -1,0 +1,38 @@
+"""What the queries about lists of ranks share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+Ranks = Annotated[list[int], Meta(examples=[[0, 3]])]
+RanksOrAll = Annotated[
+    list[int] | None, Meta(description="All ranks if left out", examples=[[0, 3]])
+]
+
+_QUICK_RANKS = 500  # about a millisecond's work
+
+
+class RankList(Struct):
+    """One rank for each list of coordinates."""
+
+    ranks: list[int]
+
+
+class CoordsList(Struct):
+    """The coordinates of each rank."""
+
+    coords: list[list[int]]
+
+
+def many(ranks: Sequence[Any] | None) -> bool:
+    """Whether a list is long enough to make a query slow. None stands for all ranks."""
+    return ranks is None or len(ranks) > _QUICK_RANKS
+
+
+def many_ranks(_: object, ask: Any) -> bool:
+    return many(ask.ranks)
+
+
+def many_coords(_: object, ask: Any) -> bool:
+    return many(ask.coords)
