@@ -32,7 +32,14 @@ class Connection(Struct):
 
     @property
     def gbps(self) -> float | None:
-        return pcie.bandwidth_gbps(self.busy_speed_gts, self.state.width)
+        state = self.state
+        return pcie.bandwidth_gbps(self.busy_speed_gts, state.width) or state.bandwidth_gbps
+
+    @property
+    def may_be_idle(self) -> bool:
+        """It leads into one GPU's own switch, and the source gives only its present rate."""
+        only_gpu = [card.type for card in self.cards] == ["gpu"] and self.lower not in self.cards
+        return only_gpu and self.state.bandwidth_gbps is not None
 
     @property
     def supported_gbps(self) -> float | None:
@@ -43,7 +50,6 @@ class Wiring:
     def __init__(self, host: Host) -> None:
         self.host = host
         self.nodes = {node.name: node for node in host.nodes()}
-        self.roots = [n for n in self.nodes.values() if n.type == "pci" and n.pci is None]
         self.uplinks: dict[str, Link] = {}  # from the parent of each bridge and function
         self.children: dict[str, list[Node]] = defaultdict(list)
         self.ports: dict[str, list[Node]] = defaultdict(list)  # by function, bonds included
@@ -55,6 +61,12 @@ class Wiring:
                 leaving[link.source].append(link)
             elif link.kind in ("nvlink", "xgmi"):
                 self.gpu_links.append(link)
+        # A file may leave out a bridge's address too, but only a root has no PCIe link.
+        self.roots = [
+            node
+            for node in host.nodes("pci")
+            if node.pci is None and all(link.kind == "root" for link in leaving[node.name])
+        ]
         queue, seen = list(self.roots), {root.name for root in self.roots}
         for node in queue:
             for link in leaving[node.name]:

@@ -12,6 +12,7 @@ from carto.graph.model import Node
 from carto.host.wiring import Wiring, model_name, pci_details, port_details, slot_of
 
 Place = tuple[int, ...] | None
+Uplink = tuple[float | None, int | None, float]  # GT/s, lanes and Gb/s
 
 _UNFOLDED = 12  # more alike devices than this, side by side, fold into one
 _TYPE_WORDS = {"infiniband": "InfiniBand", "ethernet": "Ethernet", "rdma": "RDMA", "nvme": "NVMe"}
@@ -27,7 +28,7 @@ class Box(Struct, omit_defaults=True):
     type: str = ""
     usable: bool = True
     also: list[str] = []  # the undrawn nodes that it stands for, such as the bridge above it
-    link: tuple[float | None, int | None] | None = None  # its PCIe uplink: GT/s and lanes
+    link: Uplink | None = None
     cores: list[str] = []  # for each last-level cache, a letter for each core: e if efficient
     facts: dict[str, Any] = {}
     children: list["Box"] = []
@@ -149,9 +150,9 @@ class _Devices:
         card.link = self._link(slot)
         return card
 
-    def _link(self, slot: str) -> tuple[float | None, int | None] | None:
+    def _link(self, slot: str) -> Uplink | None:
         link = self._links.get(slot)
-        return (link.busy_speed_gts, link.state.width) if link and link.state.width else None
+        return (link.busy_speed_gts, link.state.width, link.gbps) if link and link.gbps else None
 
 
 def _fold(found: Iterable[Box], faulty: Set[str], most: int = _UNFOLDED) -> list[Box]:

@@ -28,7 +28,8 @@ function size(bytes) {
   return `${number(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-function pcie(speed, width) {
+function pcie(speed, width, gbps) {
+  if (!speed && !width) return rate(gbps);
   const generation = [2.5, 5, 8, 16, 32, 64, 128].indexOf(speed) + 1;
   return `${generation ? `Gen${generation}` : speed ? `${speed} GT/s` : ""} x${width ?? "?"}`.trim();
 }

@@ -6,6 +6,7 @@ const DEVICE_COLOURS = {
 };
 
 const children = (box) => (box.children ?? []).map(drawBox);
+const widestFirst = (box) => box.children.toSorted((a, b) => Math.floor(columns(b)) - Math.floor(columns(a))).map(drawBox);
 const uplink = (box) => box.link && span("link", pcie(...box.link));
 const colour = (box) => DEVICE_COLOURS[box.type] ?? "plain";
 
@@ -18,7 +19,7 @@ const DRAW = {
       div("line", html("b", {}, box.name), span("dim", joined(box.caption, size(bytes))), span("badge")),
       cpus && div("cpus dim", `CPUs ${foldCpus(cpus)}`),
       box.cores && div("cores", box.cores.map(drawCores)));
-    return grow(div("numa", pickable(head, box.name), box.children && div("branches", children(box))), box);
+    return grow(div("numa", pickable(head, box.name), box.children && div("branches", widestFirst(box))), box);
   },
   root: (box) => grow(standsFor(div("root",
     div("bus dim", box.name.split("@")[0]), div("branches", children(box))), box.name), box),
@@ -55,13 +56,15 @@ function frame(box, className) {
 // How many columns of devices a box would like. Boxes share a row in that proportion.
 function columns(box) {
   const inside = box.children ?? [];
-  const stacked = ["card", "fold"].includes(box.kind) ||
-    (box.kind === "switch" && !inside.some((child) => child.kind === "switch"));
-  return stacked ? 1 : Math.max(1, inside.reduce((sum, child) => sum + columns(child), 0));
+  if (box.kind === "device" || box.kind === "fold") return colour(box) === "gpu" ? 0.5 : 0.25;
+  if (box.kind === "card") return Math.min(1, inside.length / 4);
+  if (box.kind === "switch" && !inside.some((child) => child.kind === "switch")) return 1;
+  const sum = inside.reduce((total, child) => total + columns(child), 0);
+  return box.kind === "root" && sum < 1 ? sum : Math.max(1, Math.floor(sum));
 }
 
 function grow(element, box) {
-  element.style.setProperty("--columns", columns(box));
+  element.style.setProperty("--columns", Math.max(1, columns(box)));
   return element;
 }
 

@@ -38,9 +38,10 @@ async function choose(names) {
 
 function spell(name, value) {
   if (name.endsWith("bytes")) return size(value);
+  if (name === "link_counts") return Object.entries(value).map(([peer, n]) => `${n} to ${peer}`).join(", ");
   if (name !== "link") return String(value);
   const best = value.max_width ? `, at most ${pcie(value.max_speed_gts, value.max_width)}` : "";
-  return pcie(value.speed_gts, value.width) + best;
+  return pcie(value.speed_gts, value.width, value.bandwidth_gbps) + best;
 }
 
 function showNode(name) {

@@ -35,6 +35,7 @@ def check_pcie(wiring: Wiring) -> Iterator[Finding]:
             yield _trained_low(wiring, link, _severity(wiring, link, intact_models))
         elif link.idles:
             yield _idle(wiring, link)
+    yield from _below_peers(wiring)
     yield from _slots(wiring)
 
 
@@ -76,6 +77,22 @@ def _idle(wiring: Wiring, link: Connection) -> Finding:
     return _finding(wiring, link, "warning", "pcie-slow", doubt)
 
 
+def _below_peers(wiring: Wiring) -> Iterator[Finding]:
+    """Where a file does not say what a link supports, links to the same hardware do."""
+    twins: dict[object, list[Connection]] = defaultdict(list)
+    for link in wiring.connections:
+        if link.gbps and not (link.state.max_width or link.may_be_idle):
+            below = tuple((card.type, model_id(card)) for card in link.cards)
+            depth = len(wiring.chain(link.lower))
+            twins[model_id(link.lower), depth, below].append(link)
+    for links in twins.values():
+        usual, count = Counter(link.gbps or 0 for link in links).most_common(1)[0]
+        for link in links if 2 * count > len(links) else ():
+            if (link.gbps or 0) * _SLACK < usual:
+                text = f"runs at {link.gbps:.0f} Gb/s, but {count} like it at {usual:.0f} Gb/s"
+                yield _finding(wiring, link, "warning", "pcie-below-peers", text)
+
+
 def _slots(wiring: Wiring) -> Iterator[Finding]:
     """Cards that could use more than the path to them allows even when it is intact."""
     limited: dict[int, tuple[Connection, list[Node]]] = {}
@@ -86,10 +103,13 @@ def _slots(wiring: Wiring) -> Iterator[Finding]:
     for link, cards in limited.values():
         gbps, state = link.supported_gbps or inf, link.state
         words = link_words(state.max_speed_gts or state.speed_gts, state.max_width or state.width)
-        allows = f"allows {gbps:.0f} Gb/s ({words})"
+        allows = f"allows {gbps:.0f} Gb/s" + (f" ({words})" if words else "")
+        # Between a GPU and a port on the same switch, traffic does not cross the uplink.
+        bypassed = any(card.type in _PROCESSORS for card in link.cards)
         if starved := [card for card in cards if _demand(wiring, [card], one=True) > gbps * _SLACK]:
             text = f"{allows}, but a port runs at {_demand(wiring, starved, one=True):g} Gb/s"
-            yield _finding(wiring, link, "warning", "nic-faster-than-slot", text, starved)
+            severity: Severity = "note" if bypassed else "warning"
+            yield _finding(wiring, link, severity, "nic-faster-than-slot", text, starved)
         elif link.lower in cards and (demand := _demand(wiring, cards)) > gbps * _SLACK:
             text = f"{allows}, but the card's ports together run at {demand:g} Gb/s"
             yield _finding(wiring, link, "note", "nic-faster-than-slot", text, cards)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from carto.graph.details import MemoryDetails
-from carto.graph.findings import Finding
+from carto.graph.findings import Finding, Severity
 from carto.host.build.draft import some
 from carto.host.wiring import Wiring
 
@@ -29,11 +29,17 @@ def check_memory(wiring: Wiring) -> Iterator[Finding]:
     largest = max(sizes, key=sizes.__getitem__, default="")
     if short := [name for name, size in sizes.items() if memory_differs(size, sizes[largest])]:
         amounts = some([f"{name} has {sizes[name] / GIB:.1f} GiB" for name in short])
-        message = (
-            f"{amounts}, but {largest} has {sizes[largest] / GIB:.1f} GiB: "
-            "unless that is by design, a DIMM is missing or disabled"
-        )
-        yield Finding("warning", "uneven-memory", short[0], message, tuple(short))
+        designed = len(short) > 1 and _half_of_each_socket(wiring, set(short), set(sizes))
+        cause = "every socket is built so" if designed else "a DIMM may be missing or disabled"
+        message = f"{amounts}, but {largest} has {sizes[largest] / GIB:.1f} GiB: {cause}"
+        severity: Severity = "note" if designed else "warning"
+        yield Finding(severity, "uneven-memory", short[0], message, tuple(short))
+
+
+def _half_of_each_socket(wiring: Wiring, short: set[str], compared: set[str]) -> bool:
+    """As on processors that wire memory to only half of their dies."""
+    held = [{f"numa{i}" for i in s.numa or ()} & compared for s in wiring.host.nodes("socket")]
+    return bool(held) and all(2 * len(nodes & short) == len(nodes) for nodes in held)
 
 
 def check_visibility(wiring: Wiring) -> Iterator[Finding]:
@@ -44,7 +50,12 @@ def check_visibility(wiring: Wiring) -> Iterator[Finding]:
     }
     for warning in host.warnings:
         code, _, message = warning.partition(": ")
-        affects = tuple(node.name for node in affected.get(code, ()))
+        # The warning about CPUs outside every node has the same code as that about devices.
+        nodes = [] if message.startswith("CPUs ") else affected.get(code, [])
+        affects = tuple(node.name for node in nodes)
         node = affects[0] if len(affects) == 1 else None
         serious = code in _SERIOUS or code.endswith("-not-visible")
-        yield Finding("warning" if serious else "note", code, node, message, affects)
+        only_drives = {node.type for node in nodes} == {"nvme"}  # a cloud guest's boot disk
+        yield Finding(
+            "warning" if serious and not only_drives else "note", code, node, message, affects
+        )

@@ -23,7 +23,8 @@ class _Ports:
         for card in wiring.cards:
             if pci_details(card).physical_function:
                 continue
-            top, ports = wiring.chain(card)[-1].pci, wiring.cabled(card)
+            root_port, ports = wiring.chain(card)[-1], wiring.cabled(card)
+            top = root_port.pci or root_port.name
             self._beside[top] += ports or [card]
             self._top |= {port.name: top for port in ports}
             on_card[slot_of(card)] += ports

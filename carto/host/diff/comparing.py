@@ -1,6 +1,7 @@
 """The differences between two profiles, each cause once."""
 
 from collections.abc import Iterator, Mapping, Set
+from math import isclose
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -15,7 +16,7 @@ _HIDDEN_WITH = {
     "pci": ("card", "port", "bond", "pcie", "gpu-link", "nvswitch"),
     "gpu-links": ("gpu-link", "nvswitch"),
 }
-_FACT_WORDS = {"pcie_speed": "PCIe speed", "pcie_width": "PCIe width", "numa": "NUMA node"}
+_FACT_WORDS = {"pcie_link": "PCIe link", "pcie_gbps": "PCIe link", "numa": "NUMA node"}
 _FACT_WORDS |= {"online_cpus": "online CPUs", "cpus": "CPUs", "mtu": "MTU", "speed_gbps": "speed"}
 
 
@@ -25,7 +26,7 @@ class Difference(Struct, frozen=True, kw_only=True):
     change: Literal["missing", "added", "moved", "changed"]
     key: Annotated[str, Meta(description="The same on every host", examples=["0000:3b:00.0"])]
     node: Annotated[str | None, Meta(description="Its name on the second, unless it is missing")]
-    fact: Annotated[str | None, Meta(examples=["pcie_width"])] = None
+    fact: Annotated[str | None, Meta(examples=["pcie_link"])] = None
     before: Value | None = None
     after: Value | None = None
     message: str
@@ -106,12 +107,16 @@ def _only(here: Mapping[str, Part], there: Mapping[str, Part]) -> Iterator[Part]
 
 def _changes(old: Part, new: Part, follows: Set[str]) -> Iterator[Difference]:
     known = dict(old.facts)
+    if "pcie_link" in known and "pcie_link" in dict(new.facts):
+        follows = {"pcie_gbps"}
     for fact, after in new.facts:
         before = known.get(fact, after)
         if before == after or fact in follows:
             continue
         if fact == "memory_bytes" and not memory_differs(int(before), int(after)):
             continue
+        if fact == "pcie_gbps" and isclose(float(before), float(after), rel_tol=0.05):
+            continue  # sources differ on the cost of line encoding
         word = _FACT_WORDS.get(fact) or fact.removesuffix("_bytes").replace("_", " ")
         yield Difference(
             change="changed",
@@ -135,4 +140,4 @@ def _spell(fact: str, value: Value) -> str:
         return f"{value / (1 << 20):g} MiB"
     if fact == "memory_bytes":
         return f"{round(value / GIB, 1):g} GiB"
-    return f"{value:g} Gb/s" if fact == "speed_gbps" else str(value)
+    return f"{value:g} Gb/s" if fact.endswith("_gbps") else str(value)

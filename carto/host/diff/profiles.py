@@ -8,6 +8,7 @@ from msgspec import Struct
 from carto.cpuset import format_list, parse_list
 from carto.graph.details import CacheDetails, GpuDetails, MemoryDetails, SocketDetails
 from carto.graph.model import Node
+from carto.host.build.draft import some
 from carto.host.host import Host
 from carto.host.pci_types import device_type
 from carto.host.wiring import (
@@ -109,7 +110,7 @@ def _cards(wiring: Wiring) -> Iterator[Part]:
             partitions=len(gpu.partitions) if gpu else None,
         )
         what = ", ".join(filter(None, [address, model_name(card)]))
-        label = f"{', '.join(names)} ({what})" if names != [address] else f"{kind} card {what}"
+        label = f"{some(names)} ({what})" if names != [address] else f"{kind} card {what}"
         yield Part(address, "card", names[0], label, facts)
         yield from _ports(ports, address, (address,))
     for node in wiring.host.nodes("nvswitch"):
@@ -153,18 +154,16 @@ def _state(port: Node) -> str | None:
 
 def _links(wiring: Wiring) -> Iterator[Part]:
     for link in wiring.connections:
-        state, address = link.state, link.lower.pci or link.lower.name
+        address = link.lower.pci or link.lower.name
         names = [device.name for device in wiring.devices(link.cards)]
         if link.lower in link.cards:
             node, label = names[0], f"{names[0]} ({address})"
         else:
-            node, label = link.lower.name, f"PCIe switch {address} (above {', '.join(names)})"
-        # Without its top speed, an idle GPU's link cannot be told from a slow one.
-        noisy = link.lower.type == "gpu" and not state.max_speed_gts
-        speed = None if noisy else link.busy_speed_gts
+            node, label = link.lower.name, f"PCIe switch {address} (above {some(names)})"
+        speed, width = link.busy_speed_gts, link.state.width
         facts = _facts(
-            pcie_speed=link_words(speed, None) or None,
-            pcie_width=link_words(None, state.width) or None,
+            pcie_link=link_words(speed, width) if speed and width else None,
+            pcie_gbps=round(link.gbps) if link.gbps and not link.may_be_idle else None,
         )
         if facts:
             yield Part(f"{address}/pcie", "pcie", node, label, facts)
