@@ -1,39 +1,47 @@
-"""What the GPU drivers show of each card without a vendor's library."""
+"""GPUs and the links between them. Each vendor's driver has a file of its own."""
 
-import re
+from collections import Counter
 
 from msgspec.structs import asdict
 
 from carto.graph.details import GpuDetails
+from carto.host.inventory import GpuLink
 from carto.host.pci_types import AMD, NVIDIA, device_type
+from carto.probes.amd import describe_amd
+from carto.probes.nvidia import describe_nvidia
 from carto.probes.pci import PciBus
 from carto.probes.source.base import Source
 
 
-def describe_gpus(source: Source, bus: PciBus) -> None:
-    for address, function in bus.functions.items():
-        if device_type(function.details) != "gpu":
-            continue
-        folder, uuid, minor, memory = bus.folders[address], None, None, None
-        if function.details.vendor_id == NVIDIA:
-            text = source.read(f"proc/driver/nvidia/gpus/{address}/information", may_stall=True)
-            # The driver prints question marks for the UUID until the GPU is first used.
-            uuid = _field(r"GPU UUID:\s*(GPU-[0-9a-f-]+)$", text)
-            minor = _field(r"Device Minor:\s*([0-9]{1,5})$", text)
-        elif function.details.vendor_id == AMD:
-            unique_id = source.read(f"{folder}/unique_id", optional=True)
-            uuid = f"GPU-{unique_id}" if unique_id and unique_id.strip("0") else None
-            memory = source.number(f"{folder}/mem_info_vram_total") or None
-        render = source.numbered(f"{folder}/drm", "renderD")
-        function.details = GpuDetails(
-            **asdict(function.details),
-            uuid=uuid,
-            minor=int(minor) if minor else None,
-            render_node=f"renderD{render[0]}" if render else None,
-            memory_bytes=memory,
+def describe_gpus(source: Source, bus: PciBus) -> list[GpuLink] | None:
+    """Fill in each GPU's details. Returns their links, or None if no driver shows any."""
+    gpus = {
+        address: GpuDetails(
+            **asdict(function.details), render_node=_render_node(source, bus.folders[address])
         )
+        for address, function in bus.functions.items()
+        if device_type(function.details) == "gpu"
+    }
+    links: dict[str, list[GpuLink]] = {}  # of each GPU whose links are known
+    for vendor, describe in ((NVIDIA, describe_nvidia), (AMD, describe_amd)):
+        if own := {address: gpu for address, gpu in gpus.items() if gpu.vendor_id == vendor}:
+            links |= describe(source, bus, own)
+            gpus |= own
+    for address, details in gpus.items():
+        bus.functions[address].details = details
+    if not links:
+        return None
+    whole = {a: gpu.vendor_id for a, gpu in gpus.items() if gpu.physical_function not in gpus}
+    makes = Counter(whole.values())
+    if unseen := [a for a, vendor in whole.items() if a not in links and makes[vendor] > 1]:
+        source.warn(
+            "unknown-gpu-links",
+            f"the driver does not show the NVLink or xGMI links of {', '.join(unseen[:16])}, so "
+            "their distances and classes may be those over PCIe",
+        )
+    return [link for found in links.values() for link in found]
 
 
-def _field(pattern: str, text: str | None) -> str | None:
-    match = re.search(pattern, text or "", re.MULTILINE)
-    return match[1] if match else None
+def _render_node(source: Source, folder: str) -> str | None:
+    minors = source.numbered(f"{folder}/drm", "renderD")
+    return f"renderD{minors[0]}" if minors else None

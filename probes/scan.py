@@ -2,6 +2,7 @@
 
 from carto.host.inventory import Inventory
 from carto.host.pci_types import device_type
+from carto.probes.addresses import add_addresses
 from carto.probes.cpu import cpu_groups, online_cpus
 from carto.probes.ethernet import NET, Interfaces
 from carto.probes.gpu import describe_gpus
@@ -10,6 +11,8 @@ from carto.probes.numa import memory_nodes
 from carto.probes.nvme import describe_drives
 from carto.probes.pci import PciBus
 from carto.probes.source.base import Source
+
+HOSTNAME = "proc/sys/kernel/hostname"
 
 
 def scan(source: Source) -> Inventory:
@@ -23,16 +26,18 @@ def scan(source: Source) -> Inventory:
     interfaces = Interfaces(source, bus)
     ethernet = interfaces.ethernet_ports()
     ports = ethernet + rdma_ports(source, bus, interfaces, ethernet)
-    describe_gpus(source, bus)
+    add_addresses(source, ports)
+    gpu_links = describe_gpus(source, bus)
     describe_drives(source, bus)
     _warn_of_hidden_ports(source, bus, interfaces)
     return Inventory(
-        hostname=source.read("proc/sys/kernel/hostname") or None,
+        hostname=source.read(HOSTNAME) or None,
         cpus=cpus,
         groups=groups,
         memory=memory,
         pci=list(bus.functions.values()),
         ports=ports,
+        gpu_links=gpu_links,
         warnings=source.warnings,
     )
 

@@ -1,25 +1,79 @@
 """The machine that carto runs on."""
 
+import errno
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+
+import msgspec
 
 from carto.errors import BadInput
 from carto.files import StrPath
 from carto.host.inventory import Inventory
-from carto.probes.live.addresses import add_addresses
-from carto.probes.scan import scan
+from carto.probes.addresses import ADDRESSES, Addresses
+from carto.probes.nvidia import NVML, NvmlGpu
+from carto.probes.scan import HOSTNAME, scan
+from carto.probes.source.base import LIBRARIES
 from carto.probes.source.deadline import Deadline
 from carto.probes.source.directory import DirectorySource
 
 CONTAINER_ROOT = "/host"
+NVML_PATIENCE_S = 15  # without persistence mode, the driver first wakes each GPU
+
+
+class LiveSource(DirectorySource):
+    """Shows what psutil and NVML tell as files too, so that a capture records it like the rest."""
+
+    def __init__(self, root: str, deadline: Deadline) -> None:
+        super().__init__(root, deadline)
+        self._netlink_deadline = deadline
+
+    def file_bytes(self, path: str, may_stall: bool) -> bytes:
+        folder, _, name = path.rpartition("/")
+        if folder in (ADDRESSES, NVML):
+            facts = (self._addresses if folder == ADDRESSES else self._gpus).get(name)
+            if facts is None:
+                raise OSError(errno.ENOENT, "not reported")
+            return msgspec.json.encode(facts)
+        try:
+            return super().file_bytes(path, may_stall)
+        except OSError:
+            if path != HOSTNAME:
+                raise
+            return os.fsencode(os.uname().nodename)
+
+    def folder_names(self, path: str) -> list[str]:
+        if path == ADDRESSES:
+            return list(self._addresses)
+        return list(self._gpus) if path == NVML else super().folder_names(path)
+
+    def link_target(self, path: str) -> str | None:
+        return None if path == LIBRARIES else super().link_target(path)
+
+    @cached_property
+    def _addresses(self) -> dict[str, Addresses]:
+        from carto.probes.live.interfaces import ask_psutil
+
+        return ask_psutil(self._netlink_deadline)
+
+    @cached_property
+    def _gpus(self) -> dict[str, NvmlGpu]:
+        from carto.probes.live.nvml import ask_nvml
+
+        with closing(Deadline(NVML_PATIENCE_S)) as deadline:
+            return deadline.call(ask_nvml)
+
+
+@contextmanager
+def open_live(root: StrPath | None) -> Iterator[LiveSource]:
+    with closing(Deadline()) as deadline:
+        yield LiveSource(live_root(root), deadline)
 
 
 def scan_live(root: StrPath | None) -> Inventory:
-    with closing(Deadline()) as deadline:
-        inventory = scan(DirectorySource(live_root(root), deadline))
-        inventory.hostname = inventory.hostname or os.uname().nodename
-        add_addresses(inventory.ports, deadline)
-    return inventory
+    with open_live(root) as source:
+        return scan(source)
 
 
 def live_root(root: StrPath | None) -> str:

@@ -1,15 +1,18 @@
 """One policy for links, and for missing, unreadable and malformed files."""
 
+import errno
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TypeVar
 
 from carto import cpuset
-from carto.errors import quoted
+from carto.errors import CartoError, quoted
 
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 1 << 16  # sysfs files hold one page at most
+FAILED = b"\0unreadable: "
+LIBRARIES = "carto-live"  # a folder that no kernel has: what libraries tell of a running machine
 _MAX_LINK_DEPTH = 16
 _MAX_WARNINGS = 50
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -57,11 +60,14 @@ class Source(ABC):
         except _ABSENT:
             return None
         except OSError as error:
-            if not optional:
-                self.warn("unreadable", f"/{path}: {error.strerror}")
-            return None
+            data = as_content(error)
         # Some kernels leave a NUL and stale bytes after the value.
-        return data.partition(b"\0")[0].decode(errors="replace").strip()
+        value = data.partition(b"\0")[0]
+        if not value and data.startswith(FAILED):
+            if not optional:
+                self.warn("unreadable", f"/{path}: {data[len(FAILED) :].decode(errors='replace')}")
+            return None
+        return value.decode(errors="replace").strip()
 
     def parse(self, path: str, parser: Callable[[str], T], *, may_stall: bool = False) -> T | None:
         text = self.read(path, may_stall=may_stall)
@@ -90,7 +96,7 @@ class Source(ABC):
         except _ABSENT:
             return []
         except OSError as error:
-            self.warn("unreadable", f"/{folder}: {error.strerror}")
+            self.warn("unreadable", f"/{folder}: {_cause(error)}")
             return []
 
     def numbered(self, folder: str, prefix: str) -> list[int]:
@@ -134,6 +140,17 @@ class Source(ABC):
             self.warnings.append(f"{code}: {printable(message)}")
         elif len(self.warnings) == _MAX_WARNINGS:
             self.warnings.append("more-warnings: further warnings of this scan are left out")
+
+
+def as_content(error: OSError) -> bytes:
+    """A failed read in the form in which a capture keeps it."""
+    return FAILED + _cause(error).encode()
+
+
+def _cause(error: OSError) -> str:
+    if error.errno in (errno.EMFILE, errno.ENFILE):  # carto's trouble, and no fact of the machine
+        raise CartoError(f"cannot read the machine: {error.strerror}")
+    return str(error.strerror)
 
 
 def printable(name: str) -> str:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+STALLED = "no answer in time"
+
 _PATIENCE_S = 0.5
 _PATIENCE_AFTER_STALL_S = 0.1  # stalls come in groups: all ports wait for one lock
 _MAX_STUCK = 64
@@ -19,8 +21,8 @@ _stuck: set[_Call] = set()  # across scans, so that a dead device holds one thre
 class Deadline:
     """Runs calls on a helper thread, and leaves the thread behind if it does not come back."""
 
-    def __init__(self) -> None:
-        self._patience = _PATIENCE_S
+    def __init__(self, patience_s: float = _PATIENCE_S) -> None:
+        self._patience = patience_s
         self._worker: _Worker | None = None
 
     def call(self, function: Callable[..., T], *arguments: Hashable) -> T:
@@ -38,7 +40,7 @@ class Deadline:
                 if isinstance(outcome, Exception):
                     raise outcome
                 return outcome
-        raise TimeoutError(errno.ETIMEDOUT, "no answer in time")
+        raise TimeoutError(errno.ETIMEDOUT, STALLED)
 
     def close(self) -> None:
         if self._worker:

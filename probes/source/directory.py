@@ -18,8 +18,8 @@ class DirectorySource(Source):
 
     def file_bytes(self, path: str, may_stall: bool) -> bytes:
         if may_stall and self._deadline:
-            return self._deadline.call(_read, self._root + path)
-        return _read(self._root + path)
+            return self._deadline.call(read_file, self._root + path)
+        return read_file(self._root + path)
 
     def folder_names(self, path: str) -> list[str]:
         return os.listdir(self._root + path)
@@ -31,7 +31,7 @@ class DirectorySource(Source):
             return None
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     descriptor = os.open(path, _FLAGS)  # a third of the cost of open()
     try:
         return os.read(descriptor, MAX_FILE_BYTES)

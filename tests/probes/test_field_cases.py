@@ -190,14 +190,14 @@ def test_an_unreadable_speed(machine, fault):
 def test_a_stalled_read_costs_one_field(machine, monkeypatch):
     for port in range(2):
         machine.ethernet(f"eth{port}", machine.pci(f"1{port}:00.0", "ethernet", 0))
-    released, read = threading.Event(), directory._read
+    released, read = threading.Event(), directory.read_file
 
     def driver(path):
         if path.endswith("eth0/speed"):
             released.wait()
         return read(path)
 
-    monkeypatch.setattr(directory, "_read", driver)
+    monkeypatch.setattr(directory, "read_file", driver)
     with closing(Deadline()) as deadline:
         host = build(scan(directory.DirectorySource(str(machine.root), deadline)))
     released.set()

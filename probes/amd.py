@@ -1,0 +1,80 @@
+"""AMD GPUs, from amdgpu's attributes and the kfd topology."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+
+from msgspec.structs import replace
+
+from carto.graph.details import GpuDetails
+from carto.host.inventory import GpuLink
+from carto.probes.pci import PciBus
+from carto.probes.source.base import Source
+
+KFD = "sys/class/kfd/kfd/topology/nodes"
+
+_PROPERTY = re.compile(r"^(\w+) ([0-9]{1,20})\s*$", re.MULTILINE)
+_XGMI = 11  # CRAT_IOLINK_TYPE_XGMI
+# kfd lists peers several hops away too, at 15 a hop. Leaving and entering a partition add 13 each.
+_ONE_HOP, _ONE_HOP_BETWEEN_PARTITIONS = 15, 41
+
+
+def describe_amd(
+    source: Source, bus: PciBus, gpus: dict[str, GpuDetails]
+) -> dict[str, list[GpuLink]]:
+    """Complete `gpus`, and return the links of those whose links are known."""
+    owners: dict[int, str] = {}  # by kfd node: a partitioned GPU has several
+    renders: dict[str, list[str]] = defaultdict(list)
+    for node in source.numbered(KFD, ""):
+        properties = _properties(source, f"{KFD}/{node}")
+        if address := _address(properties, gpus):
+            owners[node] = address
+            if minor := properties.get("drm_render_minor"):
+                renders[address].append(f"renderD{minor}")
+    for address, gpu in gpus.items():
+        folder = bus.folders[address]
+        unique_id = source.read(f"{folder}/unique_id", optional=True)
+        gpus[address] = replace(
+            gpu,
+            uuid=f"GPU-{unique_id}" if unique_id and unique_id.strip("0") else None,
+            memory_bytes=source.number(f"{folder}/mem_info_vram_total") or None,
+            render_node=gpu.render_node or next(iter(renders[address]), None),
+            partitions=tuple(renders[address]) if len(renders[address]) > 1 else (),
+        )
+
+    # Every partition repeats its GPU's links, so they do not add up.
+    peers: dict[str, dict[str, int]] = {address: {} for address in owners.values()}
+    for node, address in owners.items():
+        for target, mb_s in _direct_links(source, node):
+            if (peer := owners.get(target, address)) != address:
+                peers[address][peer] = max(mb_s, peers[address].get(peer, 0))
+    return {
+        address: [GpuLink(address, p, "xgmi", mb_s * 8 / 1000 or None) for p, mb_s in found.items()]
+        for address, found in peers.items()
+    }
+
+
+def _properties(source: Source, folder: str) -> dict[str, int]:
+    """Empty for a GPU that this process's device cgroup forbids."""
+    text = source.read(f"{folder}/properties", optional=True)
+    return {name: int(value) for name, value in _PROPERTY.findall(text or "")}
+
+
+def _address(properties: dict[str, int], gpus: Container[str]) -> str | None:
+    location = properties.get("location_id")
+    if location is None or properties.get("simd_count") == 0:  # unreadable, or a CPU's node
+        return None
+    slot = f"{properties.get('domain', 0):04x}:{location >> 8 & 255:02x}:{location >> 3 & 31:02x}"
+    # The kernel puts a partition's number where the PCI function would be.
+    return next((a for a in (f"{slot}.{location & 7}", f"{slot}.0") if a in gpus), None)
+
+
+def _direct_links(source: Source, node: int) -> Iterator[tuple[int, int]]:
+    """The node at the far end, and MB/s or 0."""
+    for folder in (f"{KFD}/{node}/io_links", f"{KFD}/{node}/p2p_links"):
+        for number in source.numbered(folder, ""):
+            link = _properties(source, f"{folder}/{number}")
+            weight = link.get("weight", _ONE_HOP)
+            direct = weight <= _ONE_HOP or weight == _ONE_HOP_BETWEEN_PARTITIONS
+            if link.get("type") == _XGMI and direct and "node_to" in link:
+                yield link["node_to"], link.get("max_bandwidth", 0)

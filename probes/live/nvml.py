@@ -1,0 +1,92 @@
+"""Asking NVIDIA's management library. Any call may hang in the driver: use a Deadline."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pynvml as nvml
+
+from carto.probes.nvidia import NvLink, NvmlGpu, Remote
+
+_REMOTES: dict[int, Remote] = {0: "gpu", 1: "cpu", 2: "switch"}  # nvmlIntNvLinkDeviceType_t
+_HIDDEN_SWITCH = 0xFFFFFFFF  # the PCI domain of a switch that this machine cannot address
+# Field ids never change, but older bindings lack the names.
+_COMMON_SPEED, _SWITCH_LINKS, _LINK_SPEED = 90, 147, 164
+
+
+def ask_nvml() -> dict[str, NvmlGpu]:
+    """The GPUs that this process may see, by PCI address; none without the driver's library."""
+    try:
+        nvml.nvmlInit()
+    except nvml.NVMLError:
+        return {}
+    try:
+        indexes = range(_ask(nvml.nvmlDeviceGetCount) or 0)
+        handles = [_ask(nvml.nvmlDeviceGetHandleByIndex, index) for index in indexes]
+        places = [(h, _ask(nvml.nvmlDeviceGetPciInfo, h)) for h in handles if h is not None]
+        return {_address(pci): _gpu(handle) for handle, pci in places if pci is not None}
+    finally:
+        _ask(nvml.nvmlShutdown)  # an open handle would block a GPU reset or a driver update
+
+
+def _gpu(handle: object) -> NvmlGpu:
+    memory = _ask(nvml.nvmlDeviceGetMemoryInfo, handle)
+    return NvmlGpu(
+        model=_ask(nvml.nvmlDeviceGetName, handle),
+        uuid=_ask(nvml.nvmlDeviceGetUUID, handle),
+        minor=_ask(nvml.nvmlDeviceGetMinorNumber, handle),
+        memory_bytes=None if memory is None else memory.total,
+        partitions=_partitions(handle),
+        links=_links(handle),
+    )
+
+
+def _partitions(handle: object) -> tuple[str, ...]:
+    indexes = range(_ask(nvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
+    parts = [_ask(nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, index) for index in indexes]
+    uuids = [_ask(nvml.nvmlDeviceGetUUID, part) for part in parts if part is not None]
+    return tuple(filter(None, uuids))
+
+
+def _links(handle: object) -> list[NvLink] | None:
+    links = []
+    for number in range(nvml.NVML_NVLINK_MAX_LINKS):
+        try:
+            if nvml.nvmlDeviceGetNvLinkState(handle, number):
+                links.append(_link(handle, number))
+        except nvml.NVMLError as error:
+            if error.value not in (nvml.NVML_ERROR_NOT_SUPPORTED, nvml.NVML_ERROR_INVALID_ARGUMENT):
+                return None  # those two say that there is no such link; others, that NVML failed
+    return links
+
+
+def _link(handle: object, number: int) -> NvLink:
+    remote = _REMOTES.get(_ask(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, handle, number))
+    pci = _ask(nvml.nvmlDeviceGetNvLinkRemotePciInfo, handle, number)
+    hidden = pci is not None and pci.domain == _HIDDEN_SWITCH
+    if hidden or (pci is None and remote is None and _field(handle, _SWITCH_LINKS)):
+        remote, pci = "switch", None
+    return NvLink(
+        remote=remote,
+        address=None if pci is None else _address(pci),
+        version=_ask(nvml.nvmlDeviceGetNvLinkVersion, handle, number),
+        mb_s=_field(handle, _LINK_SPEED, number) or _field(handle, _COMMON_SPEED),
+    )
+
+
+def _field(handle: object, field: int, link: int = 0) -> int | None:
+    values = _ask(nvml.nvmlDeviceGetFieldValues, handle, [(field, link)])
+    return values[0].value.uiVal if values and values[0].nvmlReturn == nvml.NVML_SUCCESS else None
+
+
+def _address(pci: Any) -> str:
+    """As the kernel spells it: NVML writes 00000000:3B:00.0."""
+    domain, _, rest = pci.busId.lower().partition(":")
+    return f"{domain.lstrip('0'):0>4}:{rest}"
+
+
+def _ask(function: Callable[..., Any], *arguments: object) -> Any:
+    """None if this driver, GPU or user cannot have the answer."""
+    try:
+        return function(*arguments)
+    except nvml.NVMLError:
+        return None
