@@ -35,6 +35,8 @@ class ArchiveSource(Source):
                     raise EOFError("its end marker is missing")
         except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             cause = str(error).partition("\n")[0].rstrip(":")
+            if not self._folders[""]:
+                cause += "; or this is neither a directory nor a tar archive"
             raise BadInput(f"the tar archive is truncated or damaged: {cause}") from None
         self._root = ""
 

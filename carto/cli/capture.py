@@ -1,0 +1,58 @@
+"""The command that records a machine."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from carto.cli.asking import write
+from carto.cli.options import PATH, setting, take_origin
+from carto.errors import BadInput
+from carto.files import naming
+from carto.text.table import safe
+
+_DEFAULT_OUTPUT = "carto-capture.tar.gz"
+
+
+@click.command()
+@setting("--input", "-i", type=PATH, help="A directory or tar archive that holds sys/.")
+@setting("--root", type=PATH, help="The folder that holds this machine's sys/.")
+@click.option(
+    "--output", "-o", type=PATH, help=f"- is standard output.  [default: {_DEFAULT_OUTPUT}]"
+)
+@click.option(
+    "--keep-identifiers",
+    is_flag=True,
+    help="Do not replace the host name, addresses, GUIDs, UUIDs and serials.",
+)
+def capture(output: str | None, keep_identifiers: bool, **options: Any) -> None:
+    """Record what carto reads of this machine, as an archive that --input replays."""
+    from carto.probes.capture import capture
+    from carto.probes.live.machine import open_live
+    from carto.probes.source.saved import open_capture
+
+    origin = take_origin(options)
+    output = _destination(output, origin.input)
+    if origin.input is None:
+        with open_live(origin.root) as live:
+            archive = capture(live, keep_identifiers=keep_identifiers)
+    else:
+        with naming(origin.input):
+            archive = capture(open_capture(origin.input), keep_identifiers=keep_identifiers)
+    write(archive, output)
+    if output != "-":
+        identifiers = "kept" if keep_identifiers else "replaced"
+        click.echo(
+            f"wrote {safe(output)}: {len(archive):,} bytes, identifiers {identifiers}", err=True
+        )
+
+
+def _destination(output: str | None, input: str | None) -> str:
+    if output is None and os.path.lexists(_DEFAULT_OUTPUT):
+        raise BadInput(f"{_DEFAULT_OUTPUT} exists; name the file to write with --output")
+    if output == "-" and sys.stdout.isatty():
+        raise BadInput("an archive is not for a terminal; redirect it, or name a file")
+    if output and input and os.path.realpath(output) == os.path.realpath(input):
+        raise BadInput(f"{output}: the capture would replace its own input")
+    return output or _DEFAULT_OUTPUT

@@ -1,0 +1,92 @@
+"""Replacing whatever identifies a machine in a recording of it.
+
+Each identifier gets a counted stand-in, so nothing of the original can be worked out, and the
+same one wherever it occurs, so a GUID still ties an IPoIB interface to its port.
+"""
+
+import os
+import re
+from ipaddress import ip_address
+
+from carto.graph.names import natural
+from carto.probes.addresses import ADDRESSES
+from carto.probes.scan import HOSTNAME
+from carto.probes.source.base import FAILED
+from carto.probes.source.recording import Recording
+
+_IDENTIFIER = re.compile(
+    r"""
+      (?<![0-9a-f]) [0-9a-f]{8} (?: -[0-9a-f]{4} ){3} -[0-9a-f]{12}  # a GPU's or VMBus's UUID
+    | (?<![0-9a-f]) [0-9a-f]{2} (?: :[0-9a-f]{2} ){5,}               # a MAC, an IPoIB address
+    | (?<![0-9a-f]) [0-9a-f]{4} (?: :[0-9a-f]{4} ){3,}               # a GUID, a GID
+    | (?<=x) (?: [0-9a-f]{16} | [0-9a-f]{12} ) (?![0-9a-f])          # enx0c42a1b2c3d4, ibx...
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_SERIAL = re.compile(
+    r"^((?:unique_id|hive_id) |[^:\n]*(?:serial|PDI|UUID)[^:\n]*:[ \t]*(?:GPU-)?)([^\s].*)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_QUOTED_IP = re.compile(r'"([0-9a-f.:]+)"')
+_DIGIT = re.compile(r"[0-9a-f]", re.IGNORECASE)
+_GUID_DIGITS = 16
+_SPARE_NETWORKS = {4: ip_address("198.18.0.0"), 6: ip_address("2001:db8::")}
+
+
+def anonymised(recording: Recording) -> Recording:
+    stand_ins = _StandIns()
+    # Counting in the order of the names keeps the ports in their order.
+    paths = {*recording.files, *recording.links}
+    for name in sorted({p.rpartition("/")[2] for p in paths if "x" in p}, key=natural):
+        stand_ins.text(name)
+    return Recording(
+        {stand_ins.text(p): stand_ins.file(p, data) for p, data in sorted(recording.files.items())},
+        {stand_ins.text(p): stand_ins.text(to) for p, to in sorted(recording.links.items())},
+    )
+
+
+class _StandIns:
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def text(self, text: str) -> str:
+        return _IDENTIFIER.sub(lambda match: self._digits(match[0]), text)
+
+    def file(self, path: str, data: bytes) -> bytes:
+        if not data or data.startswith(FAILED):
+            return data
+        text = os.fsdecode(data)
+        if path == HOSTNAME:
+            text = "anonymous\n"
+        elif path.endswith("/unique_id"):
+            text = self._digits(text)
+        elif path.startswith(ADDRESSES):
+            hardware, key, ip = text.partition('"ip"')
+            text = self.text(hardware) + key + _QUOTED_IP.sub(self._ip, ip)
+        elif path.endswith(("/information", "/properties")):
+            text = _SERIAL.sub(self._serial, text)
+        else:
+            text = self.text(text)
+        return os.fsencode(text)
+
+    def _digits(self, identifier: str) -> str:
+        """With other hexadecimal digits in the same places. A GID keeps its subnet prefix."""
+        digits = "".join(_DIGIT.findall(identifier)).lower()
+        own = digits[-_GUID_DIGITS:] if ":" in identifier else digits
+        if not own.strip("0"):  # the kernel's "none"
+            return identifier
+        # ca makes a MAC locally administered.
+        new = iter(f"{digits.removesuffix(own)}ca{self._number(own):0{max(len(own) - 2, 1)}}")
+        return _DIGIT.sub(lambda _: next(new), identifier)
+
+    def _serial(self, match: re.Match[str]) -> str:
+        label, value = match.groups()
+        if _IDENTIFIER.fullmatch(value):
+            return label + self._digits(value)
+        return label + (str(self._number(value)) if value.strip("0?-") else value)
+
+    def _ip(self, match: re.Match[str]) -> str:
+        return f'"{_SPARE_NETWORKS[6 if ":" in match[1] else 4] + self._number(match[1])}"'
+
+    def _number(self, original: str) -> int:
+        return self._numbers.setdefault(original, len(self._numbers) + 1)
