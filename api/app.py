@@ -11,8 +11,12 @@ from starlette.types import Receive, Scope, Send
 import carto
 from carto.api.access import Access
 from carto.api.endpoint import Endpoint, SlowLane
+from carto.api.events import Events
+from carto.api.feeds import EVENTS, METRICS, add_feeds
+from carto.api.metrics import Metrics
 from carto.api.openapi import add_queries
 from carto.api.reply import PROBLEM, problem
+from carto.api.requests import Requests
 from carto.api.state import State
 from carto.graph.names import unknown_name
 from carto.queries.catalog import all_queries
@@ -23,6 +27,7 @@ class App:
         self._state = state
         self._access = access
         self._queries = all_queries()
+        self._paths = [*(query.path for query in self._queries), EVENTS, METRICS]
         self._direct: dict[tuple[str, str], Endpoint] = {}  # these skip FastAPI's middleware
         self.routes: FastAPI = FastAPIOffline(
             title="carto",
@@ -42,6 +47,11 @@ class App:
             self.routes.router.add_route(pattern, endpoint, [query.method])  # type: ignore[arg-type]
             if "{" not in pattern:
                 self._direct[query.method, pattern] = endpoint
+        self.events = Events(state)
+        self._requests = Requests(self._paths)
+        metrics = Metrics(state, self._requests, self.events, lane)
+        for path, feed in ((EVENTS, self.events), (METRICS, metrics)):
+            self.routes.router.add_route(path, feed, ["GET"])  # type: ignore[arg-type]
         self.routes.openapi = self._describe  # type: ignore[method-assign]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,17 +62,18 @@ class App:
             or self._direct.get((method, path))
             or self.routes
         )
-        await handler(scope, receive, send)
+        await handler(scope, receive, self._requests.counting(path, send))
 
     def _describe(self) -> dict[str, Any]:
         if not self.routes.openapi_schema:
-            add_queries(FastAPI.openapi(self.routes), self._queries)
+            document = FastAPI.openapi(self.routes)
+            add_queries(document, self._queries)
+            add_feeds(document)
         return self.routes.openapi_schema or {}
 
     async def _no_such_route(self, request: Request, error: HTTPException) -> Response:
         detail = f"{request.method} {request.scope['path'][:200]}: {error.detail}"
         if error.status_code == 404:
-            paths = [query.path for query in self._queries]
-            detail = str(unknown_name("route", request.scope["path"], paths))
+            detail = str(unknown_name("route", request.scope["path"], self._paths))
         reply = problem(error.status_code, detail)
         return Response(reply.body, reply.status, error.headers, PROBLEM)

@@ -5,14 +5,16 @@ import logging
 import signal
 import socket
 import threading
+from contextlib import ExitStack
+from typing import Any
 
 import uvicorn
 import uvloop
-from msgspec.structs import replace
 
 from carto.api.app import App
 from carto.api.listener import BACKLOG, Listener
-from carto.api.state import State
+from carto.api.rescan import Rescanner
+from carto.probes.live.kernel_events import Feed, kernel_events
 from carto.probes.live.processor import identify
 from carto.queries.site import Origin
 
@@ -22,37 +24,44 @@ _SHUTDOWN_GRACE_S = 3
 log = logging.getLogger("carto")
 
 
-def serve(origin: Origin, listener: Listener) -> None:
+def serve(origin: Origin, listener: Listener, rescan_interval: float | None = None) -> None:
     """Serve until SIGTERM or SIGINT."""
     logging.basicConfig(format="carto: %(message)s", level=logging.WARNING)
     log.setLevel(logging.INFO)
     access, tls = listener.access(), listener.tls_options()
-    state = State(origin.read())
-    config = uvicorn.Config(
-        App(state, access),
-        http="httptools",
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
-        backlog=BACKLOG,
-        limit_concurrency=MAX_CONNECTIONS,
-        timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
-        **tls,
-    )
-    server = _Server(config)
-    # uvicorn raises the signal again once it has shut down; that must not kill the process.
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, server.handle_exit)
-    with listener.listen() as (listening, url):
-        log.info("serving on %s", url)
-        uvloop.run(_run(server, listening, state))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it: it must never kill
+    with ExitStack() as stack:
+        # The feeds open before the first scan, so that no change falls between them.
+        feeds = stack.enter_context(kernel_events()) if origin.input is None else []
+        rescanner = Rescanner(origin, rescan_interval)
+        server = _Server(App(rescanner.state, access), tls)
+        # uvicorn raises the signal again once it has shut down; that must not kill the process.
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, server.handle_exit)
+        listening, url = stack.enter_context(listener.listen())
+        uvloop.run(_run(server, listening, url, rescanner, feeds))
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, app: App, tls: dict[str, Any]) -> None:
+        self._events = app.events
+        config = uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            backlog=BACKLOG,
+            limit_concurrency=MAX_CONNECTIONS,
+            timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
+            **tls,
+        )
+        super().__init__(config)
+
     async def main_loop(self) -> None:
         """Sleep until told to stop. uvicorn's own loop wakes ten times a second."""
         stopped = asyncio.Event()
@@ -60,17 +69,25 @@ class _Server(uvicorn.Server):
             asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
         if not self.should_exit:
             await stopped.wait()
+        self._events.close()
 
 
-async def _run(server: _Server, listening: socket.socket, state: State) -> None:
-    loop = asyncio.get_running_loop()
+async def _run(
+    server: _Server, listening: socket.socket, url: str, rescanner: Rescanner, feeds: list[Feed]
+) -> None:
+    loop, state = asyncio.get_running_loop(), rescanner.state
 
-    def add_processor() -> None:
-        processor = identify()
-        loop.call_soon_threadsafe(
-            lambda: state.publish(replace(state.view.site, processor=processor))
-        )
+    def hear(feed: Feed) -> None:
+        if feed.take():
+            rescanner.cue()
 
+    for feed in feeds:
+        loop.add_reader(feed.descriptor, hear, feed)
+    loop.add_signal_handler(signal.SIGHUP, rescanner.reload)
     if state.view.site.live:
-        threading.Thread(target=add_processor, name="carto-cpuinfo", daemon=True).start()
-    await server.serve([listening])
+        threading.Thread(
+            target=lambda: state.update(processor=identify()), name="carto-cpuinfo", daemon=True
+        ).start()
+    with rescanner.running():
+        log.info("serving on %s", url)
+        await server.serve([listening])

@@ -1,5 +1,10 @@
 """What the server knows now, and the answers already given about it."""
 
+import threading
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
 from carto.api.reply import Reply
 from carto.queries.site import Site
 
@@ -7,6 +12,7 @@ CACHE_BYTES = 8 << 20
 _ENTRY_OVERHEAD = 700  # the key, the headers and the dictionary slot
 
 Key = tuple[str, bytes]  # path and query string
+Subscriber = Callable[[Site, Site], None]
 
 
 class View:
@@ -29,8 +35,24 @@ class View:
 
 
 class State:
+    """Any thread may update it. Requests read `view` once, and take no lock."""
+
     def __init__(self, site: Site) -> None:
         self.view = View(site)
+        self._lock = threading.Lock()
+        self._subscribers: list[Subscriber] = []
 
-    def publish(self, site: Site) -> None:
-        self.view = View(site)
+    def update(self, **fields: object) -> None:
+        """Replace these fields of the Site in one step, and leave the others as they are."""
+        with self._lock:
+            before = self.view.site
+            self.view = View(replace(before, **fields))
+            for subscriber in self._subscribers:
+                subscriber(before, self.view.site)
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        """Have it called with the old and the new Site, in order, on the updating thread.
+
+        It holds up other updates, so it must hand slow work to a thread of its own.
+        """
+        self._subscribers.append(subscriber)

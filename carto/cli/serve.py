@@ -32,12 +32,19 @@ _address_options = together(
 @setting("--client-ca", type=PATH, help="Require client certificates from this authority.")
 @setting("--allow-host", multiple=True, help="Accept this Host header too, as behind a proxy.")
 @setting("--allow-anonymous", is_flag=True, help="Serve a network with no authentication.")
-def serve(token_file: str | None, **options: Any) -> None:
+@setting(
+    "--rescan-interval",
+    type=click.FloatRange(0.1, 86400),
+    metavar="SECONDS",
+    help="Rescan at least this often.  [default: 60, or more where a scan is long]",
+)
+def serve(token_file: str | None, rescan_interval: float | None, **options: Any) -> None:
     """Answer over HTTP. The routes are described at /docs."""
     from carto.api import listener, server
 
     origin = take_origin(options)
-    server.serve(origin, listener.Listener(token=read_token(token_file), **options))
+    address = listener.Listener(token=read_token(token_file), **options)
+    server.serve(origin, address, rescan_interval)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """What a query is asked about."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -12,6 +13,14 @@ if TYPE_CHECKING:
     from carto.fabric.network import Fabric
 
 
+class ScanHealth(Struct, frozen=True):
+    """How a server's rescans fare. Through an error or a stall it keeps the last good graph."""
+
+    last_success: datetime
+    error: str | None = None
+    stalled: bool = False
+
+
 class Site(Struct, frozen=True, kw_only=True):
     """One moment's view. A server replaces it whole, so no query sees a half-built graph."""
 
@@ -20,6 +29,7 @@ class Site(Struct, frozen=True, kw_only=True):
     live: bool = False  # the host is the machine that carto runs on
     generation: int = 1
     processor: Processor | None = None
+    scan: ScanHealth | None = None
 
     @property
     def host(self) -> Host:

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, to_builtins
 
 from carto.probes.live.processor import Processor
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.site import ScanHealth, Site
 from carto.text.table import table
 
 
@@ -29,13 +29,15 @@ class Summary(Struct):
     warnings: Annotated[Sequence[str], Meta(description="Each is `code: sentence`")]
     generation: Annotated[int, Meta(description="Rises when the graph changes")]
     processor: Annotated[Processor | None, Meta(description="Live only, once identified")]
+    scan: Annotated[ScanHealth | None, Meta(description="Null without a server")]
 
 
 def _summary_text(summary: Summary) -> str:
     fields = to_builtins(summary)
     warnings = [("warning", warning) for warning in fields.pop("warnings")]
     fields["processor"] = summary.processor and summary.processor.brand
-    return table((), [*fields.items(), *warnings])
+    scan = [(f"scan {name}", value) for name, value in (fields.pop("scan") or {}).items() if value]
+    return table((), [*fields.items(), *scan, *warnings])
 
 
 @query("GET /healthz", text=lambda answer: f"{answer.status}\n")
@@ -46,6 +48,8 @@ def health(site: Site, ask: Nothing) -> Health:
 
 @query("GET /v1/host", text=_summary_text)
 def summary(site: Site, ask: Nothing) -> Summary:
-    """Summarise the host: its name, node counts and warnings."""
+    """Summarise the host: its name, node counts, warnings and the health of its rescans."""
     host = site.host
-    return Summary(host.hostname, host.counts(), host.warnings, site.generation, site.processor)
+    return Summary(
+        host.hostname, host.counts(), host.warnings, site.generation, site.processor, site.scan
+    )

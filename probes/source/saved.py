@@ -10,7 +10,7 @@ from carto.probes.source.directory import DirectorySource
 def open_capture(path: str) -> Source:
     """A directory or a tar archive that holds sys/, perhaps inside one wrapping folder."""
     if os.path.isdir(path):
-        return DirectorySource(os.path.join(path, _machine_folder(DirectorySource(path))))
+        return DirectorySource(machine_directory(path))
     from carto.probes.source.archive import ArchiveSource
 
     with open(path, "rb") as file:
@@ -18,6 +18,10 @@ def open_capture(path: str) -> Source:
     if folder := _machine_folder(archive):
         archive.enter(folder)
     return archive
+
+
+def machine_directory(path: str) -> str:
+    return os.path.join(path, _machine_folder(DirectorySource(path)))
 
 
 def _machine_folder(source: Source) -> str:

@@ -1,0 +1,168 @@
+"""Keeping the Site true: when to scan, and what to publish. None of it runs on a request's path."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from carto.api.changes import changes
+from carto.api.reread import SETTLE_S, Files, Machine
+from carto.api.state import State
+from carto.errors import CartoError
+from carto.files import naming
+from carto.probes.live.machine import live_root
+from carto.probes.pulse import Pulse
+from carto.probes.source.base import printable
+from carto.probes.source.deadline import Deadline
+from carto.probes.source.saved import machine_directory
+from carto.queries.site import Origin, ScanHealth, Site
+from carto.text.table import safe
+
+POLL_S = 1.0
+STALLED_AFTER_S = 10.0
+_LONGEST_BURST_S = 0.5
+_FIRST_RETRY_S = 2.0
+_INTERVAL_S, _LONGEST_INTERVAL_S = 60.0, 900.0
+_IDLE_SHARE = 0.0003  # of a CPU, for the timer's scans
+
+log = logging.getLogger("carto")
+
+
+class Rescanner:
+    """Makes the first scan at once, and later ones while it is `running`."""
+
+    def __init__(self, origin: Origin, interval_s: float | None = None) -> None:
+        root = _sysfs_root(origin)
+        host_files = Files([None if root else origin.input, origin.overlay], origin.read_host)
+        fabric_files = Files(origin.fabric, origin.read_fabric)
+        self._files = host_files, fabric_files
+        self._stamps = [files.stamps() for files in self._files]
+        self._parts: dict[str, Machine | Files[Any]] = {
+            "loaded_host": Machine(origin.read_host) if root else host_files,
+            "loaded_fabric": fabric_files,
+        }
+        self._pulse = Pulse(root) if root else None
+        self._interval_s = interval_s
+        self._cued, self._forced, self._stopped = (threading.Event() for _ in range(3))
+        self._cost_s = 0.0
+        self._health = ScanHealth(_now())
+        self.state = State(replace(self._first_scan(origin), scan=self._health))
+
+    def cue(self) -> None:
+        """Something may have changed. Cues that come close together make one scan."""
+        self._cued.set()
+
+    def reload(self) -> None:
+        """Read everything again, even files that look untouched."""
+        self._forced.set()
+        self.cue()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        # Daemons, since either can be stuck in a driver. Apart, so that one then goes on.
+        for name, job in (("carto-scan", self._scan_when_due), ("carto-poll", self._poll)):
+            threading.Thread(target=job, name=name, daemon=True).start()
+        try:
+            yield
+        finally:
+            self._stopped.set()
+            self.cue()
+
+    def scan(self, forced: bool = False) -> None:
+        """Publish what can be read now. A part that cannot stays as it was."""
+        site, started = self.state.view.site, time.thread_time()
+        fields, errors, changed = dict[str, object](), [], False
+        with self._watched():
+            for field, part in self._parts.items():
+                current = getattr(site, field)
+                try:
+                    fields[field] = latest = part.reread(current, forced)
+                    changed = changed or bool(changes(current, latest))
+                except CartoError as error:
+                    errors.append(printable(str(error)))
+                except Exception as error:  # a fault in carto must not end the rescans
+                    log.exception("a scan failed")
+                    errors.append(f"internal error: {error!r}")
+        self._cost_s = time.thread_time() - started
+        problem = "; ".join(errors) or None
+        if problem and problem != self._health.error:
+            log.warning("keeping the last good graph: %s", safe(problem))
+        self._health = ScanHealth(self._health.last_success if problem else _now(), problem)
+        self.state.update(**fields, generation=site.generation + changed, scan=self._health)
+
+    def _first_scan(self, origin: Origin) -> Site:
+        pulse = self._pulse
+        with closing(Deadline()) as deadline:
+
+            def moved() -> bool:
+                with suppress(TimeoutError):
+                    return pulse is not None and deadline.call(pulse.moved)
+                return False
+
+            moved()
+            site = origin.read()
+            if moved():  # it raced with hot-plug
+                with suppress(CartoError):
+                    host = self._parts["loaded_host"].reread(site.host, False)
+                    site = replace(site, loaded_host=host)
+        return site
+
+    def _scan_when_due(self) -> None:
+        retry_s = _FIRST_RETRY_S
+        while True:
+            share = min(max(_INTERVAL_S, self._cost_s / _IDLE_SHARE), _LONGEST_INTERVAL_S)
+            wait_s = self._interval_s or share
+            if self._health.error:
+                wait_s = min(retry_s, wait_s)
+            retry_s = 2 * wait_s if self._health.error else _FIRST_RETRY_S
+            self._cued.wait(wait_s)
+            # A long scan waits longer for a burst to end, so that a storm cannot take a whole CPU.
+            latest = time.monotonic() + max(_LONGEST_BURST_S, 2 * self._cost_s)
+            while self._cued.is_set() and time.monotonic() < latest:
+                self._cued.clear()
+                time.sleep(SETTLE_S)
+            if self._stopped.is_set():
+                return
+            if forced := self._forced.is_set():
+                self._forced.clear()
+            self.scan(forced)
+
+    def _poll(self) -> None:
+        while not self._stopped.is_set():
+            time.sleep(POLL_S)
+            before, self._stamps = self._stamps, [files.stamps() for files in self._files]
+            with suppress(CartoError):  # out of file descriptors: the next beat tries again
+                if before != self._stamps or (self._pulse and self._pulse.moved()):
+                    self.cue()
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        def report() -> None:
+            log.warning("a scan has not ended after %g s", STALLED_AFTER_S)
+            self.state.update(scan=replace(self._health, stalled=True))
+
+        alarm = threading.Timer(STALLED_AFTER_S, report)
+        alarm.daemon = True
+        alarm.start()
+        try:
+            yield
+        finally:
+            alarm.cancel()
+            alarm.join()
+
+
+def _sysfs_root(origin: Origin) -> str | None:
+    if origin.input is None:
+        return live_root(origin.root)
+    with naming(origin.input):
+        return machine_directory(origin.input) if os.path.isdir(origin.input) else None
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,0 +1,211 @@
+import os
+import shutil
+import sys
+import threading
+import time
+
+import msgspec
+import pytest
+
+from carto.api import reread, rescan
+from carto.api.changes import changes
+from carto.api.rescan import Rescanner
+from carto.probes.live.kernel_events import kernel_events
+from carto.probes.pulse import READS_PER_BEAT, Pulse
+from carto.probes.source import directory
+from carto.queries.site import Origin
+from tests.machines import CPU, Machine
+from tests.watching import seconds_until
+
+
+@pytest.fixture(autouse=True)
+def hurry(monkeypatch):
+    monkeypatch.setattr(reread, "SETTLE_S", 0)
+    monkeypatch.setattr(rescan, "POLL_S", 0.02)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    machine = Machine(tmp_path / "machine", cores=4)
+    machine.gpu = machine.pci("00:01.0/01:00.0", "gpu", 0, (32, 16))
+    machine.card = machine.pci("00:02.0/02:00.0", "ethernet", 0, (16, 16))
+    machine.port = machine.ethernet("eth0", machine.card)
+    return machine
+
+
+@pytest.fixture
+def scanner(machine):
+    return Rescanner(Origin(input=str(machine.root)))
+
+
+def scanned(scanner, **options):
+    scanner.scan(**options)
+    return scanner.state.view.site
+
+
+@pytest.fixture
+def before_each_read(monkeypatch):
+    """Set a function to run before each reading of the host; it gets the reading's number."""
+    hooks, count, read = [], iter(range(1000)), Origin.read_host
+
+    def read_host(origin):
+        for hook in hooks:
+            hook(next(count))
+        return read(origin)
+
+    monkeypatch.setattr(Origin, "read_host", read_host)
+    return hooks.append
+
+
+def test_an_unchanged_machine_keeps_its_graph(scanner):
+    host = scanner.state.view.site.host
+    site = scanned(scanner)
+    assert (site.generation, site.host is host, site.scan.error) == (1, True, None)
+
+
+def test_an_idle_gpu_is_no_change_but_its_details_are_fresh(machine, scanner):
+    for address in ("0000:00:01.0", machine.gpu):
+        machine.pcie(address, 2.5, 16, 32)
+    machine.write(f"proc/driver/nvidia/gpus/{machine.gpu}", information="GPU UUID: GPU-12ab")
+    site = scanned(scanner)
+    assert (site.generation, site.host.find_node("GPU-12ab").details.link.speed_gts) == (1, 2.5)
+
+
+@pytest.mark.parametrize(
+    ("device", "link", "node", "fields"),
+    [
+        ("gpu", (32, 8, 32, 16), "gpu0", {"details.link.width": (16, 8)}),
+        ("card", (8, 16, 16), "eth0", {"details.link.speed_gts": (16, 8)}),
+    ],
+)
+def test_a_degraded_link_is_a_change(machine, scanner, device, link, node, fields):
+    before = scanner.state.view.site.host
+    machine.pcie(getattr(machine, device), *link)
+    site = scanned(scanner)
+    assert site.generation == 2
+    assert {c.node: c.fields for c in changes(before, site.host)}[node] == fields
+
+
+def test_a_half_read_device_is_never_published(before_each_read, machine, scanner):
+    published = []
+    scanner.state.subscribe(lambda old, new: published.append(new.host.counts().get("gpu")))
+    folder = machine.root / machine.folders[machine.gpu]
+    (folder / "vendor").unlink()
+    before_each_read(lambda number: number == 1 and shutil.rmtree(folder))
+    assert (scanned(scanner).generation, published) == (2, [None])
+
+
+def test_a_flapping_port_does_not_hide_other_changes(before_each_read, machine, scanner):
+    machine.write(CPU, online="0-2")
+    before_each_read(lambda n: machine.write(machine.port, operstate=("up", "down")[n % 2]))
+    assert scanned(scanner).host.counts()["cpu"] == 3
+
+
+def test_endless_hot_plug_keeps_the_last_good_graph(before_each_read, machine, scanner):
+    before_each_read(lambda number: machine.write(CPU, online=f"0-{number % 2}"))
+    site = scanned(scanner)
+    assert (site.host.counts()["cpu"], site.scan.error) == (4, "devices keep coming and going")
+
+
+@pytest.mark.parametrize("lost", ["sys", CPU])
+def test_a_failed_scan_keeps_the_graph_until_one_succeeds(machine, scanner, tmp_path, lost):
+    (machine.root / lost).rename(tmp_path / "away")
+    site = scanned(scanner)
+    assert (site.generation, site.host.counts()["cpu"], bool(site.scan.error)) == (1, 4, True)
+    (tmp_path / "away").rename(machine.root / lost)
+    site = scanned(scanner)
+    assert (site.generation, site.scan.error) == (1, None)
+
+
+def test_a_stalled_scan_shows(before_each_read, scanner, monkeypatch):
+    monkeypatch.setattr(rescan, "STALLED_AFTER_S", 0.01)
+    before_each_read(lambda _: seconds_until(lambda: scanner.state.view.site.scan.stalled))
+    site = scanned(scanner)
+    assert (site.scan.stalled, site.scan.error) == (False, None)
+
+
+def test_a_stalled_value_is_waited_for_and_then_given_up(machine, monkeypatch):
+    scanner = Rescanner(Origin(root=str(machine.root)))
+    released, read = threading.Event(), directory.read_file
+    monkeypatch.setattr(
+        directory, "read_file", lambda p: (p.endswith("0/speed") and released.wait(), read(p))[1]
+    )
+    try:
+        sites = [scanned(scanner) for _ in range(3)]
+    finally:
+        released.set()
+    assert [site.host.find_node("eth0").details.speed_gbps for site in sites] == [100, 100, None]
+    assert "eth0/speed: no answer in time" in sites[0].scan.error
+
+
+def test_files_are_read_again_only_once_written(before_each_read, machine, tmp_path):
+    path, reads = tmp_path / "host.json", []
+    path.write_bytes(msgspec.json.encode(machine.load().graph()))
+    scanner = Rescanner(Origin(input=str(path)))
+    before_each_read(reads.append)
+    assert (scanned(scanner).generation, reads) == (1, [])
+    assert (scanned(scanner, forced=True).generation, reads) == (1, [0])
+    with scanner.running():
+        path.write_text('{"format": 1, "nod')
+        seconds_until(lambda: "host.json" in (scanner.state.view.site.scan.error or ""))
+        machine.write(CPU, online="0")
+        path.write_bytes(msgspec.json.encode(machine.load().graph()))
+        seconds_until(lambda: scanner.state.view.site.generation == 2)
+    assert scanner.state.view.site.host.counts()["cpu"] == 1
+
+
+def test_a_fabric_is_followed_apart_from_the_host(machine, tmp_path):
+    conf = tmp_path / "topology.conf"
+    conf.write_text("SwitchName=s Nodes=n[1-2]\n")
+    scanner = Rescanner(Origin(input=str(machine.root), fabric=(str(conf),)))
+    fabric = scanner.state.view.site.fabric
+    assert scanned(scanner).fabric is fabric
+    conf.write_text("SwitchName=s Nodes=n[1-30]\n")
+    shutil.rmtree(machine.root)
+    site = scanned(scanner)
+    assert (site.generation, len(site.fabric.nodes("host")), bool(site.scan.error)) == (2, 30, True)
+
+
+def test_a_pipe_is_read_once(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert reread.Files([str(pipe)], pytest.fail).reread("first", forced=True) == "first"
+
+
+def test_the_timer_finds_what_gives_no_cue(machine):
+    scanner = Rescanner(Origin(input=str(machine.root)), interval_s=0.05)
+    with scanner.running():
+        machine.write(machine.port, mtu=9000)
+        seconds_until(lambda: scanner.state.view.site.host.find_node("eth0").details.mtu == 9000)
+
+
+def test_a_burst_of_cues_makes_one_scan(before_each_read, scanner):
+    before_each_read((reads := []).append)
+    for _ in range(1000):
+        scanner.cue()
+    with scanner.running():
+        seconds_until(lambda: reads)
+        time.sleep(0.3)
+    assert reads == [0]
+
+
+def test_the_pulse_reads_few_files_yet_reaches_every_port(machine, monkeypatch):
+    folders = [machine.ethernet(f"p{number}", machine.card) for number in range(100)]
+    reads = []
+    monkeypatch.setattr(
+        "carto.probes.pulse.read_file", lambda p: (reads.append(p), directory.read_file(p))[1]
+    )
+    pulse = Pulse(str(machine.root))
+    assert pulse.moved()
+    reads.clear()
+    assert not pulse.moved()
+    assert 0 < len(reads) <= 1.5 * READS_PER_BEAT
+    machine.write(folders[-1], operstate="down")
+    assert [pulse.moved() for _ in range(10)].count(True) == 1
+
+
+def test_link_events_remain_without_libudev(monkeypatch):
+    with kernel_events() as feeds:
+        with_udev = len(feeds)
+    monkeypatch.setitem(sys.modules, "pyudev", None)
+    with kernel_events() as feeds:
+        assert 1 == len(feeds) <= with_udev
