@@ -1,5 +1,6 @@
 """A host as boxes within boxes: sockets, NUMA nodes, host bridges, switches, cards, devices."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from typing import Any, Literal
@@ -7,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct, to_builtins
 
 from carto.cpuset import format_list, parse_list
-from carto.graph.details import CacheDetails, CoreDetails, MemoryDetails, SocketDetails
+from carto.graph.details import MemoryDetails, SocketDetails
 from carto.graph.model import Node
 from carto.host.wiring import Wiring, model_name, pci_details, port_details, slot_of
 
@@ -15,6 +16,8 @@ Place = tuple[int, ...] | None
 Uplink = tuple[float | None, int | None, float]  # GT/s, lanes and Gb/s
 
 _UNFOLDED = 12  # more alike devices than this, side by side, fold into one
+_DRAWN_CORES = 16  # a host with no more than this has room to name each
+_ORDER = {"gpu": 0, "accelerator": 0, "rdma": 1, "ethernet": 2, "nvme": 3}
 _TYPE_WORDS = {"infiniband": "InfiniBand", "ethernet": "Ethernet", "rdma": "RDMA", "nvme": "NVMe"}
 _TYPE_WORDS |= {"gpu": "GPU", "roce": "RoCE", "iwarp": "iWARP", "efa": "EFA", "omni-path": "OPA"}
 
@@ -22,7 +25,7 @@ _TYPE_WORDS |= {"gpu": "GPU", "roce": "RoCE", "iwarp": "iWARP", "efa": "EFA", "o
 class Box(Struct, omit_defaults=True):
     """Something drawn on the map."""
 
-    kind: Literal["socket", "region", "memory", "root", "switch", "card", "device", "fold"]
+    kind: Literal["socket", "region", "memory", "cache", "root", "switch", "card", "device", "fold"]
     name: str
     caption: str = ""
     type: str = ""
@@ -40,11 +43,12 @@ def boxes(wiring: Wiring, faulty: Set[str]) -> list[Box]:
     if host.free_form:
         nodes = [_device(node) for node in host.nodes()]
         return [Box("region", "Nodes", children=nodes)]
-    devices, cores = _Devices(wiring, faulty).by_place(), _cores(wiring)
+    devices, caches = _Devices(wiring, faulty).by_place(), _caches(wiring)
+    named = len(host.nodes("core")) <= _DRAWN_CORES and not host.nodes("gpu")[2:]
     memory: dict[Place, Box] = {}
     empty = []
     for node in host.nodes("memory"):
-        box = _memory(node, cores.get(node.numa, []), devices.pop(node.numa, []))
+        box = _memory(node, caches.get(node.numa, []), devices.pop(node.numa, []), named=named)
         if box.caption == "empty" and not (node.cpus or box.children):
             empty.append(_device(node))
         else:
@@ -76,21 +80,32 @@ def boxes(wiring: Wiring, faulty: Set[str]) -> list[Box]:
     return top
 
 
-def _memory(node: Node, cores: list[str], children: list[Box]) -> Box:
+def _memory(node: Node, caches: Sequence[Box], devices: list[Box], *, named: bool) -> Box:
     kind = node.details.kind if isinstance(node.details, MemoryDetails) else "unknown"
     caption = "" if kind in ("dram", "unknown") else kind
-    return Box("memory", node.name, caption, cores=cores, facts=_facts(node), children=children)
+    box = Box("memory", node.name, caption, facts=_facts(node), children=devices)
+    if named:
+        box.children = [*caches, *devices]
+    else:
+        box.cores = ["".join(map(_letter, cache.children)) for cache in caches]
+    return box
 
 
-def _cores(wiring: Wiring) -> dict[Place, list[str]]:
-    caches = [n for n in wiring.host.nodes("cache") if isinstance(n.details, CacheDetails)]
-    caches.sort(key=lambda node: getattr(node.details, "level", 0))
+def _letter(core: Box) -> str:
+    return "e" if core.facts.get("kind") == "efficiency" else "p"
+
+
+def _caches(wiring: Wiring) -> dict[Place, list[Box]]:
+    """The cores of each NUMA node, under their last-level caches."""
+    caches = sorted(wiring.host.nodes("cache"), key=lambda n: getattr(n.details, "level", 0))
     last_level = {cpu: cache.name for cache in caches for cpu in parse_list(cache.cpus or "")}
-    groups: dict[Place, dict[str | None, str]] = defaultdict(lambda: defaultdict(str))
+    groups: dict[Place, dict[str, Box]] = defaultdict(dict)
     for core in wiring.host.nodes("core"):
-        efficient = isinstance(core.details, CoreDetails) and core.details.kind == "efficiency"
-        cache = last_level.get(min(parse_list(core.cpus or ""), default=-1))
-        groups[core.numa][cache] += "e" if efficient else "p"
+        name = last_level.get(min(parse_list(core.cpus or ""), default=-1), "")
+        if name not in groups[core.numa]:
+            facts = _facts(wiring.nodes[name]) if name else {}
+            groups[core.numa][name] = Box("cache", name, facts=facts)
+        groups[core.numa][name].children.append(_device(core))
     return {place: list(by_cache.values()) for place, by_cache in groups.items()}
 
 
@@ -128,7 +143,7 @@ class _Devices:
         """Only a switch that joins several things is drawn."""
         below, link = self._below(bridge), self._link(slot_of(bridge))
         if slot_of(bridge) in self._links and (len(below) > 1 or bridge.name in self._faulty):
-            below.sort(key=lambda box: box.type not in ("gpu", "accelerator"))
+            below.sort(key=lambda box: _ORDER.get(box.type, _ORDER["rdma"]))
             return [Box("switch", bridge.name, link=link, children=_fold(below, self._faulty))]
         for box in below:
             box.also = [*box.also, bridge.name]
@@ -169,7 +184,7 @@ def _folded(group: Sequence[Box], most: int) -> Sequence[Box]:
         return group
     first = group[0]
     names = [Box("device", box.name) for box in group]
-    return [Box("fold", f"{len(group):,} more", first.caption, first.type, children=names)]
+    return [Box("fold", f"{len(group):,} alike", first.caption, first.type, children=names)]
 
 
 def _device(node: Node) -> Box:
@@ -180,7 +195,10 @@ def _caption(node: Node) -> str:
     if isinstance(node.details, MemoryDetails):
         return node.details.kind
     if node.type in ("gpu", "accelerator") and (model := model_name(node)):
-        return model
+        return re.sub(r"^(NVIDIA |Tesla |AMD )+", "", model)
+    if node.type == "core":
+        kind = getattr(node.details, "kind", None)
+        return f"CPU {node.cpus}" + (" efficient" if kind == "efficiency" else "")
     port = port_details(node)
     word = _TYPE_WORDS.get(port.protocol or node.type, node.type)
     speed = f"{port.speed_gbps:g}G" if port.speed_gbps else None

@@ -72,6 +72,7 @@ function drawHeat({ heat }) {
   const table = html("table", { class: heat.columns.length > 12 ? "dense" : "" },
     html("tr", {}, html("td", {}), heat.columns.map((name) => head(name, "col"))),
     heat.rows.map((name, index) => html("tr", {}, head(name, "row"), cells[index].map(cell))));
+  table.style.setProperty("--cells", heat.columns.length);
   const legend = Object.entries(CLASSES).filter(([name]) => seen.has(name) && name !== "SELF" && !byDistance)
     .map(([name, meaning]) => span("dim", span(`class ${name}`, name), meaning));
   return panel("heat", heat.title, div("scroll", table), div("legend", legend));

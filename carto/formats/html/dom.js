@@ -29,7 +29,7 @@ function size(bytes) {
 }
 
 function pcie(speed, width, gbps) {
-  if (!speed && !width) return rate(gbps);
+  if (!speed && !width) return gbps ? `PCIe ${Math.round(gbps)}G` : "";
   const generation = [2.5, 5, 8, 16, 32, 64, 128].indexOf(speed) + 1;
   return `${generation ? `Gen${generation}` : speed ? `${speed} GT/s` : ""} x${width ?? "?"}`.trim();
 }

@@ -11,6 +11,7 @@ function draw(next) {
   drawn.clear();
   boxesByName.clear();
   show("map", picture.boxes.map(drawBox));
+  grow(document.body, { children: picture.boxes }); // a small host is not stretched over the window
   show("charts", drawGpuLinks(picture), drawHeat(picture));
   drawFindings(picture.findings);
   drawSummary(picture);

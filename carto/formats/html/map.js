@@ -2,12 +2,14 @@
 
 const boxesByName = new Map();
 const DEVICE_COLOURS = {
-  gpu: "gpu", accelerator: "gpu", infiniband: "rdma", rdma: "rdma", ethernet: "ethernet", memory: "ram",
+  gpu: "gpu", accelerator: "gpu", infiniband: "rdma", rdma: "rdma", ethernet: "ethernet", memory: "ram", core: "ram",
 };
 
 const children = (box) => (box.children ?? []).map(drawBox);
-const widestFirst = (box) => box.children.toSorted((a, b) => Math.floor(columns(b)) - Math.floor(columns(a))).map(drawBox);
+const widestFirst = (box) => box.children.toSorted((a, b) => rank(b) - rank(a)).map(drawBox);
+const rank = (box) => (box.kind === "cache" ? Number.MAX_VALUE : Math.floor(columns(box)));
 const uplink = (box) => box.link && span("link", pcie(...box.link));
+const longName = (box) => box.name.length > Math.max(6, box.caption?.length ?? Infinity);
 const colour = (box) => DEVICE_COLOURS[box.type] ?? "plain";
 
 const DRAW = {
@@ -21,6 +23,9 @@ const DRAW = {
       box.cores && div("cores", box.cores.map(drawCores)));
     return grow(div("numa", pickable(head, box.name), box.children && div("branches", widestFirst(box))), box);
   },
+  cache: (box) => standsFor(div("shared",
+    box.name && div("caption", joined(`L${box.facts.level} cache`, size(box.facts.bytes))),
+    div("branches", children(box))), box.name),
   root: (box) => grow(standsFor(div("root",
     div("bus dim", box.name.split("@")[0]), div("branches", children(box))), box.name), box),
   switch: (box) => standsFor(div("switch",
@@ -29,9 +34,9 @@ const DRAW = {
   card: (box) => div("card",
     html("div", { class: "line", title: box.name }, span("dim", "card"), uplink(box)), div("stack", children(box))),
   device: (box) => pickable(
-    html("button", { class: `device ${colour(box)}${box.usable === false ? " down" : ""}`, title: box.name },
-      div("line", html("b", {}, box.name), span("badge"), uplink(box)),
-      box.caption && div("caption", box.caption)),
+    html("button", { class: `device ${colour(box)}${box.usable === false ? " down" : ""}`, title: joined(box.name, box.caption) },
+      div("line", html("b", {}, box.name), span("badge"), !longName(box) && uplink(box)),
+      box.caption && div("line", span("caption", box.caption), longName(box) && uplink(box))),
     box.name),
   fold(box) {
     const list = div("stack folded");
@@ -57,6 +62,7 @@ function frame(box, className) {
 function columns(box) {
   const inside = box.children ?? [];
   if (box.kind === "device" || box.kind === "fold") return colour(box) === "gpu" ? 0.5 : 0.25;
+  if (box.kind === "cache") return Math.ceil(inside.length / 4);
   if (box.kind === "card") return Math.min(1, inside.length / 4);
   if (box.kind === "switch" && !inside.some((child) => child.kind === "switch")) return 1;
   const sum = inside.reduce((total, child) => total + columns(child), 0);

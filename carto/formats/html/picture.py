@@ -14,6 +14,7 @@ from carto.host.wiring import Wiring, pci_details, port_details
 
 MAX_ROUTE_ENDS = 128
 MAX_HEAT_ROWS, MAX_HEAT_COLUMNS = 32, 64
+_FEW = 8  # with many ports, the heat map keeps to those that GPUs and MPI use
 
 
 class Routes(Struct, frozen=True):
@@ -80,13 +81,17 @@ def _heat(wiring: Wiring) -> Heat | None:
     under_rdma = {port_details(p).netdev for p in ports if p.type != "ethernet"}
     ports.sort(key=lambda port: (port.type == "ethernet", port.pci or ""))
     nics = [p.name for p in ports if p.type != "ethernet" or p.name not in under_rdma]
+    rdma = [port.name for port in ports if port.type != "ethernet"]
+    nic, nics = ("RDMA port", rdma) if len(nics) > 2 * _FEW and len(rdma) >= _FEW else ("NIC", nics)
     gpus = [node.name for node in host.nodes("gpu,accelerator")]
+    switched = bool(host.nodes("nvswitch"))  # then all pairs of GPUs are alike
     memory = [node for node in host.nodes("memory") if node.usable or node.cpus]
     with_cpus = [node.name for node in memory if node.cpus != ""]
     for title, rows, columns in (
-        ("GPU to NIC", gpus, nics),
-        ("GPU to GPU", gpus, gpus),
-        ("NUMA node to NIC", with_cpus, nics),
+        (f"GPU to {nic}", gpus, nics),
+        ("GPU to GPU", [] if switched else gpus, gpus),
+        ("NUMA node to GPU", with_cpus, gpus),
+        (f"NUMA node to {nic}", with_cpus, nics),
         ("NUMA node to memory", with_cpus, [node.name for node in memory]),
     ):
         if len(rows) * len(columns) > 1:

@@ -141,7 +141,8 @@ def _finding(
     text: str,
     cards: list[Node] | None = None,
 ) -> Finding:
-    names = [device.name for device in wiring.devices(cards or link.cards)]
+    gpus_first = sorted(cards or link.cards, key=lambda card: card.type not in _PROCESSORS)
+    names = [device.name for device in wiring.devices(gpus_first)]
     address = link.lower.pci or link.lower.name
     if link.lower in link.cards:
         message = f"the PCIe link of {some(names)} at {address} {text}"
@@ -151,7 +152,7 @@ def _finding(
 
 
 def check_gpu_links(wiring: Wiring) -> Iterator[Finding]:
-    """A GPU with less NVLink or xGMI bandwidth than most of its model."""
+    """A GPU with less NVLink or xGMI bandwidth than others of its model."""
     if any(link.bandwidth_gbps is None for link in wiring.gpu_links):
         return
     totals: dict[str, float] = defaultdict(float)
@@ -160,12 +161,16 @@ def check_gpu_links(wiring: Wiring) -> Iterator[Finding]:
     models: dict[str | None, dict[str, int]] = defaultdict(dict)
     for gpu in wiring.host.nodes("gpu"):
         models[model_id(gpu)][gpu.name] = round(totals[gpu.name])
-    # Cables between GPUs may be uneven by design. A switch gives each the same.
-    severity: Severity = "error" if wiring.host.nodes("nvswitch") else "warning"
+    switched = bool(wiring.host.nodes("nvswitch"))
     for gpus in models.values():
-        usual, count = Counter(gpus.values()).most_common(1)[0]
+        counts = Counter(gpus.values())
+        # A switch gives each GPU the same. Cables between GPUs may be uneven by design.
+        usual = max(counts) if switched else counts.most_common(1)[0][0]
+        most = 2 * counts[usual] > len(gpus)
         for name, gbps in gpus.items():
-            if gbps < usual and 2 * count > len(gpus):
+            if gbps < usual and (most or (switched and gbps)):
                 kind = "xGMI" if wiring.gpu_links[0].kind == "xgmi" else "NVLink"
-                message = f"{name} has {gbps} Gb/s of {kind}, but {count} like it have {usual}"
+                message = f"{name} has {gbps} Gb/s of {kind}, but the same model has {usual} here"
+                # A GPU that is partitioned, or hidden from carto, shows no links at all.
+                severity: Severity = "error" if switched and gbps else "warning"
                 yield Finding(severity, "gpu-link-degraded", name, message, (name,))

@@ -8,6 +8,7 @@ from carto.host.build.draft import some
 from carto.host.wiring import Wiring
 
 GIB = 1 << 30
+_RESERVED = 3 * GIB
 
 # These can make carto's answers wrong or incomplete. Other warnings cost a detail, and are notes.
 _SERIOUS = ("unknown-locality", "hidden-topology", "conflicting-groups")
@@ -16,7 +17,7 @@ _SERIOUS = ("unknown-locality", "hidden-topology", "conflicting-groups")
 def memory_differs(one: int, other: int) -> bool:
     """By more than firmware, the kernel and a crash kernel reserve, which is less than a DIMM."""
     larger = max(one, other)
-    return abs(one - other) > max(0.03 * larger, min(3 * GIB, 0.2 * larger), GIB / 4)
+    return abs(one - other) > max(0.03 * larger, min(_RESERVED, 0.2 * larger), GIB / 4)
 
 
 def check_memory(wiring: Wiring) -> Iterator[Finding]:
@@ -31,7 +32,9 @@ def check_memory(wiring: Wiring) -> Iterator[Finding]:
         amounts = some([f"{name} has {sizes[name] / GIB:.1f} GiB" for name in short])
         designed = len(short) > 1 and _half_of_each_socket(wiring, set(short), set(sizes))
         cause = "every socket is built so" if designed else "a DIMM may be missing or disabled"
-        message = f"{amounts}, but {largest} has {sizes[largest] / GIB:.1f} GiB: {cause}"
+        message = f"{amounts}, but {largest} has {sizes[largest] / GIB:.1f} GiB"
+        if sizes[largest] > _RESERVED:  # smaller nodes are a guest's, and have no DIMMs
+            message += f": {cause}"
         severity: Severity = "note" if designed else "warning"
         yield Finding(severity, "uneven-memory", short[0], message, tuple(short))
 

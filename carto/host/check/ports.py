@@ -16,7 +16,6 @@ class _Ports:
     """The physical ports, each with its peers: the same port of each card of the same kind."""
 
     def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
         self._top: dict[str, str | None] = {}  # the root port above each port
         self._beside: dict[str | None, list[Node]] = defaultdict(list)
         on_card: dict[str, list[Node]] = defaultdict(list)
@@ -33,8 +32,13 @@ class _Ports:
             for position, port in enumerate(ports):
                 groups[port.type, model_id(port), position, len(ports)].append(port)
         nics = wiring.host.nodes("nic")
-        loose = [n for n in nics if n.name not in wiring.carriers and not n.pci]
-        self.groups = [*groups.values(), *([n] for n in loose if not port_details(n).members)]
+        for port in nics:
+            if not (port.name in wiring.carriers or port.pci or port_details(port).members):
+                groups[port.name if port.type == "ethernet" else port.type].append(port)
+        self.groups = list(groups.values())
+        # Many InfiniBand hosts use no Ethernet, but hardly any host has InfiniBand to spare.
+        working = {port.type for port in nics if port.usable}
+        self.cut_off = {"infiniband"} - working if working else {port.type for port in nics}
         self.bonds = {
             member: bond
             for bond in nics
@@ -91,6 +95,8 @@ def _down(ports: _Ports, port: Node, up: int, peers: int, usual: float) -> Findi
         message = others
     elif details.enabled is not False and (uses := _configured(port)):
         message = f"{said}, but is set up with {some(uses)}"
+    elif details.enabled is not False and port.type in ports.cut_off:
+        message = f"{said}, and this host has no working {port.type} port"
     else:
         message = f"{said}, and nothing shows that it is meant to be in use"
         return Finding("note", "port-spare", port.name, message, affects)
@@ -134,7 +140,7 @@ def check_bonds(wiring: Wiring) -> Iterator[Finding]:
                 "warning" if crosses else "note",
                 "bond-crosses-sockets" if crosses else "bond-crosses-nodes",
                 port.name,
-                f"{some(affects)} spans {'sockets' if crosses else 'NUMA nodes'} "
+                f"{port.name} spans {'sockets' if crosses else 'NUMA nodes'} "
                 f"({some(where)}), so no CPU is near all of its traffic",
                 affects,
             )

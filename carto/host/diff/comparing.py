@@ -14,6 +14,7 @@ from carto.host.diff.profiles import Part, Profile, Value
 _HIDDEN_WITH = {
     "cpus": ("processors",),
     "pci": ("card", "port", "bond", "pcie", "gpu-link", "nvswitch"),
+    "ports": ("port", "bond"),
     "gpu-links": ("gpu-link", "nvswitch"),
 }
 _FACT_WORDS = {"pcie_link": "PCIe link", "pcie_gbps": "PCIe link", "numa": "NUMA node"}
@@ -61,7 +62,7 @@ def compare(a: Profile, b: Profile) -> list[Difference]:
 
 
 def _visibility(a: Profile, b: Profile) -> Iterator[Difference]:
-    for key, word in (("cpus", "CPUs are"), ("pci", "PCI is")):
+    for key, word in (("cpus", "CPUs are"), ("pci", "PCI is"), ("ports", "ports are")):
         before, after = ("not visible" if key in p.unseen else "visible" for p in (a, b))
         if before != after:
             yield Difference(

@@ -40,10 +40,11 @@ class Profile(Struct, frozen=True, cache_hash=True):
     """Equal profiles have no differences. Unequal ones may have none too: ask `compare`."""
 
     parts: tuple[Part, ...]
-    unseen: frozenset[str] = frozenset()  # of cpus, pci and gpu-links
+    unseen: frozenset[str] = frozenset()  # of cpus, pci, ports and gpu-links
 
 
-_UNSEEN = {"cpus-not-visible": "cpus", "pci-not-visible": "pci", "unknown-gpu-links": "gpu-links"}
+_UNSEEN = {f"{what}-not-visible": what for what in ("cpus", "pci", "ports")}
+_UNSEEN["unknown-gpu-links"] = "gpu-links"
 
 
 def profile(host: Host) -> Profile:
