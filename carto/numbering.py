@@ -52,7 +52,8 @@ class Numbering:
 
     @property
     def _most(self) -> int:
-        return MAX_LIST // max(len(self.grid.dims), 1)
+        """Ranks in one call. Even a short list for each takes the memory of four numbers."""
+        return MAX_LIST // max(len(self.grid.dims), 4)
 
     def _rank(self, rank: int) -> int:
         return integer(rank, "rank", 0, self.grid.size)

@@ -111,7 +111,7 @@ class Cart(CartSpec, Numbering, frozen=True, dict=True):
         keep = flags(remain_dims, "remain_dims", self.ndims)
         kept = [axis for axis in range(self.ndims) if keep[axis]]
         if ranks is None:
-            check_answer_size(self.size, "ranks")
+            check_answer_size(self.size, "ranks", self._most)
             firsts = self.grid.span(0, set(range(self.ndims)).difference(kept))
         else:
             ranks = self._ranks(ranks)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple, force_setattr
 
 from carto.errors import BadInput
-from carto.integers import check_answer_size, integer, integers, prefix, shown
+from carto.integers import MAX_LIST, check_answer_size, integer, integers, prefix, shown
 from carto.process.group import place_in_order
 from carto.process.weights import checked_weights
 
@@ -107,7 +107,7 @@ class ProcessGraph(ProcessGraphSpec, frozen=True):
         if maxneighbors is not None:
             most = integer(maxneighbors, "maxneighbors", 0)
             counts = [min(count, most) for count in counts]
-        check_answer_size(sum(counts), "neighbours", MAX_EDGES)
+        check_answer_size(sum(counts), "neighbours", max(MAX_LIST, self.nedges))
         starts = [self.index[rank - 1] if rank else 0 for rank in ranks]
         return [list(self.edges[at : at + n]) for at, n in zip(starts, counts, strict=True)]
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from numbers import Real
 
 from carto.errors import BadInput
-from carto.integers import listed, one_each, shown
+from carto.integers import MAX_LIST, listed, one_each, shown
 
 MAX_WEIGHT = 1e30  # sums of products with distances stay finite
 
 
 def checked_weights(values: Iterable[float], count: int, of: str) -> tuple[float, ...]:
-    found = one_each(listed(values, "weights", max(count * 2, 1024)), "weights", count, of)
+    found = one_each(listed(values, "weights", max(count, MAX_LIST)), "weights", count, of)
     # min and max can miss a NaN, but the sum cannot.
     if (
         set(map(type, found)) <= {int, float}
@@ -20,7 +20,7 @@ def checked_weights(values: Iterable[float], count: int, of: str) -> tuple[float
     ):
         return found
     for place, value in enumerate(found):
-        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        is_number = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
         if not (is_number and 0 <= value <= MAX_WEIGHT):
             raise BadInput(
                 f"weights[{place}] must be a number from 0 to {MAX_WEIGHT:g}, not {shown(value)}"
