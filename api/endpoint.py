@@ -1,22 +1,23 @@
 """Serving one query. FastAPI's own parameter handling would take five times as long."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import unquote_plus
 
 from starlette.types import Receive, Scope, Send
 
+from carto.api.bodies import Bodies
+from carto.api.isolation import IsolatedLane
 from carto.api.reply import Reply, problem, success
-from carto.api.state import State
+from carto.api.state import State, View
 from carto.errors import BadInput, Busy, CartoError, TooLarge, quoted
-from carto.queries.query import Query
+from carto.queries.query import Format, Parameters, Query
 
-MAX_BODY_BYTES = 64 << 20
+MAX_INLINE_BODY_BYTES = 1 << 20
 MAX_QUERY_BYTES = 32 << 10
 MAX_SLOW_QUERIES = 64
-BODY_TIMEOUT_S = 30
 
 
 class SlowLane:
@@ -25,6 +26,8 @@ class SlowLane:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(2, "carto-slow")
         self._admitted = 0
+        self.isolated = IsolatedLane()
+        self.bodies = Bodies()
 
     async def run(self, work: Callable[[], Reply]) -> Reply:
         if self._admitted >= MAX_SLOW_QUERIES:
@@ -50,29 +53,41 @@ class Endpoint:
         await reply(scope, receive, send)
 
     async def _reply(self, scope: Scope, receive: Receive) -> Reply:
-        query, is_get = self._query, self._query.method == "GET"
+        query, view = self._query, self._state.view
         values = _query_values(scope["query_string"])
-        format = query.format(values.pop("format", "") or "json")
-        if is_get:
+        format = query.format(format_name := values.pop("format", "") or "json")
+        if query.method == "GET":
             ask = query.parse(values | scope.get("path_params", {}))
-        elif values:
+            reply = await self._answer(view, ask, format)
+            if ask.cacheable():
+                view.remember((scope["path"], scope["query_string"]), reply)
+            return reply
+        if values:
             raise BadInput(
                 f"unknown query parameter {quoted(next(iter(values)))}; only format goes in the "
                 "query string, and the rest in the JSON body"
             )
-        else:
-            ask = query.parse_json(await _body(scope, receive))
-        view = self._state.view
+        body = await self._lane.bodies.read(scope, receive)
+        try:
+            view = self._state.view
+            # Decoding holds the interpreter's lock, so a thread would not spare the event loop.
+            if len(body) <= MAX_INLINE_BODY_BYTES:
+                ask = query.parse_json(body)
+                if not query.isolated(view.site, ask):
+                    return await self._answer(view, ask, format)
+            work = self._lane.isolated.run(view, query.path, format_name, body)
+            return success(await _while_connected(receive, work), format.media_type, tagged=False)
+        finally:
+            self._lane.bodies.release(body)
+
+    async def _answer(self, view: View, ask: Parameters, format: Format[Any]) -> Reply:
+        query = self._query
 
         def work() -> Reply:
-            body = format.render(query.answer(view.site, ask))
-            data = body if isinstance(body, bytes) else body.encode()
-            return success(data, format.media_type, tagged=is_get)
+            body = format.encode(query.answer(view.site, ask))
+            return success(body, format.media_type, tagged=query.method == "GET")
 
-        reply = await self._lane.run(work) if query.slow(view.site, ask) else work()
-        if is_get and ask.cacheable():
-            view.remember((scope["path"], scope["query_string"]), reply)
-        return reply
+        return await self._lane.run(work) if query.slow(view.site, ask) else work()
 
 
 def _query_values(query_string: bytes) -> dict[str, str]:
@@ -87,19 +102,16 @@ def _query_values(query_string: bytes) -> dict[str, str]:
     return values
 
 
-async def _body(scope: Scope, receive: Receive) -> bytes:
-    too_large = TooLarge(f"the body is larger than {MAX_BODY_BYTES:,} bytes")
-    if int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
+async def _while_connected(receive: Receive, work: Coroutine[Any, Any, bytes]) -> bytes:
+    """Work that nobody waits for must not keep a worker from others."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(receive())
     try:
-        async with asyncio.timeout(BODY_TIMEOUT_S):
-            while True:
-                message = await receive()
-                body += message.get("body", b"")
-                if len(body) > MAX_BODY_BYTES:
-                    raise too_large
-                if not message.get("more_body"):
-                    return bytes(body)
-    except TimeoutError:
-        raise BadInput(f"the body did not arrive within {BODY_TIMEOUT_S} s") from None
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise BadInput("the client left before the answer was ready")
+        return working.result()
+    except asyncio.CancelledError:  # by uvicorn, which would log a traceback and send 500
+        raise CartoError("the server is shutting down") from None
+    finally:
+        working.cancel()
+        leaving.cancel()

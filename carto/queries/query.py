@@ -13,6 +13,7 @@ from carto.queries.site import Site
 
 P = TypeVar("P", bound="Parameters")
 A = TypeVar("A")
+When = Callable[[Site, Any], bool] | bool
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
@@ -32,6 +33,10 @@ class Format(Struct, Generic[A], frozen=True):
     render: Callable[[A], str | bytes]
     media_type: str = TEXT
 
+    def encode(self, answer: A) -> bytes:
+        content = self.render(answer)
+        return content if isinstance(content, bytes) else content.encode()
+
 
 class Query(Generic[P, A]):
     """`answer`'s annotations give the schemas, and its docstring the description."""
@@ -42,11 +47,13 @@ class Query(Generic[P, A]):
         answer: Callable[[Site, P], A],
         formats: Mapping[str, Format[A]],
         slow: Callable[[Site, P], bool],
+        isolated: Callable[[Site, P], bool],
     ) -> None:
         self.method, self.path = route.split()
         self.answer = answer
         self.formats: dict[str, Format[A]] = {"json": Format(_to_json, JSON), **formats}
         self.slow = slow
+        self.isolated = isolated
         _, parameters, returns = get_type_hints(answer).values()
         self.parameters: type[P] = parameters
         self.returns: type[A] = returns
@@ -61,7 +68,7 @@ class Query(Generic[P, A]):
         except msgspec.ValidationError as error:
             raise self._explain(error) from None
 
-    def parse_json(self, body: bytes) -> P:
+    def parse_json(self, body: bytes | bytearray) -> P:
         try:
             return self._decoder.decode(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
         except msgspec.ValidationError as error:
@@ -93,16 +100,20 @@ class Query(Generic[P, A]):
 
 
 def query(
-    route: str, *, slow: Callable[[Site, Any], bool] | bool = False, **formats: Any
+    route: str, *, slow: When = False, isolated: When | Any = False, **formats: Any
 ) -> Callable[[Callable[[Site, P], A]], Query[P, A]]:
     """Declare a query at a route such as "GET /v1/distance".
 
     Each keyword adds a `format=`: a Format, or a function from the answer to plain text.
-    A server runs a `slow` query off its event loop, and bounds how many run at once.
+    A server runs a `slow` query off its event loop, and bounds how many run at once. It runs
+    an `isolated` POST in another process, which sees a copy of the Site.
     """
     known = {n: f if isinstance(f, Format) else Format(f) for n, f in formats.items()}
-    is_slow = slow if callable(slow) else lambda site, parameters: slow
-    return lambda answer: Query(route, answer, known, is_slow)
+    return lambda answer: Query(route, answer, known, _test(slow), _test(isolated))
+
+
+def _test(when: When) -> Callable[[Site, Any], bool]:
+    return when if callable(when) else lambda site, parameters: when
 
 
 def _to_json(answer: object) -> bytes:
