@@ -1,0 +1,49 @@
+"""The array types, and the sorting that every method here is built on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def sort_within(parts: Array, keys: Array) -> Array:
+    """The indices that sort by part, and within a part by key. Keys run from 0 to 1.
+
+    Sorting distinct integers is several times as fast as lexsort, and the same on every CPU.
+
+    >>> sort_within(np.array([1, 0, 1, 0]), np.array([0.5, 0.9, 0.1, 0.2])).tolist()
+    [3, 1, 2, 0]
+    """
+    index_bits = len(keys).bit_length()
+    key_bits = min(62 - index_bits - int(parts.max(initial=0)).bit_length(), 52)
+    packed = (keys * ((1 << key_bits) - 1)).astype(np.int64)
+    packed |= parts.astype(np.int64, copy=False) << key_bits
+    packed <<= index_bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << index_bits) - 1
+    return packed
+
+
+def run_starts(values: Array) -> Array:
+    """Where each run of equal values starts.
+
+    >>> run_starts(np.array([4, 4, 7, 9, 9])).tolist()
+    [0, 2, 3]
+    """
+    return np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1])))
+
+
+def places_in_runs(values: Array) -> tuple[Array, Array]:
+    """For each value, its place in its run of equal values, and the length of that run."""
+    starts = run_starts(values)
+    lengths = np.diff(starts, append=len(values))
+    return np.arange(len(values)) - starts.repeat(lengths), lengths.repeat(lengths)
+
+
+def inverse(order: Array) -> Array:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places

@@ -1,0 +1,147 @@
+"""Choosing how to fold a grid into a lattice.
+
+Each grid coordinate is written in digits, in reflected order, so that a step along the grid changes
+one digit by one. The fastest digit picks a place within a node, and each other digit is dealt to
+an axis of the lattice. That makes a box, whose cost follows from the digits alone. A box that is
+not the lattice's shape must be squeezed into it, at a cost that is only estimated here.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from carto.mapping.arrays import Array
+from carto.mapping.evolve import evolve, factor_pool
+from carto.mapping.traffic import Shape
+
+# What squeezing adds to a hop: for any squeeze at all, and for each factor of e in a length.
+_SQUEEZE_BASE = 0.2
+_SQUEEZE_SLOPE = 0.35
+_RULES = 6  # ways to choose a digit's radix
+
+
+class Digit(NamedTuple):
+    dimension: int  # of the grid
+    axis: int  # of the lattice
+    radix: int
+
+
+class Fold(NamedTuple):
+    tile: list[int]  # the ranks along each dimension that share a node
+    digits: list[Digit]  # fastest first, both along the grid and along the lattice
+    sides: list[float]  # the nodes that it takes along each axis
+    fits: bool  # without squeezing
+    estimate: float
+
+
+class _Folds(NamedTuple):
+    """Many folds at once. The last axis of each array runs over them."""
+
+    tile: Array
+    digits: Array
+    sides: Array
+    fits: Array
+    estimate: Array
+
+
+class Folder:
+    """`room` is the lattice's length along each axis, or less if it has `holes`."""
+
+    def __init__(
+        self, shape: Shape, room: Sequence[float], wraps: Sequence[bool], seats: int, holes: bool
+    ) -> None:
+        self._shape, self._seats, self._holes = shape, seats, holes
+        self._room = np.array(room, float)
+        self._rounds = np.where(wraps, self._room, np.inf)
+        self._steps = len(shape.lengths) + len(room)
+
+    def search(self, population: int, generations: int, seed: int) -> list[Fold]:
+        """The most promising folds, best first."""
+        lengths, room = self._shape.lengths.tolist(), np.ceil(self._room).astype(int).tolist()
+        radices = factor_pool(max(2, min(max(lengths) // 2, max(room))), lengths + room)
+        pools: list[Sequence[int]] = [factor_pool(self._seats, [self._seats]) for _ in lengths]
+        for pool in range(len(lengths)), range(len(room)), range(_RULES), radices:
+            pools += [pool] * self._steps
+        plans = evolve(pools, lambda p: self._decode(p).estimate, population, generations, seed)
+        found = self._decode(plans)
+        return [
+            Fold(
+                found.tile[:, i].astype(int).tolist(),
+                [Digit(*d) for d in found.digits[..., i].astype(int).tolist() if d[2] > 1],
+                found.sides[:, i].tolist(),
+                bool(found.fits[i]),
+                float(found.estimate[i]),
+            )
+            for i in range(plans.shape[1])
+        ]
+
+    def _decode(self, plans: Array) -> _Folds:
+        lengths, count = self._shape.lengths, plans.shape[1]
+        each = np.arange(count)
+        tile, seats_left = np.empty((len(lengths), count)), np.full(count, float(self._seats))
+        for dimension, length in enumerate(lengths):
+            tile[dimension] = np.minimum(np.minimum(plans[dimension], length), seats_left)
+            seats_left //= tile[dimension]
+        genes = plans[len(lengths) :].reshape(4, self._steps, count)
+
+        left = np.ceil(lengths[:, None] / tile)  # what the digits to come must cover
+        box = np.ones((len(self._room), count))
+        steps = []
+        for step in range(self._steps + len(lengths)):
+            if step < self._steps:
+                chosen, axis, rule, number = genes[:, step]
+            else:  # what is left of each dimension goes where there is most room
+                chosen = np.full(count, step - self._steps)
+                axis = (self._room[:, None] / box).argmax(0)
+            in_left, in_box = chosen * count + each, axis * count + each
+            radix, stride = before, _ = left.take(in_left), box.take(in_box)
+            if step < self._steps:
+                radix = _radix(before, np.maximum(self._room[axis] // stride, 1), rule, number)
+            after = np.ceil(before / radix)
+            left.put(in_left, after)
+            box.put(in_box, stride * radix)
+            steps.append((chosen, axis, radix, stride, before, after))
+        return self._judge(tile, box, np.array(steps))
+
+    def _judge(self, tile: Array, box: Array, steps: Array) -> _Folds:
+        shape, room, count = self._shape, self._room[:, None], box.shape[1]
+        dimension, axis = steps[:, 0].astype(int), steps[:, 1].astype(int)
+        radix, stride, before, after = steps[:, 2:].swapaxes(0, 1)
+        fits = np.asarray((box <= room).all(0) & (not self._holes))
+
+        size = shape.lengths.prod()
+        sides = np.minimum(
+            box * np.minimum(1, size / tile.prod(0) / box.prod(0)) ** (1 / len(box)), room
+        )
+        sides = np.maximum(sides, 1)
+        for _ in room:  # lengthen the sides that can grow until the ranks have room
+            lack = np.maximum(size / self._seats / sides.prod(0), 1)
+            sides = np.minimum(sides * lack ** (1 / np.maximum((sides < room).sum(0), 1)), room)
+        sides = np.where(fits, box, sides)
+        stretch = sides / box
+
+        hop = stride * stretch.take(axis * count + np.arange(count))
+        span = hop * (radix - 1)
+        back = np.minimum(span, np.maximum(self._rounds[axis] - span, hop))
+        hops = (before - after) * hop + back * (after % 2) * shape.periodic[dimension]
+        share = shape.weights / shape.lengths
+        share /= (share * (shape.lengths - 1 + shape.periodic)).sum()
+        estimate = (hops * share[dimension]).sum(0)
+
+        squeeze = _SQUEEZE_BASE + _SQUEEZE_SLOPE * abs(np.log(stretch)).sum(0)
+        squeeze *= stretch.max(0) / tile.prod(0) ** (1 / len(tile))
+        return _Folds(tile, steps[:, :3], sides, fits, estimate + squeeze * ~fits)
+
+
+def _radix(left: Array, room: Array, rule: Array, number: Array) -> Array:
+    """Mostly a radix that fills the axis or ends the dimension, as good folds do."""
+    choices = (
+        left,
+        room,
+        np.ceil(left / np.ceil(left / room)),
+        np.gcd(left.astype(np.int32), room.astype(np.int32)),
+        number,
+        np.ceil(left / number),
+    )
+    return np.asarray(np.minimum(np.array(choices)[rule, np.arange(len(rule))], left))

@@ -1,0 +1,77 @@
+"""A torus or mesh of nodes, or some of its nodes."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from carto.grid import Grid, axis_hops
+from carto.mapping.arrays import Array
+
+_TABLE_ENTRIES = 1 << 21
+
+
+class Lattice:
+    """The first axis varies fastest. With `places`, node i is that node of the whole lattice."""
+
+    def __init__(
+        self, dims: Sequence[int], wraps: Sequence[bool], places: Array | None = None
+    ) -> None:
+        axes = [axis for axis, length in enumerate(dims) if length > 1]
+        self.dims = [dims[axis] for axis in axes] or [1]
+        self.wraps = [wraps[axis] for axis in axes] or [False]
+        self.grid = Grid.first_fastest(self.dims)
+        self.places = places
+        self.count = self.grid.size if places is None else len(places)
+        # Coordinates are packed so that one subtraction and one look-up cover several axes.
+        self._strides: list[dict[int, int]] = []
+        self._tables: list[Array] = []
+        for axis, (length, wrap) in enumerate(zip(self.dims, self.wraps, strict=True)):
+            hops = axis_hops(np.arange(1 - length, length, dtype=np.int32), length, wrap)
+            if not self._tables or len(self._tables[-1]) * len(hops) > _TABLE_ENTRIES:
+                self._strides.append({})
+                self._tables.append(np.zeros(1, np.float32))
+            self._strides[-1][axis] = len(self._tables[-1])
+            self._tables[-1] = np.add.outer(hops.astype(np.float32), self._tables[-1]).ravel()
+        self._tables = [np.roll(table, -(len(table) // 2)) for table in self._tables]
+        self.width = len(self._tables)
+
+    def coords(self, nodes: Array) -> Array:
+        return np.array(self.grid.coords(nodes if self.places is None else self.places[nodes]))
+
+    def locate(self, nodes: Array) -> list[Array]:
+        coords = self.coords(nodes)
+        return [np.sum([coords[a] * n for a, n in each.items()], 0) for each in self._strides]
+
+    def between(self, here: Sequence[Array], there: Sequence[Array]) -> Array:
+        first, *rest = (t.take(a - b) for t, a, b in zip(self._tables, here, there, strict=True))
+        return sum(rest, first)
+
+    def tiers(self, nodes: Array) -> list[tuple[Array, float]]:
+        return [(nodes, 1.0)]
+
+    def unrolled(self, nodes: Array) -> Array:
+        """Coordinates from 0, counted from the far side of the widest gap among `nodes`."""
+        coords = self.coords(nodes)
+        for row, length, wraps in zip(coords, self.dims, self.wraps, strict=True):
+            held = np.flatnonzero(np.bincount(row))
+            gaps = np.diff(held, prepend=held[-1] - length)
+            row[:] = (row - held[gaps.argmax() if wraps else 0]) % length
+        return coords
+
+    def compact(self, count: int) -> Array:
+        """`count` nodes that lie close together, those on the rim last."""
+        if self.places is None:
+            sides = [1] * len(self.dims)
+            while (volume := prod(sides)) < count:
+                growing = [axis for axis, side in enumerate(sides) if side < self.dims[axis]]
+                axis = min(growing, key=sides.__getitem__)
+                step = 1 if len(growing) > 1 else -((volume - count) // (volume // sides[axis]))
+                sides[axis] += step
+            box = Grid.first_fastest(sides).coords(np.arange(count))
+            return np.asarray(self.grid.rank(box))
+        where = self.locate(np.arange(self.count))
+        centres = range(0, self.count, -(-self.count // 32))
+        around = (self.between(where, [row[centre] for row in where]) for centre in centres)
+        tightest = min(around, key=lambda hops: np.partition(hops, count - 1)[:count].sum())
+        return tightest.argsort(kind="stable")[:count]

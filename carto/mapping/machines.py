@@ -1,0 +1,143 @@
+"""From each kind of machine to a Target, and between their two ways of numbering slots."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from carto.cpuset import parse_list
+from carto.errors import Infeasible, quoted
+from carto.fabric.torus import Torus
+from carto.graph.details import CacheDetails
+from carto.grid import Grid
+from carto.mapping.arrays import Array, inverse
+from carto.mapping.hierarchy import Hierarchy, Switched
+from carto.mapping.lattice import Lattice
+from carto.mapping.model import Tree
+from carto.mapping.problem import Problem
+from carto.mapping.target import Target
+
+if TYPE_CHECKING:
+    from carto.fabric.network import Fabric
+    from carto.host.host import Host
+    from carto.host.plan.model import Rank
+
+INSIDE_STEP = 0.1  # for each of socket, NUMA node and cache: all three are less than a cable
+
+
+class Layout(NamedTuple):
+    """`inward` turns the caller's slot numbers into the target's, and `outward` back."""
+
+    target: Target
+    inward: Callable[[Array], Array] = np.asarray
+    outward: Callable[[Array], Array] = np.asarray
+    shares: "Sequence[Rank]" = ()  # of a host, if its graph is known
+
+
+def lay_out(problem: Problem) -> Layout:
+    if problem.torus:
+        return _torus(problem.torus)
+    if problem.tree:
+        return _tree(problem.tree, problem.processes.size)
+    assert problem.fabric is not None
+    return _hosts(problem.fabric, problem.hosts or [], problem.ranks_per_host or 1, problem.host)
+
+
+def _torus(torus: Torus) -> Layout:
+    target = Target(Lattice(torus.dims, torus.wraps), torus.ranks_per_node)
+    theirs, ours = torus.grid, Torus(torus.dims, ranks_per_node=torus.ranks_per_node).grid
+    if theirs.strides == ours.strides:
+        return Layout(target)
+    return Layout(
+        target,
+        lambda slots: ours.rank(theirs.coords(slots)),
+        lambda slots: theirs.rank(ours.coords(slots)),
+    )
+
+
+def _tree(tree: Tree, ranks: int) -> Layout:
+    counts, costs = [1], [0.0]
+    for level in tree.levels:
+        if level.count > 1:
+            counts.append(level.count)
+            costs.append(0.0)
+        costs[-1] += level.cost  # only children differ when their parents do
+    if len(counts) == 1:
+        counts, costs = [1, 1], [0.0, 0.0]
+    *above, seats = counts
+    # No good mapping reaches far past the first slots that would hold the ranks.
+    nodes = np.arange(min(prod(above), 4 * -(-ranks // seats)), dtype=np.int32)
+    levels = range(min(1, len(above) - 1), len(above))
+    groups = [nodes // prod(above[level + 1 :]) for level in levels]
+    return Layout(Target(Hierarchy(groups, [costs[i] for i in levels]), seats, floor=costs[-1]))
+
+
+def _hosts(fabric: "Fabric", names: list[str], seats: int, host: "Host | None") -> Layout:
+    network: Lattice | Hierarchy
+    if placement := fabric.placement(names):
+        places = Grid.first_fastest(placement.dims).rank(np.array(placement.coords).T)
+        network = Lattice(placement.dims, [True] * len(placement.dims), places)
+        host_order = np.arange(len(names))
+    else:
+        network, host_order = _switched(fabric, names)
+    inside, seat_order, shares = None, np.arange(seats), []
+    if host is not None:
+        from carto.host.plan import plan
+
+        shares = plan(host, seats).ranks
+        inside, seat_order = _inside(host, [min(parse_list(share.cpus)) for share in shares])
+
+    def renumbering(hosts: Array, within: Array) -> Callable[[Array], Array]:
+        return lambda slots: hosts[slots // seats] * seats + within[slots % seats]
+
+    inward = renumbering(inverse(host_order), inverse(seat_order))
+    return Layout(
+        Target(network, seats, inside), inward, renumbering(host_order, seat_order), shares
+    )
+
+
+def _switched(fabric: "Fabric", names: list[str]) -> tuple[Switched, Array]:
+    """Hosts that some number of cables joins form a group, within those that more cables join."""
+    from scipy.sparse.csgraph import connected_components
+
+    spread = fabric.spread(names)
+    rows, table = np.array(spread.group), np.array(spread.cables, np.float32)
+    alone = np.flatnonzero(np.bincount(rows) == 1)
+    table[alone, alone] = 0
+    if np.isnan(table).any():
+        one, other = (names[spread.group.index(row)] for row in np.argwhere(np.isnan(table))[0])
+        raise Infeasible(f"the fabric has no path between {quoted(one)} and {quoted(other)}")
+    reaches = np.unique(np.append(table, 0)).tolist()[::-1]
+    levels = [connected_components(table <= reach, False)[1][rows] for reach in reaches[1:-1]]
+    groups, order = _nested([*levels, np.arange(len(names))])
+    costs = (-np.diff(reaches)).tolist() or [0.0]
+    return Switched(groups, costs, rows[order], table), order
+
+
+def _inside(host: "Host", cpus: list[int]) -> tuple[Hierarchy, Array]:
+    """Group the seats by the socket, NUMA node and last-level cache of these CPUs."""
+    caches = [
+        (n.details.level, n) for n in host.nodes("cache") if isinstance(n.details, CacheDetails)
+    ]
+    last = max((level for level, _ in caches), default=0)
+    levels = []
+    for nodes in host.nodes("socket"), [node for level, node in caches if level == last]:
+        holders = {cpu: i for i, n in enumerate(nodes, 1) for cpu in parse_list(n.cpus or "")}
+        levels.append(np.array([holders.get(cpu, 0) for cpu in cpus]))
+    levels.insert(1, np.array([(host.find_node(f"cpu{cpu}").numa or [0])[0] for cpu in cpus]))
+    groups, order = _nested(levels)
+    return Hierarchy(groups, [INSIDE_STEP] * len(groups)), order
+
+
+def _nested(levels: list[Array]) -> tuple[list[Array], Array]:
+    """Sort things by their labels at each level, larger groups first, and number the groups."""
+    groups, parents = [], np.zeros(len(levels[0]), int)
+    for labels in levels:
+        keys = np.stack([parents, labels], 1)
+        _, which, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+        keys = np.stack([parents, -sizes[which.ravel()], labels], 1)
+        parents = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        groups.append(parents)
+    order = parents.argsort(kind="stable")
+    return [level[order] for level in groups], order

@@ -1,0 +1,124 @@
+"""Cutting a grid into nested boxes for a hierarchy.
+
+Each group's part of the grid is cut into strips along one dimension after another, until every
+subgroup has its own. Where sizes divide, the parts are boxes. Elsewhere a cut has a step in it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from carto.mapping.arrays import Array, inverse, places_in_runs, run_starts, sort_within
+from carto.mapping.evolve import evolve, factor_pool
+from carto.mapping.traffic import Shape
+
+Tiers = Sequence[tuple[Array, float]]
+
+
+class Cutter:
+    def __init__(self, shape: Shape, tiers: Tiers) -> None:
+        self._shape, self._tiers = shape, tiers
+        self._size = size = shape.coords.shape[1]
+        # The number of groups, if all were as large as the one that a typical rank is in.
+        counts = [size**2 / (np.diff(starts, append=size) ** 2.0).sum() for starts, _ in tiers]
+        self._fans = np.array(counts) / [1, *counts[:-1]]
+
+    def search(self, population: int, generations: int) -> Iterator[tuple[float, Array]]:
+        """The most promising plans and their estimated costs, best first."""
+        lengths = self._shape.lengths.tolist()
+        pools: list[Sequence[int]] = []
+        for fan in self._fans:
+            most = round(fan)
+            pools += [factor_pool(min(most, length), [most, length]) for length in lengths]
+            pools.append(range(len(lengths)))
+        plans = evolve(pools, self._estimate, population, generations)
+        return zip(self._estimate(plans).tolist(), plans.T, strict=True)
+
+    def cut(self, plan: Array) -> Array:
+        """For each rank, its place among the slots."""
+        shape, size = self._shape, self._size
+        ranks, parts = np.arange(size), np.zeros(size, int)
+        extents = shape.lengths[None, :].astype(float)  # of each part
+        part_sizes = np.array([size])
+        for (starts, _), (cuts, last) in zip(self._tiers, self._decode(plan[:, None]), strict=True):
+            sides = shape.lengths / cuts[:, 0]
+            # Long cuts first: a step in them costs least.
+            order = np.argsort(sides - extents.mean(0) * (1 + 1e-9), kind="stable").tolist()
+            for dimension in [*(d for d in order if d != last[0]), last[0]]:
+                owner = parts[starts]
+                place, siblings = places_in_runs(owner)
+                strips = np.rint(extents[owner, dimension] / sides[dimension]).astype(int)
+                strips = siblings if dimension == last[0] else strips.clip(1, siblings)
+                firsts = run_starts(owner * len(starts) + place * strips // siblings)
+                if len(firsts) == len(extents):
+                    continue
+                keys = self._keys(dimension, extents.mean(0))
+                ranks = ranks[sort_within(parts, keys[ranks])]
+                sizes, owner = np.diff(starts[firsts], append=size), owner[firsts]
+                extents = extents[owner]
+                extents[:, dimension] *= sizes / part_sizes[owner]
+                parts, part_sizes = np.arange(len(sizes)).repeat(sizes), sizes
+        return inverse(ranks)
+
+    def _keys(self, dimension: int, extents: Array) -> Array:
+        """Orders the ranks along `dimension`, and each plane so that a step in it is cheapest."""
+        shape = self._shape
+        across = np.argsort(shape.weights / extents, kind="stable").tolist()
+        keys: Array = np.zeros(())
+        scale = 1.0
+        for each in [dimension, *(other for other in across if other != dimension)]:
+            length = shape.lengths[each]
+            scale /= length
+            keys = keys + (np.arange(length) * scale).reshape(-1, *[1] * (len(across) - 1 - each))
+        return keys.ravel()
+
+    def _decode(self, plans: Array) -> Iterator[tuple[Array, Array]]:
+        """For each tier, the parts along each dimension so far, and the dimension cut last."""
+        lengths, each = self._shape.lengths, np.arange(plans.shape[1])
+        cuts = np.ones((len(lengths), len(each)))
+        for fan, genes in zip(
+            self._fans, plans.reshape(len(self._fans), -1, len(each)), strict=True
+        ):
+            cuts, last, left = cuts.copy(), genes[-1], np.full(len(each), fan)
+            for dimension in range(len(lengths)):
+                strips = np.minimum(genes[dimension], np.maximum(np.rint(left), 1))
+                strips[last == dimension] = 1
+                cuts[dimension] *= strips
+                left /= strips
+            cuts[last, each] *= left
+            yield cuts, last
+
+    def _estimate(self, plans: Array) -> Array:
+        lengths, weights = self._shape.lengths[:, None], self._shape.weights[:, None]
+        periodic, dimensions = self._shape.periodic[:, None], np.arange(len(lengths))[:, None]
+        total, steps = np.zeros((2, plans.shape[1]))
+        earlier, faces_earlier = np.ones((len(lengths), 1)), np.zeros((len(lengths), 1))
+        uneven = np.zeros(plans.shape[1], bool)
+        for (_, cost), (cuts, last) in zip(self._tiers, self._decode(plans), strict=True):
+            faces = (np.maximum(cuts, 1) - 1 + periodic * np.clip(cuts - 1, 0, 1)) / lengths
+            uneven |= (_is_fraction(cuts / earlier) & (cuts > earlier)).any(0)
+            stepped = uneven | _is_fraction(lengths / cuts)
+            step = np.where(
+                dimensions == last,
+                _cheapest_other(weights * cuts / lengths),
+                _cheapest_other(weights * earlier / lengths),
+            )
+            steps += ((faces - faces_earlier) * stepped * step).sum(0)
+            too_thin = np.maximum(cuts / lengths - 1, 0).sum(0) + np.maximum(
+                earlier / cuts - 1, 0
+            ).sum(0)
+            total += cost * ((faces * weights).sum(0) + steps + too_thin * weights.max())
+            earlier, faces_earlier = cuts, faces
+        return np.asarray(total / (weights * (lengths - 1 + periodic) / lengths).sum())
+
+
+def _is_fraction(values: Array) -> Array:
+    return np.asarray(abs(values - np.rint(values)) > 1e-6)
+
+
+def _cheapest_other(values: Array) -> Array:
+    """For each row, the least of the other rows; 0 if there are none."""
+    if len(values) == 1:
+        return values * 0
+    least, second = np.sort(values, 0)[:2]
+    return np.asarray(np.where(values == least, second, least))

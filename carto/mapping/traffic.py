@@ -1,0 +1,81 @@
+"""Who talks to whom, as arrays."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from carto.grid import Grid
+from carto.mapping.arrays import Array, run_starts
+from carto.process.cart import Cart
+from carto.process.graph import ProcessGraph
+
+
+class Shape(NamedTuple):
+    """A grid without its dimensions of length 1."""
+
+    lengths: Array
+    periodic: Array
+    weights: Array
+    coords: Array  # a row for each dimension, a column for each rank
+
+
+class Links(NamedTuple):
+    """Each pair once from either end, sorted by source. Those of rank r begin at starts[r]."""
+
+    sources: Array
+    targets: Array
+    weights: Array
+    starts: Array
+
+
+class Traffic:
+    """Weighted pairs of distinct ranks. `shape` is there if they form a grid."""
+
+    def __init__(self, processes: Cart | ProcessGraph) -> None:
+        self.size = processes.size
+        self.shape = _shape(processes) if isinstance(processes, Cart) else None
+        if isinstance(processes, ProcessGraph):
+            self.first, self.second, self.weights = _graph_pairs(processes)
+        elif self.shape:
+            self.first, self.second, self.weights = _grid_pairs(self.shape)
+        self.total = float(self.weights.sum())
+
+    @cached_property
+    def links(self) -> Links:
+        """Repeated pairs are merged, and the weights scaled to a mean of 1."""
+        ends = np.concatenate([self.first, self.second]), np.concatenate([self.second, self.first])
+        pairs = ends[0] * self.size + ends[1]
+        order = pairs.argsort(kind="stable")
+        distinct = run_starts(pairs[order])
+        weights = np.add.reduceat(np.tile(self.weights, 2)[order], distinct)
+        sources, targets = (end[order[distinct]] for end in ends)
+        starts = sources.searchsorted(np.arange(self.size + 1))
+        return Links(sources, targets, (weights / weights.mean()).astype(np.float32), starts)
+
+
+def _shape(cart: Cart) -> Shape:
+    axes = [axis for axis, length in enumerate(cart.dims) if length > 1]
+    lengths = np.array(cart.dims, int)[axes]
+    weights = np.array(cart.weights or [1] * cart.ndims, float)[axes]
+    coords = np.indices(lengths.tolist(), np.int32).reshape(len(axes), cart.size)
+    return Shape(lengths, np.array(cart.periods, bool)[axes], weights, coords)
+
+
+def _grid_pairs(shape: Shape) -> tuple[Array, Array, Array]:
+    """Each rank with its successor along each dimension."""
+    grid = Grid.last_fastest(shape.lengths.tolist())
+    is_last = shape.coords == shape.lengths[:, None] - 1
+    talks = (~is_last | shape.periodic[:, None]) & (shape.weights[:, None] > 0)
+    axes, first = talks.nonzero()
+    steps = np.array(grid.strides, int)[axes]
+    steps[is_last[talks]] *= 1 - shape.lengths[axes[is_last[talks]]]
+    return first, first + steps, shape.weights[axes]
+
+
+def _graph_pairs(graph: ProcessGraph) -> tuple[Array, Array, Array]:
+    first = np.arange(graph.size).repeat(np.diff(np.array(graph.index, int), prepend=0))
+    second = np.array(graph.edges, int)
+    weights = np.ones(len(second)) if graph.weights is None else np.array(graph.weights, float)
+    talks = (first != second) & (weights > 0)
+    return first[talks], second[talks], weights[talks]
