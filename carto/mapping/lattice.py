@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,8 @@ class Lattice:
         self._strides: list[dict[int, int]] = []
         self._tables: list[Array] = []
         for axis, (length, wrap) in enumerate(zip(self.dims, self.wraps, strict=True)):
-            hops = axis_hops(np.arange(1 - length, length, dtype=np.int32), length, wrap)
+            offsets: Any = np.arange(1 - length, length, dtype=np.int32)
+            hops = axis_hops(offsets, length, wrap)
             if not self._tables or len(self._tables[-1]) * len(hops) > _TABLE_ENTRIES:
                 self._strides.append({})
                 self._tables.append(np.zeros(1, np.float32))
