@@ -81,7 +81,7 @@ class LatticeFabric(Fabric):
         ]
         return Graph(nodes, links).to_networkx()
 
-    def _choose(self, count: int, candidates: list[str] | None) -> list[str]:
+    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
         from carto.fabric.select_torus import choose_cells
 
         free: list[list[int]] = [[] for _ in self._lattices]
@@ -133,7 +133,8 @@ class NumberedTorus(LatticeFabric):
         return self._grids[0].size
 
     def __contains__(self, name: str) -> bool:
-        return bool(_NUMBERED.fullmatch(name)) and self._place(name)[1] < len(self)
+        match = _NUMBERED.fullmatch(name)
+        return match is not None and int(match[1]) < self._grids[0].size
 
     def counts(self) -> dict[str, int]:
         return {HOST: len(self)}
@@ -172,6 +173,9 @@ class NumberedTorus(LatticeFabric):
         _check_listed(count := len(self) - 1 if limit is None else min(limit, len(self) - 1))
         return list(islice(self._outwards(start), count))
 
+    def _host_name(self, name: str) -> str:
+        return name if name in self else super()._host_name(name)
+
     def _outwards(self, start: Place) -> Iterator[Neighbor]:
         inner, shell, distance = set[Place](), {start}, 0
         while shell:
@@ -180,7 +184,7 @@ class NumberedTorus(LatticeFabric):
             for place in sorted(shell):
                 yield Neighbor(self._name(place), HOST, distance, None, None, True)
 
-    def _choose(self, count: int, candidates: list[str] | None) -> list[str]:
+    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
         from carto.fabric.select_torus import choose_cells
 
         if candidates is not None:

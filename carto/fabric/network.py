@@ -1,7 +1,7 @@
 """The network between hosts. Distance counts cables, and no path passes through a host."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from typing import ClassVar
@@ -9,10 +9,10 @@ from typing import ClassVar
 from msgspec import Struct
 
 from carto import hostlist
-from carto.errors import BadInput, Infeasible, TooLarge, quoted
+from carto.errors import BadInput, Infeasible, NotFound, TooLarge, quoted
 from carto.fabric import select
 from carto.fabric.check import check
-from carto.fabric.domains import Domain, domains
+from carto.fabric.groups import Groups
 from carto.fabric.hierarchy import Hierarchy, hierarchy
 from carto.fabric.wiring import HOST, SWITCH, Adapter, Wiring, short_name
 from carto.graph.findings import Finding
@@ -53,8 +53,16 @@ class Fabric(Graph):
         self.wiring = wiring
         # Built now, so that a server's first answer is as quick as the rest.
         self._router = Router(self._nodes, self.links, {}, cables=True)
-        self._groups = self._group_hosts()
-        self._group_of = {name: i for i, group in enumerate(self._groups) for name in group}
+        self._groups = Groups(self._nodes.values(), self.links)
+
+    def find_node(self, name: str) -> Node:
+        """The node with this name, description or GUID. A host's domain is optional."""
+        try:
+            return super().find_node(name)
+        except NotFound:
+            if found := self.find_host(name.strip()):
+                return found
+            raise
 
     def find_host(self, name: str | None = None, guids: Iterable[str] = ()) -> Node | None:
         """The host that has one of these port or node GUIDs, or else this short or full name."""
@@ -63,7 +71,7 @@ class Fabric(Graph):
                 return self._nodes[found[0].host]
         if name is None:
             return None
-        if name in self._group_of:
+        if name in self._groups.of:
             return self._nodes[name]
         short, full = short_name(name), name.lower()
         alike = self._short_names.get(short, [])
@@ -110,18 +118,17 @@ class Fabric(Graph):
     def hops(self, source: str, hosts: Iterable[str]) -> list[int | None]:
         """The cables from one node to each of many hosts; None for those that it cannot reach."""
         source, names = self.find_node(source).name, self.host_names(hosts)
-        groups = list(map(self._group_of.__getitem__, names))
+        groups = list(map(self._groups.of.__getitem__, names))
         distinct = list(set(groups))
         cables = dict(zip(distinct, self._cables_to(source, distinct), strict=True))
         return [0 if name == source else cables[g] for name, g in zip(names, groups, strict=True)]
 
     def spread(self, hosts: Iterable[str]) -> Spread:
         """All distances between these hosts, in a table with one row for each group of them."""
-        groups = [self._group_of[name] for name in self.host_names(hosts)]
+        groups = [self._groups.of[name] for name in self.host_names(hosts)]
         rows = {group: row for row, group in enumerate(dict.fromkeys(groups))}
         check_spread(len(rows))
-        cables = [self._cables_to(self._groups[group][0], rows) for group in rows]
-        return Spread([rows[group] for group in groups], cables)
+        return Spread([rows[group] for group in groups], self._table(list(rows)))
 
     def placement(self, hosts: Iterable[str]) -> Placement | None:
         """The coordinates of these hosts, if they are all on one torus or ring."""
@@ -132,7 +139,10 @@ class Fabric(Graph):
         count = integer(count, "count", 1)
         if candidates is None:
             return self._choose(count, None)
-        return self._choose(count, list(dict.fromkeys(self.host_names(_expanded(candidates)))))
+        names = set(listed := _expanded(candidates))
+        if not names <= self._groups.of.keys():
+            names = set(self.host_names(listed))
+        return self._choose(count, names)
 
     def check(self, hosts: str | Iterable[str] | None = None) -> list[Finding]:
         """What is amiss with the cabling, and which of `hosts` are not on the fabric."""
@@ -147,7 +157,7 @@ class Fabric(Graph):
 
     def host_names(self, names: Iterable[str]) -> list[str]:
         """The fabric's own name for each of these hosts. An unknown one is an error."""
-        known = self._group_of
+        known = self._groups.of
         names = hostlist.expand(names) if isinstance(names, str) else names
         return [name if name in known else self._host_name(name) for name in names]
 
@@ -157,19 +167,19 @@ class Fabric(Graph):
             raise BadInput(f"{quoted(name)} is a {node.type}, not a host")
         return node.name
 
-    def _choose(self, count: int, candidates: list[str] | None) -> list[str]:
+    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
+        groups = self._groups
         if candidates is None and self.wiring.nameless:
-            candidates = self.wiring.schedulable()
+            candidates = set(self.wiring.schedulable())
         if candidates is None:
-            free = list(map(len, self._groups))
+            free = list(map(len, groups.hosts))
         else:
-            counts = Counter(map(self._group_of.__getitem__, candidates))
-            free = [counts[group] for group in range(len(self._groups))]
-        choice = select.choose(self._domains, free, count)
+            free = [len(candidates.intersection(hosts)) for hosts in groups.hosts]
+        choice = select.choose(groups.domains, free, count, self._table)
         if choice is None:
-            raise self._shortage(count, sum(free), select.most_connected(self._domains, free))
-        is_free = (self._group_of if candidates is None else set(candidates)).__contains__
-        chosen = (islice(filter(is_free, self._groups[g]), n) for g, n in choice.taken.items())
+            raise self._shortage(count, sum(free), select.most_connected(groups.domains, free))
+        is_free = (groups.of if candidates is None else candidates).__contains__
+        chosen = (islice(filter(is_free, groups.hosts[g]), n) for g, n in choice.taken.items())
         return sorted(chain.from_iterable(chosen), key=natural)
 
     def _shortage(self, count: int, candidates: int, connected: int) -> Infeasible:
@@ -180,39 +190,14 @@ class Fabric(Graph):
                 cause += "; an adapter that names no host is one only if it is listed"
         return Infeasible(f"cannot select {count:,} hosts: {cause}")
 
+    def _table(self, groups: Sequence[int]) -> list[list[int | None]]:
+        return [self._cables_to(self._groups.hosts[group][0], groups) for group in groups]
+
     def _cables_to(self, source: str, groups: Iterable[int]) -> list[int | None]:
         """To a host of each group, other than `source` where there is one."""
-        members = map(self._groups.__getitem__, groups)
+        members = map(self._groups.hosts.__getitem__, groups)
         targets = [hosts[-1] if hosts[0] == source else hosts[0] for hosts in members]
         return [leg[0] if leg else None for leg in self._router.legs(source, targets)]
-
-    def _group_hosts(self) -> list[list[str]]:
-        """Hosts with the same switches, which are equally far from everything else."""
-        peers: dict[str, list[str]] = {node.name: [] for node in self.nodes(HOST)}
-        for link in self.links:
-            if link.source in peers:
-                peers[link.source].append(link.target)
-        groups: dict[frozenset[str] | str, list[str]] = defaultdict(list)
-        for name, attached in peers.items():
-            alone = not attached or not peers.keys().isdisjoint(attached)
-            groups[name if alone else frozenset(attached)].append(name)
-        return list(groups.values())
-
-    @cached_property
-    def _domains(self) -> list[Domain]:
-        group_of = self._group_of
-        attached: list[list[str]] = [[] for _ in self._groups]
-        neighbors: dict[str, list[str]] = {node.name: [] for node in self.nodes(SWITCH)}
-        firsts = {hosts[0]: group for group, hosts in enumerate(self._groups)}
-        pairs = []
-        for link in self.links:
-            if link.source in firsts and link.target in neighbors:
-                attached[firsts[link.source]].append(link.target)
-            elif link.source in firsts:
-                pairs.append((firsts[link.source], group_of[link.target]))
-            elif link.source in neighbors and link.target in neighbors:
-                neighbors[link.source].append(link.target)
-        return domains(attached, neighbors, pairs)
 
     @cached_property
     def _guids(self) -> dict[str, list[Adapter]]:

@@ -5,7 +5,7 @@ stay whole; a roomier one must save a leaf at no extra cost. Within it, the larg
 until one can hold the rest, which is chosen in the same way.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import groupby
 
@@ -16,6 +16,9 @@ from carto.fabric.domains import Domain
 _RIVALS = 32  # how many equally narrow domains are compared
 _EXACT_COUNT = 2048  # the exact search takes time in proportion to these two multiplied
 _EXACT_CANDIDATES = 4096
+_MEASURED_GROUPS = 64  # each costs a search of the fabric
+
+Table = Callable[[Sequence[int]], list[list[int | None]]]  # the cables between these groups
 
 
 class Choice(Struct):
@@ -29,36 +32,39 @@ class Choice(Struct):
         return self.cost, len(self.taken)
 
 
-def choose(
-    domains: Sequence[Domain], free: list[int], count: int, *, exact: bool = True
-) -> Choice | None:
+def choose(domains: Sequence[Domain], free: list[int], count: int, table: Table) -> Choice | None:
     """`free` counts each group's candidates. None if no domain holds `count` of them."""
-    fitting: list[tuple[int, int, Domain]] = []
-    for place, domain in enumerate(domains):
-        if fitting and domain.span > fitting[0][2].span:
-            break
-        if (size := _size(domain, free)) >= count:
-            fitting.append((size, place, domain))
-    fitting.sort()
+    fitting = _fitting(domains, free, count)
     best, fewest = None, -(-count // max([1, *free]))
-    for size, _, domain in fitting[:_RIVALS]:
+    for size, domain in fitting[:_RIVALS]:
         as_full = size == fitting[0][0]
         if best and len(best.taken) == fewest and not as_full:
             break
         choice = _fill(domain, free.copy(), count)
-        if exact and as_full:
+        if as_full:
             choice = _improved(choice, domain, free, count)
         if (
             best is None
             or (as_full and choice.looseness < best.looseness)
             or (len(choice.taken) < len(best.taken) and choice.cost <= best.cost)
         ):
-            best = choice
+            best, home = choice, domain
+    # Without odd spans, the domains give every distance; with them, only an upper bound.
+    if best and any(domain.span % 2 for domain in domains):
+        return _measured(best, home, free, count, table)
     return best
 
 
 def most_connected(domains: Iterable[Domain], free: list[int]) -> int:
     return max((_size(domain, free) for domain in domains), default=0)
+
+
+def _fitting(domains: Iterable[Domain], free: list[int], count: int) -> list[tuple[int, Domain]]:
+    """The narrowest domains that hold enough, with their free hosts; the tightest fit first."""
+    for _, level in groupby(domains, key=lambda domain: domain.span):
+        if fitting := [(size, d) for d in level if (size := _size(d, free)) >= count]:
+            return sorted(fitting, key=lambda fit: fit[0])
+    return []
 
 
 def _fill(domain: Domain, free: list[int], count: int) -> Choice:
@@ -67,7 +73,7 @@ def _fill(domain: Domain, free: list[int], count: int) -> Choice:
         (group,) = domain.groups
         free[group] -= count
         return Choice({group: count}, count * (count - 1))
-    total, left = Choice({}, 0), count
+    total, left, spare = Choice({}, 0), count, _size(domain, free) - count
     largest = [(*_rank(part, free), place) for place, part in enumerate(domain.parts)]
     heapify(largest)
     while left:
@@ -77,12 +83,9 @@ def _fill(domain: Domain, free: list[int], count: int) -> Choice:
             heappush(largest, (*now, place))
             continue
         size = min(-now[0], left)
-        if size < left:
-            choice = _fill(part, free, size)
-        else:
-            choice = choose(_within(domain), free, size, exact=False) or Choice({}, 0)
-            for group, taken in choice.taken.items():
-                free[group] -= taken
+        if size == left and spare:
+            _, part = _fitting(_within(domain), free, size)[0]
+        choice = _fill(part, free, size)
         total.cost += choice.cost + size * (count - left) * domain.span
         for group, taken in choice.taken.items():
             total.taken[group] = total.taken.get(group, 0) + taken
@@ -109,6 +112,29 @@ def _improved(choice: Choice, domain: Domain, free: list[int], count: int) -> Ch
             size += _size(part, free)
     better = Choice(*best_split(parts, domain.span, free, count))
     return better if better.looseness < choice.looseness else choice
+
+
+def _measured(choice: Choice, domain: Domain, free: list[int], count: int, table: Table) -> Choice:
+    """By true distances, the better of `choice` and the domain less its most remote hosts."""
+    groups = sorted(group for group in domain.groups if free[group])
+    if not 1 < len(groups) <= _MEASURED_GROUPS:
+        return choice
+    rows = [[cables or 0 for cables in row] for row in table(groups)]
+
+    def reach(row: int, hosts: list[int]) -> int:
+        """From one host of a group to all the others."""
+        return sum(map(int.__mul__, rows[row], hosts)) - rows[row][row]
+
+    def priced(hosts: list[int]) -> Choice:
+        cost = sum(n * reach(row, hosts) for row, n in enumerate(hosts)) // 2
+        return Choice({group: n for group, n in zip(groups, hosts, strict=True) if n}, cost)
+
+    kept = [free[group] for group in groups]
+    while spare := sum(kept) - count:
+        row = max((row for row, n in enumerate(kept) if n), key=lambda row: reach(row, kept))
+        kept[row] -= min(kept[row], spare)
+    given = [choice.taken.get(group, 0) for group in groups]
+    return min(priced(given), priced(kept), key=lambda option: option.looseness)
 
 
 def _is_unbeatable(choice: Choice, within: list[Domain], free: list[int], count: int) -> bool:

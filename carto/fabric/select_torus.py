@@ -30,7 +30,7 @@ def choose_cells(grid: Grid, count: int, free: list[int] | None) -> list[int]:
     if grid.size > MAX_CELLS:
         raise TooLarge(f"candidates can be given on a torus of up to {MAX_CELLS:,} places")
     is_free = np.zeros(dims, np.int64)
-    is_free[tuple(grid.coords(np.array(free)))] = 1
+    is_free[tuple(grid.coords(np.array(free, np.int64)))] = 1
     orders = islice(permutations(range(len(dims))), _ORIENTATIONS)
     trials = []
     for box in dict.fromkeys(_smallest_box(is_free, count, order) for order in orders):

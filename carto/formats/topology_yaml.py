@@ -7,17 +7,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from carto.errors import BadInput, TooLarge, quoted
+from carto.errors import BadInput, quoted
 from carto.fabric.wiring import Lattice, Wiring, lattice
 from carto.files import naming
+from carto.formats import plain_yaml
 from carto.formats.slurm_switches import Lists, Unit, blocks, by_name, rings, tree
 from carto.grid import Grid
 
-MAX_DEPTH = 32
-MAX_VALUES = 1 << 20  # an alias counts as all the values that it stands for
-
 _SIGN = re.compile(
-    r"""^[ \t]*(?:---|%YAML|[-\[{ \t]*["']?(?:topology|cluster_default)["']?[ \t]*:)""", re.M
+    r"""^[ \t]*+(?:---|%YAML|[-\[{ \t]*+["']?(?:topology|cluster_default)["']?[ \t]*:)""", re.M
 )
 _KINDS = ("tree", "block", "flat", "ring", "torus3d")
 
@@ -106,7 +104,7 @@ def recognizes(text: str) -> bool:
 def read(text: str, name: str | None = None) -> Wiring:
     """The topology of this name; or the cluster's default; or the first."""
     try:
-        topologies = msgspec.convert(_parse(text) or [], list[_Topology], strict=False)
+        topologies = msgspec.convert(plain_yaml.parse(text) or [], list[_Topology], strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"not a list of Slurm topologies: {str(error)[:200]}") from None
     if not topologies:
@@ -182,41 +180,3 @@ def _is_true(word: str) -> bool:
 
 def _is_flat(topology: _Topology) -> bool:
     return isinstance(topology.flat, dict) or _is_true(topology.flat)
-
-
-def _parse(text: str) -> object:
-    """Every scalar stays text, so that a host called 010 or `no` keeps its name."""
-    import yaml
-
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    try:
-        values, sizes = 0, dict[str | None, int]()
-        opened: list[tuple[str | None, int]] = []  # each open collection's anchor and start
-        for event in yaml.parse(text, loader):
-            if isinstance(event, yaml.CollectionStartEvent):
-                opened.append((event.anchor, values))
-            elif isinstance(event, yaml.CollectionEndEvent):
-                anchor, start = opened.pop()
-                sizes[anchor] = values - start
-            values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-            if len(opened) > MAX_DEPTH:
-                raise TooLarge(f"it nests deeper than the limit of {MAX_DEPTH} levels")
-            if values > MAX_VALUES:
-                raise TooLarge(f"it expands to more than the limit of {MAX_VALUES:,} values")
-        return _without_nulls(yaml.load(text, loader), MAX_DEPTH)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise BadInput(f"{f'line {mark.line + 1}: ' if mark else ''}not YAML: {cause}") from None
-
-
-def _without_nulls(value: object, depth: int) -> object:
-    """Also applies merge keys (`<<: *anchor`), which a loader of plain text leaves alone."""
-    if depth < 0:
-        raise TooLarge(f"it nests deeper than the limit of {MAX_DEPTH} levels")
-    if isinstance(value, list):
-        return [_without_nulls(item, depth - 1) for item in value]
-    if not isinstance(value, dict):
-        return value
-    own = {k: _without_nulls(v, depth - 1) for k, v in value.items() if v not in ("", "~", "null")}
-    return {**own.pop("<<"), **own} if isinstance(own.get("<<"), dict) else own  # type: ignore[dict-item]
