@@ -28,6 +28,7 @@ FORMATS = {
     "graphml": _writer("graphml", "application/graphml+xml"),
     "nccl": _writer("nccl.writer", "application/xml"),
     "gres": _writer("gres_conf"),
+    "html": _writer("html", "text/html; charset=utf-8"),
 }
 _SPELLINGS = {
     "nccl-xml": "nccl",

@@ -4,93 +4,165 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from msgspec import Struct
+
 from carto.cpuset import format_list, parse_list
-from carto.graph.details import (
-    CacheDetails,
-    CoreDetails,
-    MemoryDetails,
-    PciDetails,
-    PortDetails,
-)
+from carto.graph.details import CacheDetails, CoreDetails, MemoryDetails
 from carto.graph.model import Node
-from carto.host.host import HostGraph
+from carto.host.host import Host, HostGraph
+from carto.host.wiring import Wiring
 from carto.text.table import lines, size, table
+from carto.text.tree_devices import Place, device_lines, fold, gpu_link_lines
 
-Branch = tuple[str, list["Branch"]]
+_SCREEN = 32  # lines; a taller tree joins its alike branches
+_LONGEST_CPU_LIST = 60
 
-_DEVICE_TYPES = ("gpu", "accelerator", "infiniband", "rdma", "ethernet", "nvme")
-_LISTED = 4  # more alike devices than this fold to a count
+
+class _Branch(Struct):
+    names: list[str]
+    memory: str = ""
+    cpus: str = ""
+    processors: str = ""
+    children: "list[_Branch]" = []
+    devices: Sequence[Sequence[str]] = ()  # each entry's lines
+    joined: bool = False  # it stands for several alike branches
+
+    def label(self) -> str:
+        each = "each " if self.joined and (self.memory or self.processors) else ""
+        cpus = self.cpus and f"CPUs {_short_cpus(self.cpus)}"
+        if each:
+            facts = [cpus, each + ", ".join(filter(None, [self.memory, self.processors]))]
+        else:
+            facts = [self.memory, cpus, self.processors]
+        return "  ".join(filter(None, [fold(self.names), *facts]))
+
+    def likeness(self) -> object:
+        """Equal for branches that can share a line, which those with devices cannot."""
+        below = tuple(child.likeness() for child in self.children)
+        kind = self.names[0].rstrip("0123456789")
+        return id(self) if self.devices else (kind, self.memory, self.processors, below)
 
 
 def tree(graph: HostGraph) -> str:
     if graph.free_form:
         return _adjacency(graph)
-    of_type: dict[str, list[Node]] = defaultdict(list)
-    for node in graph.nodes:
-        of_type[node.type].append(node)
-    devices = _devices_by_place(graph, of_type)
-    processors: dict[tuple[int, ...] | None, list[Node]] = defaultdict(list)
-    for node in of_type["core"] + of_type["cache"]:
+    wiring = Wiring(Host.from_graph(graph))
+    drawn = list(_draw(_branches(wiring, compact=False), (), ""))
+    if len(drawn) > _SCREEN:
+        drawn = list(_draw(_join_alike(_branches(wiring, compact=False)), (), ""))
+    if len(drawn) > 2 * _SCREEN:
+        drawn = list(_draw(_join_alike(_branches(wiring, compact=True)), (), ""))
+    warnings = (f"warning: {warning}" for warning in graph.warnings)
+    return lines([_title(wiring.host), *drawn, *warnings])
+
+
+def _title(host: Host) -> str:
+    counts = host.counts()
+    words = {"socket": "socket", "core": "core", "cpu": "CPU"}
+    known = [_count(counts[type], word) for type, word in words.items() if type in counts]
+    total = sum(_memory(node).bytes or 0 for node in host.nodes("memory") if node.usable)
+    known.append(f"{size(total)} of memory" if total else "memory size unknown")
+    return f"{host.hostname or 'host'}: {', '.join(known)}"
+
+
+def _branches(wiring: Wiring, *, compact: bool) -> list[_Branch]:
+    host, devices = wiring.host, device_lines(wiring, compact=compact)
+    processors: dict[Place, list[Node]] = defaultdict(list)
+    for node in host.nodes("core") + host.nodes("cache"):
         processors[node.numa].append(node)
 
-    memory: dict[tuple[int, ...] | None, Branch] = {}
+    memory: dict[Place, _Branch] = {}
     empty: list[int] = []
-    for node in of_type["memory"]:
-        if not (node.usable or node.cpus or node.numa in devices) and _kind(node) == "empty":
+    for node in host.nodes("memory"):
+        if not (node.cpus or node.numa in devices) and _memory(node).kind == "empty":
             empty += node.numa or ()
         else:
-            label = _memory(node, processors.pop(node.numa, []))
-            memory[node.numa] = (label, devices.pop(node.numa, []))
-    top: list[Branch] = []
-    for sockets in _group_sockets(of_type["socket"]):
-        numa = sockets[0].numa or ()
-        label = f"{_fold(s.name for s in sockets)}  {_summary(processors.pop(numa, []))}"
-        inside = [memory.pop((node_id,)) for node_id in numa if (node_id,) in memory]
-        top.append((label.rstrip(), inside + devices.pop(numa, [])))
+            summary, local = _summary(processors.pop(node.numa, [])), devices.pop(node.numa, [])
+            memory[node.numa] = _Branch(
+                [node.name], _memory_facts(node), node.cpus or "", summary, devices=local
+            )
+    top = []
+    for place, sockets in _group_sockets(host.nodes("socket")).items():
+        inside = [memory.pop((node_id,)) for node_id in place or () if (node_id,) in memory]
+        cpus = "" if place else format_list(parse_list(",".join(s.cpus or "" for s in sockets)))
+        names, summary = [s.name for s in sockets], _summary(processors.pop(place, []))
+        top.append(_Branch(names, "", cpus, summary, inside, devices.pop(place or (), [])))
     top += memory.values()
     if empty:
-        top.append((f"numa{format_list(empty)}  empty", []))
-    for place, branches in devices.items():
-        top.append((f"numa{format_list(place)}" if place else "unknown locality", branches))
-    top += _gpu_links(graph)
+        top.append(_Branch([f"numa{format_list(empty)}"], "empty"))
+    for place, local in devices.items():
+        name = f"numa{format_list(place)}" if place else "unknown locality"
+        top.append(_Branch([name], devices=local))
+    return top + [_Branch([line]) for line in gpu_link_lines(wiring)]
 
-    total = sum(_bytes(node) for node in of_type["memory"] if node.usable)
-    counts = [
-        _count(len(of_type[t]), w) for t, w in (("socket",) * 2, ("core",) * 2, ("cpu", "CPU"))
+
+def _join_alike(branches: Sequence[_Branch]) -> list[_Branch]:
+    groups: dict[object, list[_Branch]] = defaultdict(list)
+    for branch in branches:
+        groups[branch.likeness()].append(branch)
+    return [
+        _Branch(
+            [name for branch in group for name in branch.names],
+            group[0].memory,
+            format_list(parse_list(",".join(branch.cpus for branch in group if branch.cpus))),
+            group[0].processors,
+            _join_alike([child for branch in group for child in branch.children]),
+            group[0].devices,
+            joined=len(group) > 1,
+        )
+        for group in groups.values()
     ]
-    title = ", ".join([*counts, f"{size(total)} of memory" if total else "memory size unknown"])
-    warnings = (f"warning: {warning}" for warning in graph.warnings)
-    return lines([f"{graph.hostname or 'host'}: {title}", *_draw(top, ""), *warnings])
 
 
-def _draw(branches: Sequence[Branch], indent: str) -> Iterator[str]:
-    for index, (label, children) in enumerate(branches, 1):
-        last = index == len(branches)
-        yield f"{indent}{'└─' if last else '├─'} {label}"
-        yield from _draw(children, indent + ("   " if last else "│  "))
+def _draw(
+    branches: Sequence[_Branch], devices: Sequence[Sequence[str]], indent: str
+) -> Iterator[str]:
+    entries: list[_Branch | Sequence[str]] = [*branches, *devices]
+    for index, entry in enumerate(entries, 1):
+        tick, below = ("└─ ", "   ") if index == len(entries) else ("├─ ", "│  ")
+        if isinstance(entry, _Branch):
+            yield indent + tick + entry.label()
+            yield from _draw(entry.children, entry.devices, indent + below)
+        else:
+            yield indent + tick + entry[0]
+            yield from (indent + below + line for line in entry[1:])
 
 
-def _group_sockets(sockets: Iterable[Node]) -> Iterable[list[Node]]:
+def _group_sockets(sockets: Iterable[Node]) -> dict[Place, list[Node]]:
     """Guests report a socket for each CPU, so sockets of the same nodes share a line."""
-    groups: dict[tuple[int, ...] | None, list[Node]] = defaultdict(list)
+    groups: dict[Place, list[Node]] = defaultdict(list)
     for socket in sockets:
         groups[socket.numa].append(socket)
-    return groups.values()
+    return groups
 
 
-def _memory(node: Node, processors: Sequence[Node]) -> str:
-    amount = "no memory" if _kind(node) == "empty" else size(_bytes(node) or None)
-    kind = {"dram": "", "empty": "", "unknown": "kind unknown"}.get(_kind(node), _kind(node))
-    cpus = f"CPUs {_short_cpus(node.cpus)}" if node.cpus else ""
-    return "  ".join(filter(None, [node.name, amount, kind, cpus, _summary(processors)]))
+def _memory(node: Node) -> MemoryDetails:
+    return node.details if isinstance(node.details, MemoryDetails) else MemoryDetails()
+
+
+def _memory_facts(node: Node) -> str:
+    details, facts = _memory(node), []
+    if details.kind == "empty":
+        return "no memory"
+    if details.bytes:
+        facts.append(size(details.bytes))
+    if details.kind not in ("dram", "unknown"):
+        facts.append(details.kind)
+    if node.cpus == "":
+        near = details.access.initiators if details.access else ()
+        facts.append(f"near numa{format_list(near)}" if near else "no CPUs")
+    return "  ".join(facts)
 
 
 def _short_cpus(cpus: str) -> str:
     """0,2,...,110 for the machines that number their CPUs across sockets."""
     ids = sorted(parse_list(cpus))
+    cpus = format_list(ids)
     steps = {later - earlier for earlier, later in pairwise(ids)}
     if len(ids) > 6 and len(steps) == 1 and steps != {1}:
         return f"{ids[0]},{ids[1]},...,{ids[-1]}"
+    if len(cpus) > _LONGEST_CPU_LIST:
+        return f"{cpus[: cpus.rindex(',', 0, _LONGEST_CPU_LIST // 2)]},...,{ids[-1]} [{len(ids)}]"
     return cpus
 
 
@@ -109,76 +181,6 @@ def _summary(processors: Iterable[Node]) -> str:
     )
 
 
-def _devices_by_place(
-    graph: HostGraph, of_type: dict[str, list[Node]]
-) -> dict[tuple[int, ...] | None, list[Branch]]:
-    """One line for the devices below each root port."""
-    parent = _parents(graph)
-    groups: dict[tuple[tuple[int, ...] | None, str], list[Node]] = defaultdict(list)
-    for node in (node for type in _DEVICE_TYPES for node in of_type[type]):
-        chain = [node.name]
-        while chain[-1] in parent and (node.pci or len(chain) > 1):
-            chain.append(parent[chain[-1]])
-        # The chain ends at a root; what comes before is the root port, or the card itself.
-        below_port = len(chain) > (3 if len(chain) > 1 and chain[1] == node.pci else 2)
-        groups[node.numa, chain[-2 if below_port else -1] if node.pci else ""].append(node)
-    places: dict[tuple[int, ...] | None, list[Branch]] = defaultdict(list)
-    for (place, top), nodes in sorted(
-        groups.items(), key=lambda item: (not item[0][1], item[0][1])
-    ):
-        alike: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for node in nodes:
-            alike[node.type, _facts(node)].append(node.name)
-        listed = ", ".join(f"{_fold(names)} ({facts})" for (_, facts), names in alike.items())
-        places[place].append((f"{top}  {listed}".strip(), []))
-    return places
-
-
-def _parents(graph: HostGraph) -> dict[str, str]:
-    """The next node on the way from each device to its PCI root."""
-    below: dict[str, list[str]] = defaultdict(list)
-    for link in graph.links:
-        if link.kind in ("root", "pcie", "port"):
-            below[link.source].append(link.target)
-    transit = {node.name for node in graph.nodes if node.transit}
-    queue = [node.name for node in graph.nodes if node.type == "pci" and node.pci is None]
-    roots, parent = set(queue), dict[str, str]()
-    for name in queue:
-        for child in below[name]:
-            if child not in parent and child not in roots:
-                parent[child] = name
-                queue += [child] if child in transit else []
-    return parent
-
-
-def _facts(node: Node) -> str:
-    details = node.details
-    if isinstance(details, PortDetails):
-        what = "bond" if details.members else details.protocol or node.type
-        state = details.state if not node.usable else None
-        speed = f"{details.speed_gbps:g} Gb/s" if details.speed_gbps and node.usable else None
-        virtual = "virtual" if details.physical_function else None
-        return " ".join(filter(None, [virtual, what, speed, state]))
-    model = details.model if isinstance(details, PciDetails) and node.type != "nvme" else None
-    # pci.ids gives the chip, then the name that people know in brackets.
-    return (model or node.type).rpartition("[")[2].rstrip("]")
-
-
-def _gpu_links(graph: HostGraph) -> Iterator[Branch]:
-    names = {node.name: node.type for node in graph.nodes if node.type in ("gpu", "nvswitch")}
-    speeds: dict[str, set[float | None]] = defaultdict(set)
-    ends: dict[str, dict[str, None]] = defaultdict(dict)
-    for link in graph.links:
-        if link.kind in ("nvlink", "xgmi") and names.get(link.source) == "gpu":
-            switched = names.get(link.target) == "nvswitch"
-            way = "NVSwitch" if switched else "NVLink" if link.kind == "nvlink" else "xGMI"
-            speeds[way].add(link.bandwidth_gbps)
-            ends[way][link.source] = None
-    for way, gpus in ends.items():
-        known = "/".join(f"{speed:g}" for speed in sorted(filter(None, speeds[way])))
-        yield f"{way}  {_fold(n for n in names if n in gpus)}{known and f'  {known} Gb/s'}", []
-
-
 def _adjacency(graph: HostGraph) -> str:
     links: dict[str, list[str]] = defaultdict(list)
     for link in graph.links:
@@ -187,20 +189,5 @@ def _adjacency(graph: HostGraph) -> str:
     return table(("NAME", "TYPE", "LINKS"), rows)
 
 
-def _fold(names: Iterable[str]) -> str:
-    listed = list(names)
-    if len(listed) <= _LISTED:
-        return " ".join(listed)
-    return f"{listed[0]} ... {listed[-1]} [{len(listed)}]"
-
-
 def _count(count: int, word: str) -> str:
     return f"{count} {word}{'s' if count != 1 else ''}"
-
-
-def _kind(node: Node) -> str:
-    return node.details.kind if isinstance(node.details, MemoryDetails) else "unknown"
-
-
-def _bytes(node: Node) -> int:
-    return node.details.bytes or 0 if isinstance(node.details, MemoryDetails) else 0

@@ -17,12 +17,11 @@ _MAX_FIRMWARE_DISTANCE = 255
 _LINK_KINDS = {"NVLinkBandwidth": "nvlink", "XGMIBandwidth": "xgmi"}
 
 
-def numa_distances(
-    topology: Element, machine: Element, nodes: Mapping[int, Element]
-) -> dict[int, dict[int, int]]:
+def numa_distances(topology: Element, nodes: Mapping[int, Element]) -> dict[int, dict[int, int]]:
     """The firmware's row for each node. `nodes` is in file order."""
     tables = []
-    for matrix in machine.each("distances"):  # format 1, whose rows follow the file's order
+    # Format 1 keeps the matrix in the object that holds the nodes, with rows in the file's order.
+    for matrix in () if "version" in topology.attributes else topology.below("distances"):
         if matrix.required("nbobjs", amount) == len(nodes):
             base = matrix.required("latency_base", rate)
             values = [round(base * cell.required("value", rate)) for cell in matrix.each("latency")]

@@ -49,7 +49,7 @@ class Memory:
         near = {node_id: ids(node, "cpuset") & self._online for node_id, node in elements.items()}
         named = {node_id: _named_kind(node) for node_id, node in elements.items()}
         self._share_cpus(near, named)
-        rows = numa_distances(topology, machine, elements)
+        rows = numa_distances(topology, elements)
         if len(rows) < len(elements) > 1:
             warnings.append("unknown-distances: without distances, remote nodes count as equal")
         # hwloc leaves out a size of 0, so only the other nodes tell empty from unknown.
@@ -61,7 +61,10 @@ class Memory:
             size = node.optional("local_memory", amount) or (0 if sized else None)
             kind: MemoryKind = named[node_id] or ("dram" if cpus else "unknown")
             known = figures.get(node.attributes.get("gp_index", ""), {})
-            initiators = self._owners(near[node_id]) if known or not cpus else ()
+            # In format 1, memory without CPUs shares a group with those near it.
+            grouped = holder is not machine and not near[node_id]
+            nearest = ids(holder, "cpuset") if grouped else near[node_id]
+            initiators = self._owners(nearest) if known or not cpus else ()
             cached = holder.attributes.get("type") == "MemCache"
             details = MemoryDetails(
                 kind="empty" if size == 0 else kind,

@@ -22,7 +22,7 @@ from carto.host.wiring import Wiring, pci_details, port_details
 
 _MAX_VALUE_LENGTH = 254
 _UNKNOWN_NODE = -1
-_UNSEEN_SWITCH = "fffffff:ff:ff.0"  # NCCL's own spelling
+_ANY_SWITCH = "fffffff:ff:ff.0"  # NCCL's own spelling; it too takes all NVSwitches for one
 
 
 class _Tag(Struct):
@@ -51,7 +51,7 @@ def render(graph: HostGraph) -> str:
     for card in sorted(wiring.cards, key=lambda card: card.pci or ""):
         writer.add(card)
     # RCCL reads only version 2, and NCCL only version 1.
-    is_amd = any(_is_amd(gpu) for gpu in host.nodes("gpu"))
+    is_amd = {_is_amd(gpu) for gpu in host.nodes("gpu")} == {True}
     cpus = [writer.cpus[node_id] for node_id in sorted(writer.cpus)]
     cpus = cpus or [_Tag("cpu", {"numaid": _UNKNOWN_NODE})]
     return "".join(_Tag("system", {"version": 2 if is_amd else 1}, cpus).lines())
@@ -99,6 +99,10 @@ class _Writer:
             skipped = not is_switch
             if is_switch:
                 yield bridge
+        # A root port has no element, unless a GPU shares it and would lose its neighbours.
+        beside = self._wiring.children[bridge.name] if skipped else []
+        if len(beside) > 1 and any(node.type == "gpu" for node in beside):
+            yield bridge
 
     def _cpu(self, node_id: int) -> _Tag:
         if node_id not in self.cpus:
@@ -136,7 +140,7 @@ class _Writer:
         for name, kind in kinds.items():
             peer = self._wiring.nodes[name]
             far_class = NVSWITCH_CLASS if peer.type == "nvswitch" else pci_details(peer).pci_class
-            target = peer.pci or next(iter(peer.aliases), _UNSEEN_SWITCH)
+            target = peer.pci or _ANY_SWITCH
             tclass = far_class and f"0x{far_class}00"
             links.append(_Tag(kind, {"target": target, "count": counts[name], "tclass": tclass}))
         architecture = details.architecture or ""
