@@ -15,6 +15,7 @@ from carto.api.events import Events
 from carto.api.feeds import EVENTS, METRICS, add_feeds
 from carto.api.metrics import Metrics
 from carto.api.openapi import add_queries
+from carto.api.page import add_page
 from carto.api.reply import PROBLEM, problem
 from carto.api.requests import Requests
 from carto.api.state import State
@@ -52,6 +53,7 @@ class App:
         metrics = Metrics(state, self._requests, self.events, lane)
         for path, feed in ((EVENTS, self.events), (METRICS, metrics)):
             self.routes.router.add_route(path, feed, ["GET"])  # type: ignore[arg-type]
+        add_page(self.routes)
         self.routes.openapi = self._describe  # type: ignore[method-assign]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

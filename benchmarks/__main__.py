@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAME...]: run all the benchmarks, or those named."""
+"""python -m benchmarks [NAME...]: run those named, or all but the ten-minute soak."""
 
 import pkgutil
 import sys
@@ -13,7 +13,7 @@ found = pkgutil.iter_modules(benchmarks.__path__)
 names = [module.name.removeprefix("bench_") for module in found if module.name.startswith("bench_")]
 if unknown := set(sys.argv[1:]).difference(names):
     sys.exit(f"unknown benchmarks {sorted(unknown)}; there are {names}")
-for name in sys.argv[1:] or names:
+for name in sys.argv[1:] or [name for name in names if name != "soak"]:
     print(f"\n## {name}\n\n| {' | '.join(Figure._fields)} |\n{'|---' * len(Figure._fields)}|")
     with tempfile.TemporaryDirectory() as scratch:
         for figure in import_module(f"benchmarks.bench_{name}").run(Path(scratch)):

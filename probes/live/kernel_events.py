@@ -9,6 +9,7 @@ from msgspec import Struct
 
 _SUBSYSTEMS = ("cpu", "node", "memory", "pci", "net", "infiniband", "nvme", "drm")
 _RTMGRP_LINK, _RTMGRP_IPV4_IFADDR = 0x1, 0x10
+_NETLINK_KOBJECT_UEVENT, _FROM_KERNEL = 15, 0x1
 
 
 class Feed(Struct):
@@ -27,18 +28,23 @@ class Feed(Struct):
 
 @contextmanager
 def kernel_events() -> Iterator[list[Feed]]:
-    """The feeds that this process can have: none without libudev and netlink."""
+    """The feeds that this process can have: none in a sandbox that forbids netlink."""
     feeds = []
     with ExitStack() as stack:
-        with suppress(ImportError, OSError):
-            feeds.append(_hot_plug())
-        with suppress(OSError):
+
+        def netlink(protocol: int, groups: int) -> Feed:
             kind = socket.SOCK_RAW | socket.SOCK_NONBLOCK
-            links = stack.enter_context(
-                socket.socket(socket.AF_NETLINK, kind, socket.NETLINK_ROUTE)
-            )
-            links.bind((0, _RTMGRP_LINK | _RTMGRP_IPV4_IFADDR))
-            feeds.append(Feed(links.fileno(), partial(links.recv, 1)))  # the rest is dropped
+            listening = stack.enter_context(socket.socket(socket.AF_NETLINK, kind, protocol))
+            listening.bind((0, groups))
+            return Feed(listening.fileno(), partial(listening.recv, 1))  # the rest is dropped
+
+        with suppress(OSError):
+            try:
+                feeds.append(_hot_plug())
+            except ImportError:  # no libudev: the same notices, but of every subsystem
+                feeds.append(netlink(_NETLINK_KOBJECT_UEVENT, _FROM_KERNEL))
+        with suppress(OSError):
+            feeds.append(netlink(socket.NETLINK_ROUTE, _RTMGRP_LINK | _RTMGRP_IPV4_IFADDR))
         yield feeds
 
 

@@ -203,9 +203,7 @@ def test_the_pulse_reads_few_files_yet_reaches_every_port(machine, monkeypatch):
     assert [pulse.moved() for _ in range(10)].count(True) == 1
 
 
-def test_link_events_remain_without_libudev(monkeypatch):
-    with kernel_events() as feeds:
-        with_udev = len(feeds)
+def test_kernel_events_remain_without_libudev(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyudev", None)
     with kernel_events() as feeds:
-        assert 1 == len(feeds) <= with_udev
+        assert len({feed.descriptor for feed in feeds}) == 2

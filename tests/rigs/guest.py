@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 
 import carto
+from carto.probes.live.kernel_events import kernel_events
 from tests.watching import get, polling, seconds_until
 
 LIMIT_S = 2
@@ -55,11 +56,21 @@ def as_a_pod():
     subprocess.run(["mount", "--bind", "/sys", "/host/sys"], check=True)
     ask = "curl -sf --unix-socket /tmp/carto localhost/v1/nodes/ens2"
     with server("unshare", "-n", "sh", "-c", script, "-", options=["--unix-socket", "/tmp/carto"]):
-        time.sleep(20)  # until py-cpuinfo has ended
+        time.sleep(12)  # until py-cpuinfo has ended
         subprocess.run("ip link set ens2 down", shell=True, check=True)
         taken = seconds_until(lambda: b'"usable":false' in subprocess.check_output(ask.split()))
     print(f"{taken:.2f} s after: ip link set ens2 down, seen from a pod")
     assert taken < LIMIT_S + 1  # emulation slows curl too
+
+
+def udev_hears():
+    """The servers above had no libudev, which pyudev finds only through the linker's cache."""
+    subprocess.run(["ldconfig", "-X"], check=True)
+    with kernel_events() as (udev, _):
+        assert "Monitor" in repr(udev.receive)
+        subprocess.run(f"echo 0 > {CPU9}", shell=True, check=True)
+        seconds_until(udev.take)
+    print("pyudev hears of a CPU without udevd")
 
 
 def replay():
@@ -75,4 +86,5 @@ if __name__ == "__main__":
         seconds_until(lambda: get("http://127.0.0.1:8000/v1/host")["processor"], patience=90)
         follow(STEPS)
     as_a_pod()
+    udev_hears()
     replay()
