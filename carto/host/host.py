@@ -64,7 +64,7 @@ class Host(Graph):
     ) -> None:
         super().__init__(nodes, links, free_form=free_form)
         self.hostname = hostname
-        self.warnings = warnings
+        self.warnings: Sequence[str] = list(warnings)
 
     @classmethod
     def from_graph(cls, graph: HostGraph) -> "Host":

@@ -37,6 +37,8 @@ def test_hwloc_xml_agrees_with_hwloc(path, tmp_path):
         # hwloc drops the two nodes without memory. They hold CPUs, so carto keeps them.
         expected["numa"]["1"] = {"bytes": 0, "near_cpus": "16-23,48-55"}
         expected["numa"]["3"] = {"bytes": 0, "near_cpus": "24-31,56-63"}
+        # A wireless card is no port of a cluster.
+        del expected["pci"]["0000:05:00.0"], expected["ports"]["wlp5s0"]
     assert_processors_agree(host, expected)
     assert_memory_agrees(host, expected)
     assert len(host.nodes("memory")) == len(expected["numa"])
