@@ -185,7 +185,7 @@ class TestInBrowser:
                 page.keyboard.press("Enter")
                 expect(page.locator(f"#{element}")).to_contain_text(text)
             train(machine, UPLINK, 32, 4)
-            state.publish(Site(loaded_host=machine.load(), generation=2))
+            state.update(loaded_host=machine.load(), generation=2)
             page.clock.fast_forward(5000)
             expect(page.locator("#health")).to_have_text("1 error")
         page.clock.fast_forward(5000)

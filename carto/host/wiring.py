@@ -82,12 +82,10 @@ class Wiring:
 
     @cached_property
     def cards(self) -> list[Node]:
-        """The PCI functions that are a device or carry a port."""
-        return [
-            node
-            for name, node in self.nodes.items()
-            if name in self.uplinks and name not in self.children
-        ]
+        """The PCI functions that are a device or carry a port, GPUs first."""
+        leaves = (n for name, n in self.nodes.items() if name not in self.children)
+        cards = (n for n in leaves if n.name in self.uplinks and pci_details(n).pci_class != "0604")
+        return sorted(cards, key=lambda card: card.type != "gpu")
 
     def chain(self, card: Node) -> list[Node]:
         """From a function up to its root port."""

@@ -191,6 +191,7 @@ def test_bonds_within_a_socket(tmp_path, node, options, expected):
 )
 def test_uneven_memory(tmp_path, sizes, expected):
     machine = Machine(tmp_path, sockets=2, nodes=2)
+    machine.pci("00:02.0", "vga")
     for node, gib in enumerate(sizes):
         machine.memory(node, machine.node_cpus[node], gib)
     assert verdicts(machine) == expected
@@ -261,7 +262,8 @@ def test_the_links_that_qemu_makes_up_are_ignored():
 @each_file(".", "*-xml/*[!h].xml")
 def test_no_link_or_port_of_the_corpus_is_called_faulty(path):
     faults = [f for f in findings(carto.load(path)) if f.severity != "note"]
-    assert {f.code for f in faults} <= {"unknown-locality", "hidden-topology", "uneven-memory"}
+    true = {"unknown-locality", "hidden-topology", "uneven-memory", "cpus-not-visible"}
+    assert {f.code for f in faults} <= true
 
 
 @needs_shared

@@ -117,9 +117,13 @@ def test_exactly_the_absent_gpus_are_named(healthy, first, second):
         links = [link for link in healthy.links if not names & {link.source, link.target}]
         return carto.Host([node for node in healthy.nodes() if node.name not in names], links)
 
-    found = {(one.change, one.node) for one in carto.diff(without(first), without(second))}
-    missing = {("missing", f"gpu{number}") for number in second - first}
-    assert found == missing | {("added", f"gpu{number}") for number in first - second}
+    def addresses(numbers):
+        return {healthy.find_node(f"gpu{number}").pci for number in numbers}
+
+    found = carto.diff(without(first), without(second))
+    assert {one.key for one in found if one.change != "added"} == addresses(second - first)
+    arrived = {one.after or one.key for one in found if one.change != "missing"}
+    assert arrived == addresses(first - second)
 
 
 def test_authored_graphs_compare_by_name_and_weight():

@@ -1,6 +1,7 @@
 // An exported page holds its picture. A served one asks for it, and again when the graph changes.
 
 const POLL_MS = 3000;
+const TIMEOUT_MS = 30000;
 const embedded = JSON.parse(byId("data").textContent);
 let token = ""; // kept in this variable only: never stored, and never in a URL
 let lastSummary = null;
@@ -20,7 +21,8 @@ function draw(next) {
 
 async function get(path) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(path, { headers, cache: "no-store", redirect: "error" });
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(path, { headers, cache: "no-store", redirect: "error", signal });
   if (response.ok) return response.json();
   const problem = await response.json().catch(() => ({}));
   throw Object.assign(new Error(problem.detail ?? `status ${response.status}`), { status: response.status });
@@ -36,13 +38,14 @@ function report(problem) {
 }
 
 async function follow() {
-  clearTimeout(timer);
   try {
-    const summary = JSON.stringify(await get("v1/host"));
+    const { scan, ...host } = await get("v1/host");
+    const summary = JSON.stringify(host);
     if (summary !== lastSummary) draw(await get("v1/picture"));
     lastSummary = summary;
     byId("login").hidden = true;
-    report("");
+    const trouble = scan?.error ?? (scan?.stalled && "a rescan has stalled");
+    report(trouble && `This map may be out of date: ${trouble}`);
   } catch (error) {
     lastSummary = null; // a restarted server counts generations afresh
     if (error.status === 401) {
@@ -52,6 +55,7 @@ async function follow() {
     }
     report(`${picture ? "This map may be out of date" : "There is no map"}: ${error.message}`);
   }
+  clearTimeout(timer); // a token may have been sent twice
   timer = setTimeout(follow, POLL_MS);
 }
 

@@ -141,8 +141,7 @@ def _finding(
     text: str,
     cards: list[Node] | None = None,
 ) -> Finding:
-    gpus_first = sorted(cards or link.cards, key=lambda card: card.type not in _PROCESSORS)
-    names = [device.name for device in wiring.devices(gpus_first)]
+    names = [device.name for device in wiring.devices(cards or link.cards)]
     address = link.lower.pci or link.lower.name
     if link.lower in link.cards:
         message = f"the PCIe link of {some(names)} at {address} {text}"
