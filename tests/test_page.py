@@ -14,7 +14,6 @@ from playwright.sync_api import expect, sync_playwright
 import carto
 from carto.api.access import Access
 from carto.api.app import App
-from carto.api.page import add_page
 from carto.api.state import State
 from carto.formats.html import render
 from carto.formats.html.picture import picture_of
@@ -60,7 +59,6 @@ def show(page, tmp_path):
 @contextmanager
 def served(state, token=None):
     app = App(state, Access(token))
-    add_page(app.routes)
     server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="error"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
