@@ -12,16 +12,14 @@ from carto.mapping.target import Target
 from carto.mapping.traffic import Traffic
 
 
-def anneal(
-    traffic: Traffic, target: Target, placed: Array, rounds: int, heat: float, seed: int = 0
-) -> Array:
-    """Better slots, most likely. `heat` is the rise in cost that is borne at first."""
+def anneal(traffic: Traffic, target: Target, placed: Array, rounds: int, heat: float) -> Array:
+    """Better slots, most likely. `heat` is the rise that a swap may bring at first, in crossings."""
     state = _State(traffic, target, placed)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     wishes = state.wishes(rng, rounds)
-    for turn in range(rounds):
+    for turn in range(1, rounds + 1):
+        state.swap(next(wishes), heat * state.crossing * max(1 - turn / rounds / 0.9, 1e-3), rng)
         report("Refining", turn / rounds)
-        state.swap(next(wishes), heat * max(1 - turn / (0.9 * rounds), 1e-3), rng)
     return state.slots[: traffic.size]
 
 
@@ -33,7 +31,9 @@ class _State:
             # Silent ranks stand for the spare slots.
             self.slots = np.append(placed, np.setdiff1d(np.arange(target.size), placed, True))
         ascending = np.sort(self.slots)
-        self._cell_slots = ascending[target.tiers(ascending)[-1][0]]
+        tiers = target.tiers(ascending)
+        self.crossing = min((cost for _, cost in tiers if cost), default=1)  # the cheapest
+        self._cell_slots = ascending[tiers[-1][0]]
         self._cells = self._cell_slots.searchsorted(self.slots, "right") - 1
         self._cell_places = target.locate(self._cell_slots)
         degrees = np.diff(self._links.starts)
@@ -49,6 +49,7 @@ class _State:
             count = min(rounds, 12 * len(coords), 4 + (1 << 24) // len(self.slots))
             pairings = cycle(_pairing(network, coords, turn, rng) for turn in range(count))
         talkers, degrees = self._talkers, self._degrees[self._talkers]
+        silent = np.flatnonzero(self._degrees == 0)
         while True:
             if isinstance(network, Lattice):
                 yield next(pairings)[self._cells]
@@ -59,6 +60,11 @@ class _State:
             ]
             wished = self._cells.copy()
             wished[talkers] = self._cells[neighbors]
+            if len(silent):  # they make way for any rank that wants their cell
+                suitor = np.arange(len(self._cell_slots))
+                movers = np.flatnonzero(wished != self._cells)
+                suitor[wished[movers]] = self._cells[movers]
+                wished[silent] = suitor[self._cells[silent]]
             yield wished
 
     def swap(self, wished: Array, heat: float, rng: np.random.Generator) -> None:

@@ -13,9 +13,7 @@ from carto.mapping.target import Target
 from carto.mapping.traffic import Traffic
 
 
-def bisect(
-    traffic: Traffic, target: Target, slots: Array, tries: int, smallest: int, seed: int
-) -> Array:
+def bisect(traffic: Traffic, target: Target, slots: Array, tries: int, smallest: int) -> Array:
     """Give each rank one of `slots`. Parts of up to `smallest` ranks are left in order."""
     size, network = traffic.size, target.network
     ranks, slots, numbers = np.arange(size), slots.copy(), np.full(size, -1)
@@ -30,7 +28,7 @@ def bisect(
         if end - start <= smallest or not (middle := machine.split(start, end)):
             continue
         part = extract(traffic.links, ranks[start:end], numbers)
-        chosen = halve(part.inner, middle - start, machine.pull(part, start, middle), tries, seed)
+        chosen = halve(part.inner, middle - start, machine.pull(part, start, middle), tries)
         ranks[start:end] = np.concatenate([part.ranks[chosen], part.ranks[~chosen]])
         for half in (start, middle), (middle, end):
             machine.settle(ranks, *half)

@@ -1,4 +1,4 @@
-"""The best mapping so far."""
+"""The best mapping so far, and the effort that may go into a better one."""
 
 from carto.mapping.arrays import Array
 from carto.mapping.lattice import Lattice
@@ -19,8 +19,16 @@ class Contest:
         return cost
 
     @property
-    def settled(self) -> bool:
-        """Whether all ranks that talk are as close as two slots can be."""
+    def least(self) -> float:
+        """How close two slots can be."""
         target = self.target
-        one_hop = isinstance(target.network, Lattice) and target.seats == 1 and not target.inside
-        return self.cost <= (target.floor + one_hop) * (1 + 1e-9)
+        return target.floor + (isinstance(target.network, Lattice) and target.seats == 1)
+
+    @property
+    def settled(self) -> bool:
+        return self.cost <= self.least * (1 + 1e-9)
+
+
+def afford(wanted: int, budget: int, each: int) -> int:
+    """How often to do something that takes `each` of a budget: at least once."""
+    return max(1, min(wanted, budget // each))

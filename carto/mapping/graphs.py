@@ -1,18 +1,31 @@
 """Mapping any graph: bisection, then annealing."""
 
+from math import sqrt
+
 from carto.mapping.annealing import anneal
-from carto.mapping.contest import Contest
+from carto.mapping.contest import Contest, afford
 from carto.mapping.lattice import Lattice
+from carto.mapping.tabu import tabu_search
+
+_TINY = 48  # ranks
+_PARTITIONED_LINKS = 1 << 22  # in all of METIS's tries at one level
+_REFINED_LINKS = 1 << 28  # in all the rounds of annealing
 
 
 def compete(contest: Contest) -> None:
-    from carto.mapping.bisection import bisect  # most grids never need METIS
+    from carto.mapping.bisection import bisect  # large grids never need METIS
 
-    traffic, target = contest.traffic, contest.target
-    slots = target.compact(traffic.size)
+    traffic, target, size = contest.traffic, contest.target, contest.traffic.size
+    links = len(traffic.links.targets) + size
     if isinstance(target.network, Lattice):
-        contest.enter(bisect(traffic, target, slots, 2, 1 if target.seats > 1 else 8, 0))
-        contest.enter(anneal(traffic, target, contest.slots, 200, 2))
+        # Here annealing does most of the work, and orders the last few ranks by itself.
+        tries, smallest, rounds = 2, 8, 400 if size > 1000 else 150
     else:
-        contest.enter(bisect(traffic, target, slots, 8, 1, 0))
-        contest.enter(anneal(traffic, target, contest.slots, 50, target.tiers(slots)[-1][1]))
+        tries, smallest, rounds = 8, 1, 40
+    tries, rounds = afford(tries, _PARTITIONED_LINKS, links), afford(rounds, _REFINED_LINKS, links)
+    heat = 0.7 * sqrt(links / size)  # a rank with more links takes more heat to move
+    contest.enter(bisect(traffic, target, target.compact(size), tries, smallest))
+    if not contest.settled:
+        contest.enter(anneal(traffic, target, contest.slots, rounds, heat))
+    if not contest.settled and size <= _TINY:
+        contest.enter(tabu_search(traffic, target, contest.slots, 200 + 10 * size))

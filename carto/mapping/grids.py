@@ -1,96 +1,110 @@
 """Mapping a grid by its structure: folded into a lattice, or cut into boxes for a hierarchy."""
 
-from collections.abc import Callable
-from itertools import islice
+from itertools import chain, zip_longest
+from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
-from carto.grid import Grid
 from carto.mapping import graphs
 from carto.mapping.annealing import anneal
-from carto.mapping.arrays import Array, inverse, places_in_runs, sort_within
-from carto.mapping.contest import Contest
-from carto.mapping.folds import Folder
+from carto.mapping.contest import Contest, afford
+from carto.mapping.folds import Fold, Folder
 from carto.mapping.lattice import Lattice
 from carto.mapping.progress import report
-from carto.mapping.squeeze import Folded, Scattered, Style, squeeze
+from carto.mapping.room import room_for
+from carto.mapping.squeeze import Folded, Style
 from carto.mapping.strips import Cutter
 from carto.mapping.traffic import Shape
 
+_SMALL = 4096  # ranks, below which the method for any graph is cheap, and sometimes better
+_BUILT_COORDINATES = 24 << 20  # in all the mappings that are built to learn their true cost
+_REFINED_PAIRS = 1 << 24  # in all the rounds of annealing
+_MOST_DIMENSIONS_SEARCHED = 64  # of grid and lattice, summed over the searches for folds
+_WORTH_BUILDING = 1.12  # an estimate, against the least true cost so far
+_HEAT = 0.6
 
-def compete(contest: Contest) -> None:
-    traffic, target = contest.traffic, contest.target
-    assert traffic.shape
-    tries = min(16, max(2, (1 << 22) // traffic.size))
-    if isinstance(target.network, Lattice):
-        _fold(contest, traffic.shape, target.network, tries)
+
+def compete(contest: Contest, shape: Shape) -> None:
+    traffic, network = contest.traffic, contest.target.network
+    if isinstance(network, Lattice):
+        regular = _fold(contest, shape, network)
+        rounds = 400 if traffic.size < _SMALL else 100
     else:
-        _cut(contest, traffic.shape, tries)
-    if not contest.settled and traffic.size <= 1 << 18:
-        contest.enter(anneal(traffic, target, contest.slots, 24, 0.3))
-    if not contest.settled and traffic.size < 2048:
+        regular, rounds = _cut(contest, shape), 24
+    rounds = afford(rounds, _REFINED_PAIRS, len(traffic.first))
+    if rounds >= 8 and not (regular or contest.settled):
+        contest.enter(anneal(traffic, contest.target, contest.slots, rounds, _HEAT))
+    if traffic.size < _SMALL and not contest.settled:
         graphs.compete(contest)
 
 
-def _cut(contest: Contest, shape: Shape, tries: int) -> None:
-    slots = contest.target.compact(contest.traffic.size)
-    cutter = Cutter(shape, contest.target.tiers(slots))
-    for turn, (_, plan) in enumerate(islice(cutter.search(400, 10), tries)):
-        report("Cutting", turn / tries)
-        contest.enter(slots[cutter.cut(plan)])
+def _cut(contest: Contest, shape: Shape) -> bool:
+    """Returns whether the best parts are boxes, which swaps will not improve."""
+    target, size = contest.target, contest.traffic.size
+    choices = [target.compact(size), *target.even(size)]
+    tries = afford(48, _BUILT_COORDINATES, shape.coords.size)
+    # The estimates are rough where cuts have steps, so later turns look well down the list.
+    turns = [turn + turn**3 // 1000 for turn in range(-(-tries // len(choices)))]
+    best, in_boxes = np.inf, False
+    for slots in choices:
+        cutter = Cutter(shape, target.tiers(slots))
+        plans = cutter.search(600, 10)
+        for done, turn in enumerate(turns):
+            report("Cutting", done / len(turns))
+            if turn >= len(plans) or plans[turn].estimate > _WORTH_BUILDING * best:
+                break
+            cost = contest.enter(slots[cutter.cut(plans[turn])]) - target.floor
+            if cost < best:
+                best, in_boxes = cost, bool(np.isclose(cost, plans[turn].estimate))
+        report("Cutting", 1)
+    return in_boxes
 
 
-def _fold(contest: Contest, shape: Shape, lattice: Lattice, tries: int) -> None:
-    folder, place = _prepare(contest, shape, lattice)
-    for turn, fold in enumerate(folder.search(400, 16, 0)[:tries]):
-        report("Folding", turn / tries)
-        contest.enter(place(Folded(shape, fold), Style(range(len(fold.sides)), 4)))
-        if contest.settled:
-            return
+class _Trial(NamedTuple):
+    cost: float
+    fold: Fold
+    style: Style
 
 
-def _prepare(
-    contest: Contest, shape: Shape, lattice: Lattice
-) -> tuple[Folder, Callable[[Folded, Style], Array]]:
-    """The search for folds, and the way from one to slots: in a box of nodes, or among holes."""
-    target, seats = contest.target, contest.target.seats
-    dims, nodes = lattice.dims, None
-    if target.confined is not None or lattice.places is not None:
-        held = (
-            np.arange(lattice.count)
-            if target.confined is None
-            else np.unique(target.confined // seats)
-        )
-        coords = lattice.unrolled(held)
-        dims = (coords.max(1) + 1).tolist()
-        box = Grid.first_fastest(dims)
-        whole_nodes = target.confined is None or len(target.confined) == len(held) * seats
-        if box.size > len(held) or not whole_nodes:
-            slots = target.compact(contest.traffic.size)
-            coords = lattice.unrolled(slots // seats)
-            sides = coords.max(1) + 1.0
-            room = sides * (len(slots) / seats / sides.prod()) ** (1 / len(sides))
-            wraps = (np.array(lattice.wraps) & (sides == lattice.dims)).tolist()
-            scattered = Scattered(coords)
-            folder = Folder(shape, np.maximum(room, 1).tolist(), wraps, seats, holes=True)
-            return folder, lambda folded, style: slots[scattered.fill(folded, style)]
-        nodes = held[inverse(box.rank(coords))]
+def _fold(contest: Contest, shape: Shape, lattice: Lattice) -> bool:
+    """Returns whether the best fold fits without squeezing, so that swaps will not improve it."""
+    size, seats = contest.traffic.size, contest.target.seats
+    room = room_for(contest.target, lattice, size)
+    folder = Folder(shape, room.sides, room.wraps, seats, room.holes)
+    dimensions = len(shape.lengths) + len(room.sides)
+    searches = []
+    for seed in range(afford(3 + size // 4096, _MOST_DIMENSIONS_SEARCHED, dimensions)):
+        searches.append(folder.search(400, 14, seed))
+        if searches[-1][0].fits and searches[-1][0].estimate <= contest.least * (1 + 1e-9):
+            break
 
-    def place(folded: Folded, style: Style) -> Array:
-        chosen = squeeze(folded, style, dims, seats)
-        return _seated(chosen if nodes is None else nodes[chosen], seats)
+    def build(fold: Fold, style: Style) -> _Trial:
+        return _Trial(contest.enter(room.fill(Folded(shape, fold), style)), fold, style)
 
-    wraps = [
-        w and n == whole for w, n, whole in zip(lattice.wraps, dims, lattice.dims, strict=True)
-    ]
-    return Folder(shape, dims, wraps, seats, holes=False), place
+    plain = Style.plain(len(room.sides))
+    if fitting := [fold for fold in chain(*searches) if fold.fits]:
+        build(min(fitting, key=lambda fold: fold.estimate), plain)
+    unsqueezed = contest.cost
 
-
-def _seated(nodes: Array, seats: int) -> Array:
-    """Slots for ranks that have their nodes."""
-    if seats == 1:
-        return nodes
-    order = sort_within(nodes, np.zeros(len(nodes)))
-    slots = nodes * seats
-    slots[order] += places_in_runs(nodes[order])[0]
-    return slots
+    # Half of the tries find good folds to squeeze, and the rest find good styles for the best.
+    tries = afford(32, _BUILT_COORDINATES, size * dimensions * (4 if room.holes else 1))
+    in_turn = filter(None, chain(*zip_longest(*searches)))
+    trials: list[_Trial] = []
+    for fold in {round(fold.estimate, 6): fold for fold in in_turn if not fold.fits}.values():
+        if len(trials) == tries or contest.settled:
+            break
+        if fold.estimate < _WORTH_BUILDING * contest.cost:
+            trials.append(build(fold, plain))
+            report("Folding", len(trials) / tries / 2)
+    random, seen = Random(0), {(trial.fold.estimate, plain) for trial in trials}
+    for turn in range(tries if trials else 0):
+        trials.sort(key=lambda trial: trial.cost)
+        place = turn % min(max(1, round(5 * (1 - turn / tries) ** 2)), len(trials))
+        _, fold, style = trials[place]
+        others = (style.varied(random) for _ in range(20))
+        if other := next((each for each in others if (fold.estimate, each) not in seen), None):
+            seen.add((fold.estimate, other))
+            trials[place] = min(trials[place], build(fold, other), key=lambda trial: trial.cost)
+        report("Folding", (tries + turn + 1) / tries / 2)
+    return bool(fitting) and contest.cost == unsqueezed

@@ -39,13 +39,13 @@ def extract(links: Links, ranks: Array, numbers: Array) -> Part:
     )
 
 
-def halve(links: Links, count: int, pull: Array, tries: int, seed: int) -> Array:
+def halve(links: Links, count: int, pull: Array, tries: int) -> Array:
     """Choose `count` ranks so that the links cut weigh little, less the `pull` of those chosen."""
     size = len(pull)
-    chosen = _metis(links, count / size, tries, seed)
+    chosen = _metis(links, count / size, tries)
     if not pull.any():
         return _balanced(links, chosen, count, pull)
-    drawn = _metis(_anchored(links, pull), (count + 1) / (size + 2), tries, seed)
+    drawn = _metis(_anchored(links, pull), (count + 1) / (size + 2), tries)
     choices = chosen, ~chosen, drawn[:size] == drawn[size]
     return min(
         (_balanced(links, choice, count, pull) for choice in choices),
@@ -53,13 +53,13 @@ def halve(links: Links, count: int, pull: Array, tries: int, seed: int) -> Array
     )
 
 
-def _metis(links: Links, share: float, tries: int, seed: int) -> Array:
+def _metis(links: Links, share: float, tries: int) -> Array:
     _, halves = pymetis.part_graph(
         2,
         pymetis.CSRAdjacency(links.starts, links.targets),
         eweights=np.ceil(links.weights * _UNIT).astype(np.int64),
         tpwgts=[share, 1 - share],
-        options=pymetis.Options(ncuts=tries, seed=seed, ufactor=1),
+        options=pymetis.Options(ncuts=tries, seed=0, ufactor=1),
     )
     return np.asarray(np.asarray(halves) == 0)
 

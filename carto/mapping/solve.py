@@ -22,7 +22,10 @@ def solve(problem: Problem, packed: bool) -> Mapping:
     contest = Contest(traffic, target, in_order)
     identity_cost = contest.cost
     if not contest.settled:
-        (grids if traffic.shape else graphs).compete(contest)
+        if traffic.shape:
+            grids.compete(contest, traffic.shape)
+        else:
+            graphs.compete(contest)
     return Mapping(
         slots=layout.outward(contest.slots).tolist(),
         cost=contest.cost,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil, prod
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,29 @@ from carto.mapping.arrays import Array, places_in_runs, sort_within
 from carto.mapping.folds import Fold
 from carto.mapping.traffic import Shape
 
+_RIPPLES = (0, 2, 4, 8, 16)
+
 
 class Style(NamedTuple):
     """How to cut a box that does not fit."""
 
     axes: Sequence[int]  # in this order
     ripple: int  # a plane that two slabs share changes sides every so many ranks; 0 for once
-    mode: int = 0
+    ahead: bool  # such a plane is divided along the axes still to be cut, before the others
+
+    @classmethod
+    def plain(cls, axes: int) -> "Style":
+        return cls(tuple(range(axes)), 4, False)
+
+    def varied(self, random: Random) -> "Style":
+        shuffled = tuple(sorted(self.axes, key=lambda _: random.random()))
+        return Style(
+            shuffled if random.random() < 0.6 else self.axes,
+            _RIPPLES[int(random.random() * len(_RIPPLES))]
+            if random.random() < 0.6
+            else self.ripple,
+            self.ahead != (random.random() < 0.3),
+        )
 
 
 class Folded:
@@ -54,7 +71,7 @@ class Folded:
         turn = list(style.axes).index(axis)
         earlier, later = list(style.axes[:turn]), list(style.axes[turn + 1 :])
         keys, scale = np.zeros(self._fine.shape[1]), 1.0
-        others = [*earlier[::-1], *later] if style.mode == 0 else [*later, *earlier[::-1]]
+        others = [*later, *earlier[::-1]] if style.ahead else [*earlier[::-1], *later]
         for other in [axis, *others]:
             length, along = self.box[other] * self._grain[other], self._fine[other]
             if style.ripple and [other] == later[:1]:

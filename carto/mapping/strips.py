@@ -5,6 +5,7 @@ subgroup has its own. Where sizes divide, the parts are boxes. Elsewhere a cut h
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,14 @@ from carto.mapping.traffic import Shape
 Tiers = Sequence[tuple[Array, float]]
 
 
+class Plan(NamedTuple):
+    genes: Array  # for each tier, the strips along each dimension, and which dimension comes last
+    estimate: float
+
+
 class Cutter:
+    """`tiers` are as Target.tiers gives them."""
+
     def __init__(self, shape: Shape, tiers: Tiers) -> None:
         self._shape, self._tiers = shape, tiers
         self._size = size = shape.coords.shape[1]
@@ -23,8 +31,8 @@ class Cutter:
         counts = [size**2 / (np.diff(starts, append=size) ** 2.0).sum() for starts, _ in tiers]
         self._fans = np.array(counts) / [1, *counts[:-1]]
 
-    def search(self, population: int, generations: int) -> Iterator[tuple[float, Array]]:
-        """The most promising plans and their estimated costs, best first."""
+    def search(self, population: int, generations: int) -> list[Plan]:
+        """The most promising plans, best first."""
         lengths = self._shape.lengths.tolist()
         pools: list[Sequence[int]] = []
         for fan in self._fans:
@@ -32,15 +40,16 @@ class Cutter:
             pools += [factor_pool(min(most, length), [most, length]) for length in lengths]
             pools.append(range(len(lengths)))
         plans = evolve(pools, self._estimate, population, generations)
-        return zip(self._estimate(plans).tolist(), plans.T, strict=True)
+        return list(map(Plan, plans.T, self._estimate(plans).tolist()))
 
-    def cut(self, plan: Array) -> Array:
+    def cut(self, plan: Plan) -> Array:
         """For each rank, its place among the slots."""
         shape, size = self._shape, self._size
         ranks, parts = np.arange(size), np.zeros(size, int)
         extents = shape.lengths[None, :].astype(float)  # of each part
         part_sizes = np.array([size])
-        for (starts, _), (cuts, last) in zip(self._tiers, self._decode(plan[:, None]), strict=True):
+        decoded = self._decode(plan.genes[:, None])
+        for (starts, _), (cuts, last) in zip(self._tiers, decoded, strict=True):
             sides = shape.lengths / cuts[:, 0]
             # Long cuts first: a step in them costs least.
             order = np.argsort(sides - extents.mean(0) * (1 + 1e-9), kind="stable").tolist()

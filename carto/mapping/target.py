@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from carto.factors import divisors
 from carto.mapping.arrays import Array, run_starts
 from carto.mapping.hierarchy import Hierarchy
 from carto.mapping.lattice import Lattice
@@ -68,12 +69,18 @@ class Target:
         """`count` slots that lie close together, ascending."""
         if self.confined is not None:
             return self.confined
-        return np.sort(self.slots_of(self.network.compact(-(-count // self.seats)), count))
+        return self._spread(count, self.seats)
 
-    def slots_of(self, nodes: Array, count: int) -> Array:
-        """The first `count` slots of these nodes."""
-        node, seat = np.divmod(np.arange(count), self.seats)
-        return np.asarray(nodes[node] * self.seats + seat)
+    def even(self, count: int) -> list[Array]:
+        """Another choice of slots, if a few more nodes would hold equally many ranks each."""
+        share = max(share for share in divisors(count) if share <= self.seats)
+        spare = self.confined is None and count // share <= self.network.count
+        fair = 0.6 * self.seats < share < self.seats < count
+        return [self._spread(count, share)] if spare and fair else []
+
+    def _spread(self, count: int, share: int) -> Array:
+        node, seat = np.divmod(np.arange(count), share)
+        return np.sort(self.network.compact(-(-count // share))[node] * self.seats + seat)
 
     def _inner_groups(self, slots: Array) -> list[Array]:
         if not self.inside:
