@@ -17,6 +17,7 @@ from carto.api.app import App
 from carto.api.state import State
 from carto.formats.html import render
 from carto.formats.html.picture import picture_of
+from carto.graph.model import Node, both_ways
 from carto.queries.site import Site
 from tests.faults import UPLINK, small_server, train
 from tests.machines import Machine
@@ -162,6 +163,13 @@ class TestInBrowser:
         expect(page.locator(".finding")).to_contain_text(HOSTILE)
         expect(page).to_have_title(f"{HOSTILE} · carto")
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+
+    def test_an_authored_graph_shows_its_distances(self, page, show):
+        nodes = [Node(name, "constructor") for name in "abc"]
+        show(carto.Host(nodes, both_ways("a", "b", 7, "edge"), free_form=True))
+        expect(page.get_by_label("a to b")).to_have_text("7")
+        page.get_by_label("a to c").click()
+        expect(page.locator(".verdict")).to_contain_text("no path")
 
     def test_virtual_functions_fold_and_the_server_answers_for_them(self, page, tmp_path):
         with served(State(Site(loaded_host=with_virtual_functions(tmp_path, 200)))) as url:

@@ -6,9 +6,11 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from carto.errors import TooLarge
 from carto.graph.details import PciDetails, PcieLink, PortDetails
 from carto.graph.model import Link, Node
 from carto.host import pcie, weights
+from carto.host.build.pci_tree import MAX_DEPTH
 from carto.host.host import Host
 
 # A hypervisor makes up these links: QEMU, virtio, VMware, and the bridges that QEMU imitates.
@@ -67,15 +69,17 @@ class Wiring:
             for node in host.nodes("pci")
             if node.pci is None and all(link.kind == "root" for link in leaving[node.name])
         ]
-        queue, seen = list(self.roots), {root.name for root in self.roots}
+        queue, depths = list(self.roots), {root.name: 0 for root in self.roots}
         for node in queue:
             for link in leaving[node.name]:
                 child = self.nodes[link.target]
                 if link.kind == "port":
                     self.ports[node.name].append(child)
                     self.carriers[child.name].append(node)
-                elif child.name not in seen:
-                    seen.add(child.name)
+                elif child.name not in depths:
+                    depths[child.name] = depths[node.name] + 1
+                    if depths[child.name] > MAX_DEPTH + 1:  # only an edited file can do this
+                        raise TooLarge(f"{child.name} is below more than {MAX_DEPTH} PCI bridges")
                     self.uplinks[child.name] = link
                     self.children[node.name].append(child)
                     queue.append(child)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 import carto
 from carto.graph.details import PcieLink
-from carto.graph.model import both_ways
+from carto.graph.model import Link, Node, both_ways
 from tests.faults import DRIVE, GPU, NIC, UPLINK, altered, port_file, small_server, train
 from tests.machines import Machine
 from tests.shared import CORPUS, FIXTURES, each_file, needs_shared
@@ -252,6 +252,20 @@ def test_the_switch_on_an_idle_amd_card_is_idle_too(tmp_path):
     machine.write(machine.folders["0000:01:00.0"], vendor="0x1002")
     train(machine, ["0000:00:01.0", "0000:01:00.0"], 2.5, 16)
     assert verdicts(machine) == [("note", "gpu-idle", "0000:01:00.0")]
+
+
+@pytest.mark.parametrize(("width", "severity"), [(4, "warning"), (1, "error")])
+def test_a_lone_gpu_fails_the_host_only_if_it_is_crippled(tmp_path, width, severity):
+    machine = Machine(tmp_path)
+    machine.pci("00:01.0/01:00.0", "gpu", 0, (32, width, 32, 16))
+    assert verdicts(machine) == [(severity, "pcie-narrow", "gpu0")]
+
+
+def test_an_endless_pci_chain_is_refused():
+    nodes = [Node(f"p{depth}", "pci", pci=f"a{depth}" if depth else None) for depth in range(99)]
+    links = [Link(f"p{d}", f"p{d + 1}", 10, "pcie" if d else "root") for d in range(98)]
+    with pytest.raises(carto.TooLarge, match="more than 64 PCI bridges"):
+        carto.check(carto.Host(nodes, links))
 
 
 def test_the_links_that_qemu_makes_up_are_ignored():

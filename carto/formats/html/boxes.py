@@ -188,7 +188,9 @@ def _folded(group: Sequence[Box], most: int) -> Sequence[Box]:
 
 
 def _device(node: Node) -> Box:
-    return Box("device", node.name, _caption(node), node.type, node.usable, facts=_facts(node))
+    return Box(
+        "device", node.name, _caption(node), node.type.lower(), node.usable, facts=_facts(node)
+    )
 
 
 def _caption(node: Node) -> str:

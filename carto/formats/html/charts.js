@@ -11,6 +11,9 @@ const CLASSES = {
   UNKNOWN: "locality unknown",
 };
 
+const SHADES = ["PIX", "PXB", "PHB", "NODE", "SYS"];
+const SIGNS = { UNKNOWN: "?", SELF: "·" };
+
 const panel = (className, title, ...content) => div(`panel ${className}`, html("h2", {}, title), ...content);
 
 function svgButton(name, label, x, y, width, className) {
@@ -56,14 +59,14 @@ function drawHeat({ heat }) {
   const cells = heat.rows.map((row) => heat.columns.map((column) => storedRoute(row, column)));
   // Between NUMA nodes the class says little, so those cells give the distance.
   const byDistance = cells.flat().every((route) => [null, "SELF", "SYS"].includes(route.class));
-  const levels = [...new Set(cells.flat().map((route) => route.distance))].sort((a, b) => a - b);
+  const levels = [...new Set(cells.flat().map((route) => route.distance))]
+    .filter((distance) => distance != null).sort((a, b) => a - b);
   const cell = (route) => {
     seen.add(route.class);
     const title = joined(`${route.from} to ${route.to}`, route.class, rate(route.bandwidth_gbps));
-    const shade = byDistance
-      ? ["PIX", "PXB", "PHB", "NODE", "SYS"][Math.round((4 * levels.indexOf(route.distance)) / (levels.length - 1 || 1))]
-      : route.class;
-    const label = byDistance ? String(route.distance ?? "–") : { UNKNOWN: "?", SELF: "·" }[route.class] ?? route.class;
+    const level = Math.round(((SHADES.length - 1) * levels.indexOf(route.distance)) / (levels.length - 1 || 1));
+    const shade = !byDistance ? route.class : route.distance == null ? "UNKNOWN" : SHADES[level];
+    const label = byDistance ? String(route.distance ?? "–") : SIGNS[route.class] ?? route.class;
     const button = html("button", { class: `class ${shade}`, title, "aria-label": title }, label);
     button.addEventListener("click", () => choose([route.from, route.to]));
     return html("td", {}, button);

@@ -9,8 +9,9 @@ const children = (box) => (box.children ?? []).map(drawBox);
 const widestFirst = (box) => box.children.toSorted((a, b) => rank(b) - rank(a)).map(drawBox);
 const rank = (box) => (box.kind === "cache" ? Number.MAX_VALUE : Math.floor(columns(box)));
 const uplink = (box) => box.link && span("link", pcie(...box.link));
+const holdsSwitch = (box) => box.children.some((child) => child.kind === "switch");
 const longName = (box) => box.name.length > Math.max(6, box.caption?.length ?? Infinity);
-const colour = (box) => DEVICE_COLOURS[box.type] ?? "plain";
+const colour = (box) => (Object.hasOwn(DEVICE_COLOURS, box.type) ? DEVICE_COLOURS[box.type] : "plain");
 
 const DRAW = {
   socket: (box) => frame(box, "socket"),
@@ -30,7 +31,7 @@ const DRAW = {
     div("bus dim", box.name.split("@")[0]), div("branches", children(box))), box.name), box),
   switch: (box) => standsFor(div("switch",
     html("div", { class: "line", title: box.name }, span("dim", "switch"), uplink(box)),
-    div(box.children.some((child) => child.kind === "switch") ? "branches" : "stack", children(box))), box.name),
+    div(holdsSwitch(box) ? "branches" : "stack", children(box))), box.name),
   card: (box) => div("card",
     html("div", { class: "line", title: box.name }, span("dim", "card"), uplink(box)), div("stack", children(box))),
   device: (box) => pickable(
@@ -64,7 +65,7 @@ function columns(box) {
   if (box.kind === "device" || box.kind === "fold") return colour(box) === "gpu" ? 0.5 : 0.25;
   if (box.kind === "cache") return Math.ceil(inside.length / 4);
   if (box.kind === "card") return Math.min(1, inside.length / 4);
-  if (box.kind === "switch" && !inside.some((child) => child.kind === "switch")) return 1;
+  if (box.kind === "switch" && !holdsSwitch(box)) return 1;
   const sum = inside.reduce((total, child) => total + columns(child), 0);
   return box.kind === "root" && sum < 1 ? sum : Math.max(1, Math.floor(sum));
 }

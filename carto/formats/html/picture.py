@@ -87,7 +87,9 @@ def _heat(wiring: Wiring) -> Heat | None:
     switched = bool(host.nodes("nvswitch"))  # then all pairs of GPUs are alike
     memory = [node for node in host.nodes("memory") if node.usable or node.cpus]
     with_cpus = [node.name for node in memory if node.cpus != ""]
+    authored = [node.name for node in host.nodes()] if host.free_form else []
     for title, rows, columns in (
+        ("Distances", authored, authored),
         (f"GPU to {nic}", gpus, nics),
         ("GPU to GPU", [] if switched else gpus, gpus),
         ("NUMA node to GPU", with_cpus, gpus),

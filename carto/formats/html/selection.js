@@ -63,7 +63,8 @@ function showRoute({ from, to, distance, class: pathClass, bandwidth_gbps: gbps,
   const measures = distance == null ? "no path" : joined(
     CLASSES[pathClass], gbps == null ? "bandwidth unknown" : `at most ${rate(gbps)}`, `distance ${distance}`);
   show("answer",
-    div("verdict", html("b", {}, `${from} → ${to}`), pathClass && span(`class ${pathClass}`, pathClass), span("", measures)),
+    div("verdict", html("b", {}, `${from} → ${to}`),
+      pathClass && span(`class ${pathClass}`, pathClass), span("", measures)),
     div("path dim", path.join(" → ")));
   light([...path, ...path.slice(1).map((name, index) => hop(path[index], name))]);
 }

@@ -53,10 +53,11 @@ def _severity(wiring: Wiring, link: Connection, intact_models: set[str | None]) 
     starves_port = any(_demand(wiring, [card]) > gbps * _SLACK for card in link.cards)
     processors = [card for card in link.cards if card.type in _PROCESSORS]
     odd_one_out = any(model_id(card) in intact_models for card in processors)
+    crippled = bool(processors) and gbps < 0.2 * (link.supported_gbps or 0)
+    harms = starves_port or odd_one_out or crippled
     if not link.both_ends:  # the slot may allow no more
-        return "warning" if starves_port or odd_one_out else "note"
-    crippled = bool(processors) and gbps < 0.4 * (link.supported_gbps or 0)
-    return "error" if starves_port or odd_one_out or crippled else "warning"
+        return "warning" if harms else "note"
+    return "error" if harms else "warning"
 
 
 def _trained_low(wiring: Wiring, link: Connection, severity: Severity) -> Finding:
