@@ -43,7 +43,8 @@ def read(text: str) -> Host:
         except BadInput as error:
             raise BadInput(f"line {number}: {error}") from None
     links = [Link(source, target, weight, "link") for (source, target), weight in weights.items()]
-    return Host(nodes.values(), links, free_form=True)
+    warnings = [] if nodes else ["empty-input: the file is empty, or holds only comments"]
+    return Host(nodes.values(), links, warnings=warnings, free_form=True)
 
 
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:

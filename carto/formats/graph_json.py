@@ -56,15 +56,20 @@ def read(text: str) -> Host:
             raise BadInput(f"links[{index}] names the unknown node {quoted(end)}")
         if link.weight > MAX_WEIGHT or not 0 <= (link.bandwidth_gbps or 0) < _MAX_NUMBER:
             raise BadInput(f"links[{index}] has a weight or a bandwidth that is out of range")
+        if link.kind not in Host.LINK_RANKS and not graph.free_form:  # kinds decide classes
+            raise BadInput(
+                f"links[{index}] has the unknown kind {quoted(link.kind)}; valid kinds are "
+                + ", ".join(Host.LINK_RANKS)
+            )
     return Host.from_graph(graph)
 
 
 def _decode(data: bytes) -> HostGraph:
     try:
         try:
-            graph = msgspec.json.decode(data, type=HostGraph)
+            graph = msgspec.json.decode(data, type=HostGraph, strict=False)
         except msgspec.ValidationError:  # another version may well have another shape
-            _check_version(msgspec.json.decode(data, type=_Versioned).format)
+            _check_version(msgspec.json.decode(data, type=_Versioned, strict=False).format)
             raise
     except msgspec.ValidationError as error:
         raise BadInput(
@@ -88,7 +93,7 @@ def _check_version(version: int) -> None:
 
 
 def _check(node: Node, cpus: frozenset[int], free_form: bool) -> None:
-    if not all(0 < len(word) <= _MAX_NAME_LENGTH for word in (node.name, node.type)):
+    if not (0 < len(node.name) <= _MAX_NAME_LENGTH and 0 < len(node.type) <= _MAX_NAME_LENGTH):
         raise BadInput(f"a name or a type must have 1 to {_MAX_NAME_LENGTH} characters")
     if node.numa is not None and not (
         node.numa and 0 <= min(node.numa) <= max(node.numa) <= cpuset.MAX_ID
@@ -96,8 +101,9 @@ def _check(node: Node, cpus: frozenset[int], free_form: bool) -> None:
         raise BadInput("numa must be null or list the ids of NUMA nodes")
     if node.pci is not None and pci_address(node.pci) != node.pci:
         raise BadInput(f"pci must be spelt like 0000:3b:00.0, not {quoted(node.pci)}")
-    if not all(0 <= number < _MAX_NUMBER for number in _numbers(node.details)):
-        raise BadInput("a number in its details is out of range")
+    for number in _numbers(node.details):
+        if not 0 <= number < _MAX_NUMBER:
+            raise BadInput("a number in its details is out of range")
     if free_form:
         return
     if node.type not in TYPES:

@@ -28,7 +28,7 @@ _SIGNS = {
     rb"GPU0.*CPU Affinity": "output of nvidia-smi topo",
     rb"(?m)^Machine( \(|$)": "hwloc's text output, where `lstopo machine.xml` writes XML",
     rb"(?m)^(strict )?(di)?graph\b": "a Graphviz file",
-    rb"\A\W*\[": "a JSON list",
+    rb"\A(\xef\xbb\xbf)?\s*\[": "a JSON list",
 }
 XML_KINDS = {
     "topology": "hwloc XML",

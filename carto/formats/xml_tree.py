@@ -11,7 +11,7 @@ from carto.errors import BadInput, TooLarge, quoted
 T = TypeVar("T")
 
 MAX_DEPTH = 128
-MAX_ELEMENTS = 1_000_000
+MAX_ELEMENTS = 1_200_000  # hwloc 1 writes one for each pair of up to 1,024 NUMA nodes
 
 
 class Element(Struct, eq=False, gc=False):
@@ -57,7 +57,7 @@ def parse(text: str) -> Element:
     document = text.lstrip()  # XML forbids the blank lines that pasting leaves before <?xml
     skipped = text.count("\n", 0, len(text) - len(document))
     parser = expat.ParserCreate()
-    parser.buffer_text = True
+    parser.buffer_text, parser.buffer_size = True, len(document) + 1  # text comes in one piece
     top = Element("", {}, 0, [])
     open_elements, count = [top], 0
 

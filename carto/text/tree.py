@@ -44,16 +44,16 @@ class _Branch(Struct):
 
 
 def tree(graph: HostGraph) -> str:
+    warnings = lines(f"warning: {warning}" for warning in graph.warnings)
     if graph.free_form:
-        return _adjacency(graph)
+        return _adjacency(graph) + warnings
     wiring = Wiring(Host.from_graph(graph))
     drawn = list(_draw(_branches(wiring, compact=False), (), ""))
     if len(drawn) > _SCREEN:
         drawn = list(_draw(_join_alike(_branches(wiring, compact=False)), (), ""))
     if len(drawn) > 2 * _SCREEN:
         drawn = list(_draw(_join_alike(_branches(wiring, compact=True)), (), ""))
-    warnings = (f"warning: {warning}" for warning in graph.warnings)
-    return lines([_title(wiring.host), *drawn, *warnings])
+    return lines([_title(wiring.host), *drawn]) + warnings
 
 
 def _title(host: Host) -> str:

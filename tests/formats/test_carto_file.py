@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from carto.errors import BadInput
 from carto.formats import carto_file
-from tests.formats.exporting import export, read
+from tests.formats.exporting import codes, export, read
 from tests.rules import assert_matches_export
 
 NODES = "EDGE socket a\nEDGE Memory b\n"
@@ -31,7 +31,8 @@ def test_both_generations_of_keywords_in_any_case(tmp_path):
 
 @pytest.mark.parametrize("text", ["", "\n\n", "# nothing\n/* at all */"])
 def test_an_empty_file_is_valid(tmp_path, text):
-    assert read(tmp_path, text).nodes() == []
+    host = read(tmp_path, text)
+    assert (host.nodes(), codes(host)) == ([], {"empty-input"})
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,8 @@ def test_an_archive_member_that_points_outside(tmp_path):
         ("links", {"to": "nowhere"}, "unknown node 'nowhere'"),
         ("links", {"weight": 1 << 62}, "out of range"),
         ("links", {"weight": -1}, ""),
+        ("links", {"kind": "NUMA"}, "unknown kind"),
+        ("links", {"bandwidth_gbps": "nan"}, "out of range"),
     ],
 )
 def test_json_that_would_mislead_a_query(tmp_path, where, change, message):
