@@ -32,11 +32,12 @@ check() {
     same "$title, $format"
   done
   while read -r rank cpus memory _; do echo "$rank $cpus bind:$memory"; done < /tmp/plan > /tmp/want
-  $mpirun -n "$ranks" carto run "$@" -- sh /tmp/report | sort > /tmp/got
+  $mpirun ${mapping:-} -n "$ranks" carto run "$@" -- sh /tmp/report | sort > /tmp/got
   same "$title, carto run"
 }
 
-formats='rankfile rankfile-physical' check "CPU 7 offline" 3
+# Open MPI finds no cores here, so its default mapping fails before any rank starts.
+mapping='--use-hwthread-cpus' formats='rankfile rankfile-physical' check "CPU 7 offline" 3
 echo 1 > /sys/devices/system/cpu/cpu7/online
 check "all online" 4
 check "two cores each" 2 --cores-per-rank 2

@@ -39,9 +39,9 @@ def plan(
     `cpus`, `gpus` and `memory` say what is free; by default, everything. `cpuset` and
     `slot_unit` describe what mpirun sees, for the ranks' `slots`.
     """
-    _check_counts(
-        ranks=(ranks, 1), cores_per_rank=(cores_per_rank, 1), gpus_per_rank=(gpus_per_rank, 0)
-    )
+    _check_count("ranks", ranks, 1)
+    _check_count("cores_per_rank", 1 if cores_per_rank is None else cores_per_rank, 1)
+    _check_count("gpus_per_rank", gpus_per_rank or 0, 0)
     if isinstance(gpus, str):
         gpus = [name for name in map(str.strip, gpus.split(",")) if name]
     confined = None if cpuset is None else host.online_cpus(cpuset)
@@ -95,10 +95,9 @@ def plan(
     )
 
 
-def _check_counts(**counts: tuple[int | None, int]) -> None:
-    for name, (count, least) in counts.items():
-        if count is not None and (not isinstance(count, int) or count < least):
-            raise BadInput(f"{name} must be a whole number of at least {least}, but is {count!r}")
+def _check_count(name: str, count: object, least: int) -> None:
+    if not isinstance(count, int) or count < least:
+        raise BadInput(f"{name} must be a whole number of at least {least}, but is {count!r}")
 
 
 def _check_fit(what: str, ranks: int, each: int, free: int, may_share: bool, which: str) -> None:

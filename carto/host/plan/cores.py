@@ -62,7 +62,7 @@ def _levels(host: Host, cores: Sequence[Core]) -> list[list[Set[int]]]:
         level = node.details.level if isinstance(node.details, CacheDetails) else node.type
         if cpus := parse_list(node.cpus or ""):
             levels.setdefault(level, []).append(cpus)
-    return sorted(levels.values(), key=lambda sets: -max(map(len, sets)))
+    return sorted(levels.values(), key=lambda sets: (-max(map(len, sets)), len(sets)))
 
 
 def _arrange(cores: list[Core], levels: Sequence[Sequence[Set[int]]]) -> None:

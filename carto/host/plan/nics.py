@@ -1,12 +1,13 @@
 """Sharing out the NICs: each GPU, or each rank's CPUs, gets the nearest, and ties go round."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from carto.graph.model import Node, PathClass, Route
 from carto.host.host import Host
+from carto.host.plan.matching import match
 from carto.host.plan.paths import farness, worst
 from carto.host.plan.ports import details
 
@@ -17,6 +18,9 @@ class _Reach(NamedTuple):
     grade: tuple[int, int]
     distance: int
     path_class: PathClass | None
+
+
+_User = tuple[int, dict[int, _Reach]]  # a rank, and the NICs that tie for one of its GPUs or CPUs
 
 
 class NicSharer:
@@ -38,29 +42,16 @@ class NicSharer:
     def share(self, ranks: Sequence[Sequence[str]]) -> list[tuple[list[str], PathClass | None]]:
         """Given each rank's users: its NICs, and the worst path from a user to one of its own."""
         users = [(rank, self._nearest(name)) for rank, names in enumerate(ranks) for name in names]
-        given: list[list[int]] = [[] for _ in users]
-        load: Counter[int] = Counter()
-        # Sets of ties nest like the tree, so serving those with least choice first is most even.
-        for user in sorted(range(len(users)), key=lambda user: len(users[user][1])):
-            if ties := users[user][1]:
-                port = min(ties, key=lambda port: (load[port], ties[port].distance))
-                given[user].append(port)
-                load[port] += 1
-        for port in range(len(self._ports)):
-            if not load[port]:
-                bids = [
-                    (ties[port].grade, len(given[user]), ties[port].distance, user)
-                    for user, (_, ties) in enumerate(users)
-                    if port in ties
-                ]
-                if bids:
-                    given[min(bids)[-1]].append(port)
-
+        users = [(rank, ties) for rank, ties in users if ties]
+        matched = _match(users)
+        if idle := sorted({port for _, ties in users for port in ties}.difference(matched)):
+            users = _with_turns(users, idle)
+            matched = _match(users)
         ports: list[set[int]] = [set() for _ in ranks]
         classes: list[set[PathClass | None]] = [set() for _ in ranks]
-        for (rank, ties), own in zip(users, given, strict=True):
-            ports[rank].update(own)
-            classes[rank].update(ties[port].path_class for port in own)
+        for (rank, ties), port in zip(users, matched, strict=True):
+            ports[rank].add(port)
+            classes[rank].add(ties[port].path_class)
         return [
             ([self._ports[port].name for port in sorted(own)], worst(found))
             for own, found in zip(ports, classes, strict=True)
@@ -91,3 +82,16 @@ class NicSharer:
             within_class = self._route(route.source, f"numa{port.numa[0]}").distance
         grade = farness(route.path_class), within_class or 0
         return _Reach(grade, route.distance or 0, route.path_class or "UNKNOWN")
+
+
+def _match(users: Sequence[_User]) -> list[int]:
+    return match([{port: reach.distance for port, reach in ties.items()} for _, ties in users])
+
+
+def _with_turns(users: Sequence[_User], idle: Sequence[int]) -> list[_User]:
+    """Each idle NIC earns one more turn for whichever of its nearest users has fewest."""
+    turns = [1] * len(users)
+    for port in idle:
+        bids = ((t[port].grade, turns[n], n) for n, (_, t) in enumerate(users) if port in t)
+        turns[min(bids)[-1]] += 1
+    return [user for user, count in zip(users, turns, strict=True) for _ in range(count)]

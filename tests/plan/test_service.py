@@ -1,0 +1,122 @@
+"""Plans over HTTP and on the command line, in each format."""
+
+import os
+import subprocess
+
+import pytest
+
+import carto
+from carto.formats import plan as formats
+from carto.formats import rankfile
+from tests.machines import Machine
+from tests.plan.hosts import Sketch
+from tests.serving import carto_command, running_server
+from tests.shared import FIXTURES
+
+
+def test_the_answer_has_the_fixed_fields(client):
+    ask = {"ranks": 2, "cores_per_rank": 2, "gpus": ["43:00.0", "gpu1"], "cpus": "0-191"}
+    rank = client.post("/v1/plan", json=ask).json()["ranks"][1]
+    fixed = [rank[name] for name in ("rank", "cpus", "memory", "gpus", "nics")]
+    assert fixed == [1, "72-73", [3], ["gpu3"], ["mlx5_3:1"]]
+
+
+@pytest.mark.parametrize(
+    ("ask", "status", "cause"),
+    [
+        ({"ranks": 193}, 409, "192 free cores"),
+        ({"ranks": 10**30}, 409, "192 free cores"),
+        ({"ranks": 1, "gpus_per_rank": 1, "gpus": []}, 409, "0 free GPUs"),
+        ({"ranks": 1, "cores_per_rank": 193, "oversubscribe": True}, 409, "cannot fit"),
+        ({"ranks": 1, "memory": "9"}, 409, "hold no memory"),
+        ({"ranks": 10**6, "oversubscribe": True}, 413, "limit"),
+        ({"ranks": 0}, 422, "ranks"),
+        ({"ranks": 2, "rank": 2}, 422, "0 to 1"),
+        ({"ranks": 1, "cpus": ""}, 422, "empty"),
+        ({"ranks": 1, "gpus": ["cpu0"]}, 422, "not a GPU"),
+        ({"ranks": 1, "nic_type": "gpu"}, 422, "nic_type"),
+        ({"ranks": 1, "cpus": "380-385"}, 404, "384-385"),
+        ({"ranks": 1, "gpus": ["gpu8"]}, 404, "gpu8"),
+    ],
+)
+def test_refusals_name_the_cause(client, ask, status, cause):
+    answer = client.post("/v1/plan", json=ask)
+    assert answer.status_code == status
+    assert cause in answer.json()["detail"]
+
+
+@pytest.mark.parametrize("ranks", [0, 1.5, None])
+def test_python_checks_its_numbers(server, ranks):
+    with pytest.raises(carto.BadInput, match="ranks must be"):
+        carto.plan(server, ranks)
+
+
+def test_a_file_and_a_server_agree_and_ignore_what_this_process_may_use():
+    source, hidden = ("--input", "examples/server.json"), {"CUDA_VISIBLE_DEVICES": ""}
+    with running_server(*source) as (_, url):
+        for format in ("text", "json", "shell", "srun", "rankfile", "rankfile-physical"):
+            local = carto_command("plan", 8, "-g", 1, "-f", format, *source, env=hidden)
+            remote = carto_command("plan", "-n", 8, "-g", 1, "-f", format, "--url", url, env=hidden)
+            assert (local.exit_code, local.output) == (0, remote.output)
+
+
+@pytest.mark.parametrize("arguments", [[], [1, "-n", 1], [1, "--cpus", ""]])
+def test_wrong_usage(arguments):
+    assert carto_command("plan", *arguments).exit_code == 2
+
+
+def test_this_machine_is_planned_within_the_callers_affinity():
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(before)})
+    try:
+        masks, refusal = carto_command("plan", 1, "-f", "srun"), carto_command("plan", 2)
+    finally:
+        os.sched_setaffinity(0, before)
+    assert masks.output == f"mask_cpu:{1 << max(before):#x}\n"
+    assert (refusal.exit_code, "1 free core" in refusal.output) == (1, True)
+
+
+def test_slots_count_cores_in_hwlocs_order_within_the_cpuset(tmp_path):
+    machine = Machine(tmp_path, nodes=2, cores=2, threads=2, l3_cores=1)
+    machine.memory(0, [0, 2, 4, 6])
+    machine.memory(1, [1, 3, 5, 7])
+
+    def slots(**wishes):
+        return [(rank.cpus, rank.slots) for rank in carto.plan(machine.load(), 2, **wishes).ranks]
+
+    assert slots() == [("0,2,4,6", "0-1"), ("1,3,5,7", "2-3")]
+    assert slots(cpus="2-3,6-7") == [("2,6", "1"), ("3,7", "3")]
+    assert slots(cpuset="2-3") == [("2", "0"), ("3", "1")]
+    assert slots(cpus="2-3") == [("2", None), ("3", None)]
+    assert slots(cpus="2-3", slot_unit="thread") == [("2", "2"), ("3", "6")]
+
+
+def test_with_an_offline_thread_only_certain_slots_are_written():
+    plan = carto.plan(carto.load(FIXTURES / "qemu-a.tar.gz"), 2)
+    with pytest.raises(carto.Infeasible, match="use the format rankfile-physical"):
+        formats.logical_rankfile(plan)
+    assert formats.physical_rankfile(plan).endswith("slot=0-6\nrank 1=qemu-a slot=8-15\n")
+
+
+@pytest.mark.parametrize("place", [("a slot=1\nrank 1=b", 0), ("a", "0,2," * 16)])
+def test_a_rankfile_holds_nothing_that_mpirun_would_misread(place):
+    with pytest.raises(carto.Infeasible):
+        rankfile.write([place])
+
+
+@pytest.mark.parametrize(("ranks", "suffix"), [(1, ""), (2, "_1")])
+def test_shell_output_is_safe_to_eval(tmp_path, ranks, suffix):
+    sketch, name = Sketch(), "a'$(touch x)`touch y`;\"\\ *"
+    sketch.nic(name, 0, type="ethernet")
+    script = formats.shell(carto.plan(sketch.host(), ranks))
+    command = ["sh", "-c", f'eval "$1"; printf %s "$UCX_NET_DEVICES{suffix}"', "sh", script]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == name
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_gpu_without_a_uuid_is_numbered_only_if_none_can_be_hidden():
+    sketch = Sketch()
+    sketch.gpu(0), sketch.gpu(1)
+    assert "CUDA_VISIBLE_DEVICES_1=1\n" in formats.shell(carto.plan(sketch.host(), 2))
+    with pytest.raises(carto.Infeasible, match="gpu1 cannot be selected"):
+        formats.shell(carto.plan(sketch.host(), 1, gpus=["gpu1"]))
