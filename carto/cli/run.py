@@ -95,8 +95,8 @@ def _job_cpus(host: Host, launch: Launch) -> frozenset[int]:
     allotted = launcher.slurm_cpu_count(os.environ)
     if allotted is not None and allotted < len(host.nodes("core")):
         raise Infeasible(
-            f"Slurm gave this job {allotted} CPUs here, but no cpuset tells which, so a plan "
-            "could take other jobs' cores; use --exclusive, or name the job's CPUs with --cpus"
+            f"Slurm gave this job {allotted} of this host's CPUs, but no cpuset tells which, so a "
+            "plan could take other jobs' cores; use --exclusive, or name the CPUs with --cpus"
         )
     return confinement.general_cpus()
 

@@ -48,6 +48,8 @@ def launch(environment: Environment, rank: int | None, ranks: int | None) -> Lau
         found = Launch(found.rank if rank is None else rank, found.ranks, found.variable)
     else:
         sign = next((name for name in _SIGNS_OF_A_LAUNCHER if name in environment), None)
+        if environment.get(_SLURM_RANK, "0") != "0":
+            sign = _SLURM_RANK
         if sign or rank or (ranks or 1) > 1:
             raise Infeasible(
                 f"{f'{sign} is set, but ' if sign else ''}no launcher that carto knows tells the "

@@ -119,6 +119,7 @@ def test_memory_is_bound():
         ("MPI_LOCALRANKID=2 MPI_LOCALNRANKS=3", None, (2, 3)),
         ("LOCAL_RANK=3", 4, (3, 4)),
         ("LOCAL_RANK=3", None, "LOCAL_RANK is set, but"),
+        ("SLURM_LOCALID=3", None, "SLURM_LOCALID is set, but"),
         ("PMI_RANK=3", None, "give --rank and --ranks"),
         ("", 2, "give --rank and --ranks"),
         ("LOCAL_RANK=x LOCAL_WORLD_SIZE=2", None, "not a number"),

@@ -105,7 +105,7 @@ class GpuChooser:
 
     def _bridge(self, gpu: str) -> str:
         """What the GPU hangs from. No path between two of those takes NVLink."""
-        return [gpu, gpu, *self._route_home(gpu).path][-2]
+        return [*self._route_home(gpu).path[1:2], gpu][0]
 
     def _remoteness(self, gpu: str) -> int:
         """0 if the GPU's own NUMA node has free cores, and else the distance to the nearest."""

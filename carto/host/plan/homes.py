@@ -49,7 +49,7 @@ class Homes:
         return sum(self.route(gpu, place).distance or inf for gpu in gpus)
 
     def _route(self, gpu: str, place: Place) -> Route:
-        return self._host.distance(self.cpu(place), gpu)
+        return self._host.distance(gpu, self.cpu(place))  # one search serves all of a GPU's routes
 
     def _of_gpu(self, gpu: str) -> Home:
         nodes = set(self._host.find_node(gpu).numa or ())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from carto.graph.model import Node, PathClass, Route
+from carto.graph.model import Node, PathClass
 from carto.host.host import Host
 from carto.host.plan.matching import match
 from carto.host.plan.paths import farness, worst
@@ -65,21 +65,21 @@ class NicSharer:
         local = [g for g in groups if user.numa and self._ports[g[0]].numa == user.numa]
         reaches: dict[int, _Reach] = {}
         for group in (local if user.is_cpu else None) or groups:
-            reaches |= dict.fromkeys(group, self._reach(name, self._ports[group[0]]))
+            reaches |= dict.fromkeys(group, self._reach(user, self._ports[group[0]]))
         least = min((reach.grade for reach in reaches.values()), default=None)
         return {port: reaches[port] for port in sorted(reaches) if reaches[port].grade == least}
 
-    def _reach(self, user: str, port: Node) -> _Reach:
+    def _reach(self, user: Node, port: Node) -> _Reach:
         """Any member of a bond may carry a flow, so a bond is as far as its farthest member."""
         members = [self._ethernet[m] for m in details(port).members if m in self._ethernet]
-        return max(self._grade(self._route(user, end.name), end) for end in members or [port])
+        return max(self._reach_wire(user, wire) for wire in members or [port])
 
-    def _grade(self, route: Route, port: Node) -> _Reach:
-        within_class = None
-        if route.path_class == "PXB":
-            within_class = route.distance
-        elif route.path_class == "SYS" and port.numa:
-            within_class = self._route(route.source, f"numa{port.numa[0]}").distance
+    def _reach_wire(self, user: Node, port: Node) -> _Reach:
+        node = f"numa{port.numa[0]}" if port.numa and len(port.numa) == 1 else None
+        route = self._route(user.name, node if node and user.is_cpu else port.name)
+        within_class = route.distance if route.path_class == "PXB" else None
+        if route.path_class == "SYS":
+            within_class = self._route(user.name, node or port.name).distance
         grade = farness(route.path_class), within_class or 0
         return _Reach(grade, route.distance or 0, route.path_class or "UNKNOWN")
 

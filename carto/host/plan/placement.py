@@ -65,26 +65,34 @@ class _Round:
             else:
                 sets = self._take(free, len(ranks), len(free) // len(ranks))
             cores |= {rank: sets[n] if n < len(sets) else [] for n, rank in enumerate(ranks)}
+        short: dict[tuple[tuple[str, ...], int], list[list[Core]]] = defaultdict(list)
         for rank, own in cores.items():
             if missing := self._size - len(own):
-                own += self._take(self._nearest_free(gpus[rank], missing), 1, missing)[0]
+                short[tuple(gpus[rank]), missing].append(own)
+        for (names, missing), ranks_cores in short.items():
+            for own, more in zip(
+                ranks_cores, self._spill(names, len(ranks_cores), missing), strict=True
+            ):
+                own += more
         return cores
 
     def _take(self, free: Sequence[Core], count: int, size: int) -> list[list[Core]]:
-        sets = sorted(Domain(free).cut(count, size), key=_start) if size else []
+        sets = sorted(Domain(free).cut(count, size), key=_start) if size and count else []
         self._taken.update(*sets)
         return sets
 
     def _free(self, home: Home) -> list[Core]:
         return [core for core in _cores(self._homes, home) if core not in self._taken]
 
-    def _nearest_free(self, gpus: Sequence[str], wanted: int) -> list[Core]:
+    def _spill(self, gpus: Sequence[str], count: int, size: int) -> list[list[Core]]:
+        """Sets of cores from ever farther around these GPUs."""
         distances = {place: self._homes.distance(gpus, place) for place in self._homes.cores}
+        sets: list[list[Core]] = []
         for reach in sorted(set(distances.values())):
-            free = self._free(frozenset(p for p in distances if distances[p] <= reach))
-            if len(free) >= wanted:
-                break
-        return free
+            if len(sets) < count:
+                free = self._free(frozenset(p for p in distances if distances[p] <= reach))
+                sets += self._take(free, min(count - len(sets), len(free) // size), size)
+        return sets
 
 
 def _largest_size(homes: Homes, groups: Mapping[Home, Sequence[int]]) -> int:
