@@ -93,6 +93,16 @@ def test_ranks_that_cannot_share_a_plan_are_refused(run, environment, cause):
     assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True)
 
 
+@two_cores
+@pytest.mark.skipif(Confinement().cpuset() is not None, reason="the tests run in a cpuset")
+@pytest.mark.parametrize(("job_cpus", "status"), [("1(x3)", 1), ("2(x3)", 0)])
+def test_a_slurm_job_without_a_cpuset_must_have_the_whole_host(run, job_cpus, status):
+    done = run(
+        f"{SRUN} SLURM_CPUS_ON_NODE=1 SLURM_JOB_CPUS_PER_NODE={job_cpus}", "true", options=()
+    )
+    assert (done.returncode, "no cpuset tells which" in done.stderr) == (status, bool(status))
+
+
 @pytest.mark.parametrize(
     ("command", "status"), [(["sh", "-c", "kill -PIPE $$"], -13), (["no-such-program"], 127)]
 )

@@ -120,3 +120,10 @@ def test_a_gpu_without_a_uuid_is_numbered_only_if_none_can_be_hidden():
     assert "CUDA_VISIBLE_DEVICES_1=1\n" in formats.shell(carto.plan(sketch.host(), 2))
     with pytest.raises(carto.Infeasible, match="gpu1 cannot be selected"):
         formats.shell(carto.plan(sketch.host(), 1, gpus=["gpu1"]))
+
+
+def test_a_partitioned_gpu_is_refused_and_its_neighbour_is_not():
+    sketch = Sketch()
+    sketch.gpu(0, uuid="GPU-a", partitions=("MIG-a",)), sketch.gpu(1, uuid="GPU-b")
+    plan = carto.plan(sketch.host(), 2)
+    assert [device.selector for device in plan.devices.values()] == [None, "GPU-b"]

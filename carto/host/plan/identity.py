@@ -16,13 +16,12 @@ def facts(gpu: Node) -> GpuDetails:
 
 def selectors(gpus: Sequence[Node], *, in_runtime_order: bool) -> dict[str, str]:
     """UUIDs for one vendor's GPUs, else indexes if these are just what the runtime counts."""
-    known = list(map(facts, gpus))
-    if any(details.partitions for details in known):
-        return {}  # the runtime counts the partitions
-    uuids = [details.uuid for details in known if details.uuid]
-    if len(set(uuids)) == len(gpus):
-        return {gpu.name: uuid for gpu, uuid in zip(gpus, uuids, strict=True)}
-    return {gpu.name: str(index) for index, gpu in enumerate(gpus) if in_runtime_order}
+    whole = [gpu for gpu in gpus if not facts(gpu).partitions]  # the runtimes count partitions
+    uuids = {gpu.name: uuid for gpu in whole if (uuid := facts(gpu).uuid)}
+    if len(set(uuids.values())) == len(whole):
+        return uuids
+    countable = in_runtime_order and len(whole) == len(gpus)
+    return {gpu.name: str(index) for index, gpu in enumerate(gpus) if countable}
 
 
 def describe(
