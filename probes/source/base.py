@@ -28,6 +28,7 @@ class Source(ABC):
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self._resolved = {"": ""}
+        self._spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     # The three primitives take paths whose folders hold no links, and follow none.
 
@@ -49,12 +50,13 @@ class Source(ABC):
         """
         folder, _, name = path.rpartition("/")
         try:
+            real = f"{self._resolved.get(folder) or self.resolve(folder)}/{name}"
             try:
-                data = self.file_bytes(f"{self.resolve(folder)}/{name}", may_stall)
+                data = self.file_bytes(real, may_stall)
             except (*_ABSENT, TimeoutError):
                 raise
             except OSError:  # links to files are so rare that they are looked for only now
-                if self.link_target(f"{self.resolve(folder)}/{name}") is None:
+                if self.link_target(real) is None:
                     raise
                 data = self.file_bytes(self.resolve(path), may_stall)
         except _ABSENT:
@@ -83,10 +85,13 @@ class Source(ABC):
         return value if value is not None and 0 <= value < 1 << 63 else None
 
     def id_set(self, folder: str, *names: str) -> frozenset[int] | None:
-        """The first of these files that exists: a list if its name says so, else a mask."""
-        for name in names:
-            parser = cpuset.parse_list if name.endswith("list") else cpuset.parse_mask
+        """Any of these files, which say the same: a list if its name says so, else a mask."""
+        for name in self._spellings.get(names, names):
+            parser = cpuset.parse_list if name.endswith("list") else _parse_mask
             if (ids := self.parse(f"{folder}/{name}", parser)) is not None:
+                if name != names[0] and names not in self._spellings:
+                    # The next folder will lack the same files.
+                    self._spellings[names] = tuple(dict.fromkeys([name, *names]))
                 return ids
         return None
 
@@ -114,7 +119,7 @@ class Source(ABC):
         """The path without links."""
         if (real := self._resolved.get(path)) is None:
             folder, _, name = path.rpartition("/")
-            folder = self.resolve(folder, _depth)
+            folder = self._resolved.get(folder) or self.resolve(folder, _depth)
             real = f"{folder}/{name}" if folder else name
             if name in ("", ".", ".."):
                 real = folder.rpartition("/")[0] if name == ".." else folder
@@ -140,6 +145,11 @@ class Source(ABC):
             self.warnings.append(f"{code}: {printable(message)}")
         elif len(self.warnings) == _MAX_WARNINGS:
             self.warnings.append("more-warnings: further warnings of this scan are left out")
+
+
+def _parse_mask(text: str) -> frozenset[int]:
+    """A kernel built for 4,096 CPUs writes 128 words, nearly all of them leading zeros."""
+    return cpuset.parse_mask(text.removeprefix("0x").lstrip("0,"))
 
 
 def as_content(error: OSError) -> bytes:
