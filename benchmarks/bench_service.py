@@ -100,7 +100,9 @@ def first_answer(root):
         return time.perf_counter() - start
 
 
-def idle_share(process, seconds=30):
+def idle_share(process, seconds=120):
+    """Long enough to include the timer's rescans."""
+
     def used():  # finer than the clock ticks that psutil reports
         stats = (f"/proc/{process.pid}/task/{t.id}/schedstat" for t in process.threads())
         return sum(int(Path(path).read_text().split()[0]) for path in stats) / 1e9

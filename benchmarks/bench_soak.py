@@ -1,4 +1,4 @@
-"""Ten minutes of load, port changes and rescans: memory must stay flat. SOAK_SECONDS shortens it."""
+"""Load, port changes and rescans for ten minutes, or SOAK_SECONDS: memory must stay flat."""
 
 import os
 import signal
@@ -33,8 +33,8 @@ def run(scratch):
             while time.monotonic() < end:
                 rates.append(rate(url, "-s", scripts[len(rates) % len(scripts)]))
 
-        threading.Thread(target=stream.read, daemon=True).start()
-        loader = threading.Thread(target=load)
+        reader, loader = (threading.Thread(target=job, daemon=True) for job in (stream.read, load))
+        reader.start()
         loader.start()
         while time.monotonic() < end:
             # A port, unlike a CPU, can go down without making any of the load's names unknown.
@@ -51,6 +51,7 @@ def run(scratch):
         loader.join()
         assert len(rates) >= seconds // 5, "the load failed"
         server.terminate()  # which ends the stream
+        reader.join()
     fifth = max(len(sizes) // 5, 1)  # the first is left out: the caches fill
     early, late = max(sizes[fifth : 2 * fifth]), max(sizes[-fifth:])
     what = f"memory over {seconds:.0f} s at {statistics.median(rates):,.0f} requests/s"

@@ -1,5 +1,6 @@
 """The command that starts the HTTP service."""
 
+import math
 from typing import Any
 
 import click
@@ -42,6 +43,8 @@ def serve(token_file: str | None, rescan_interval: float | None, **options: Any)
     """Answer over HTTP. The routes are described at /docs."""
     from carto.api import listener, server
 
+    if rescan_interval and math.isnan(rescan_interval):  # which passes any range
+        raise click.BadParameter("nan is not a number", param_hint="--rescan-interval")
     origin = take_origin(options)
     address = listener.Listener(token=read_token(token_file), **options)
     server.serve(origin, address, rescan_interval)
