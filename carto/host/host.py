@@ -13,6 +13,7 @@ from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass
 from carto.host import weights
 
 FORMAT = 1
+_MATRIX_ON_A_SCREEN = 20
 
 TYPES = (
     "cpu",
@@ -114,12 +115,18 @@ class Host(Graph):
     def matrix(self, rows: str | None = None, columns: str | None = None) -> Matrix:
         """By default between GPUs and NICs, or memory nodes where there are not two of those.
 
-        For a carto file, by default between all nodes.
+        Where that is past a screen, Ethernet gives way to RDMA, and the columns are only the GPUs,
+        or else the memory nodes. For a carto file, between all nodes.
         """
-        default = "gpu,rdma,ethernet" if len(self.nodes("gpu,nic")) > 1 else "memory"
+        if rows:
+            return super().matrix(rows, columns)
         if self.free_form:
-            default = ",".join(self._by_type)
-        return super().matrix(rows or default, columns)
+            return super().matrix(",".join(self._by_type), columns)
+        devices = len(self.nodes("gpu,nic"))
+        if devices <= _MATRIX_ON_A_SCREEN:
+            return super().matrix("gpu,rdma,ethernet" if devices > 1 else "memory", columns)
+        rows = "gpu,rdma" if self.nodes("rdma") else "gpu,ethernet"
+        return super().matrix(rows, columns or ("gpu" if self.nodes("gpu") else "memory"))
 
     def online_cpus(self, cpus: str) -> frozenset[int]:
         """The ids in a CPU list, all of which must be online here."""

@@ -1,4 +1,4 @@
-"""`carto show` on machines that would not fit a screen line by line."""
+"""`carto show` and `carto matrix` on machines that would not fit a screen."""
 
 from carto.text.tree import tree
 from tests.machines import Machine
@@ -25,3 +25,16 @@ def test_very_many_root_ports_share_a_line(tmp_path):
         )
     lines = tree(machine.load().graph()).splitlines()
     assert lines[3:] == ["      └─ 80 branches  eth1-80 (ethernet 100 Gb/s)"]
+
+
+def test_a_wide_matrix_keeps_the_gpus_as_columns(tmp_path):
+    machine = Machine(tmp_path)
+    for slot in range(12):
+        card = machine.pci(f"00:{slot:02x}.0", "ethernet")
+        machine.ethernet(f"eth{slot}", card)
+        machine.rdma(f"mlx5_{slot}", card, netdev=f"eth{slot}")
+    assert machine.load().matrix().columns == ["numa0"]
+    machine.pci("00:1f.0", "gpu")
+    matrix = machine.load().matrix()
+    assert (len(matrix.rows), matrix.columns) == (13, ["gpu0"])
+    assert len(machine.load().matrix("nic").columns) == 24
