@@ -48,7 +48,10 @@ class IsolatedLane:
             reply = worker.ask(view, path, format, body)
             with self._lock:
                 running.clear()
-                self._rest(worker)
+                if cancelled:
+                    worker.end()
+                else:
+                    self._rest(worker)
             return reply
 
         self._admitted += 1

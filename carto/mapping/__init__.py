@@ -1,7 +1,9 @@
 """Placing ranks on a machine so that those that talk are close. numpy loads on first use."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
+from carto.integers import check_answer_size, integers
 from carto.mapping.model import Hosts, Level, Machine, Mapping, Processes, Tree
 from carto.mapping.problem import AnyMachine, AnyProcesses, Problem
 
@@ -34,18 +36,26 @@ def map_ranks(
 
 
 def reorder(
-    processes: AnyProcesses, machine: AnyMachine, size: int | None = None, **places: Any
+    processes: AnyProcesses,
+    machine: AnyMachine,
+    size: int | None = None,
+    ranks: Iterable[int] | None = None,
+    *,
+    fabric: "Fabric | None" = None,
+    host: "Host | None" = None,
 ) -> list[int | None]:
     """MPI's cart_map and graph_map, for a group of `size` processes on the machine's first slots.
 
-    The new rank of each process, or None if it is left out. By default the group fills the machine.
+    Gives each of `ranks` (all) its new rank, or None if it is left out. By default the group fills
+    the machine; if it does not, its first processes are the ones that stay.
     """
-    problem = Problem(processes, machine, **places)
+    problem = Problem(processes, machine, fabric, host)
     size = problem.group_size(size)
-    ranks: list[int | None] = [None] * size
-    for rank, slot in enumerate(_solve(problem, size < problem.slots).slots):
-        ranks[slot] = rank
-    return ranks
+    if ranks is None:
+        check_answer_size(size, "ranks")
+    asked = range(size) if ranks is None else integers(ranks, "ranks", 0, size)
+    slots = _solve(problem, packed=size < problem.slots).slots
+    return list(map({slot: rank for rank, slot in enumerate(slots)}.get, asked))
 
 
 def _solve(problem: Problem, packed: bool) -> Mapping:

@@ -13,7 +13,7 @@ from carto.mapping.traffic import Traffic
 
 
 def anneal(traffic: Traffic, target: Target, placed: Array, rounds: int, heat: float) -> Array:
-    """Better slots, most likely. `heat` is the rise that a swap may bring at first, in crossings."""
+    """Better slots, most likely. At first a swap may cost about `heat` crossings."""
     state = _State(traffic, target, placed)
     rng = np.random.default_rng(0)
     wishes = state.wishes(rng, rounds)

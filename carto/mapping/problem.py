@@ -10,7 +10,7 @@ from carto import hostlist
 from carto.errors import BadInput, Infeasible, TooLarge, quoted
 from carto.fabric.torus import Torus, TorusSpec
 from carto.grid import lengths
-from carto.integers import check_answer_size, integer, listed, shown
+from carto.integers import integer, listed, shown
 from carto.mapping.model import Hosts, Level, Machine, Processes, Tree
 from carto.process.cart import Cart, CartSpec
 from carto.process.graph import ProcessGraph, ProcessGraphSpec
@@ -75,7 +75,6 @@ class Problem:
             raise BadInput(f"the topology needs {self.processes.size:,} ranks, but size is {size}")
         if size > self.slots:
             raise Infeasible(f"{shown(size)} processes do not fit in {self.slots:,} slots")
-        check_answer_size(size, "ranks")
         return size
 
     def _count_slots(self) -> int:

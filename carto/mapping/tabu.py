@@ -20,7 +20,7 @@ def tabu_search(traffic: Traffic, target: Target, placed: Array, steps: int) -> 
     flow[links.sources, links.targets] = links.weights
     # Exchanging two slots of one cell, or two silent ranks, would waste a step.
     cells = np.unique(apart, axis=0, return_inverse=True)[1].ravel()
-    talks = flow.any(1)
+    talks = flow.sum(1) > 0
     idle = ~(talks[:, None] | talks)
 
     at = np.arange(len(slots))  # each rank's index into `slots`
