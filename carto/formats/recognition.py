@@ -21,7 +21,7 @@ _SIGNS = {
     rb"\A\x28\xb5\x2f\xfd": "compressed with zstd, which must be undone first",
     rb"\A(\x1f\x8b|BZh|\xfd7zXZ)": "compressed but no tar archive, so it must be unpacked first",
     rb"\0": "binary",
-    rb"(?im)^[ \t]*(SwitchName|BlockName|BlockSizes)=": f"a Slurm topology.conf{_FOR_FABRIC}",
+    rb"(?im)^[ \t]*(SwitchName|BlockName|BlockSizes)=": f"a topology.conf{_FOR_FABRIC}",
     rb"(?m)^[ -]*topology:": f"a Slurm topology.yaml{_FOR_FABRIC}",
     rb"(?m)^(vendid=|DR path|(Switch|Ca)\s+\d|(SW|CA) +\d)": f"output of ibnetdiscover{_FOR_FABRIC}",
     rb"(?i)Name=gpu|AutoDetect=": "a gres.conf",
