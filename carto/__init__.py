@@ -9,9 +9,19 @@ if TYPE_CHECKING:
     from carto.errors import Infeasible as Infeasible
     from carto.errors import NotFound as NotFound
     from carto.errors import TooLarge as TooLarge
+    from carto.fabric.network import Fabric as Fabric
+    from carto.fabric.torus import Torus as Torus
+    from carto.host.check import check as check
+    from carto.host.diff import diff as diff
     from carto.host.host import Host as Host
+    from carto.host.plan import plan as plan
+    from carto.inputs.fabric import load_fabric as load_fabric
     from carto.inputs.host import discover as discover
     from carto.inputs.host import load as load
+    from carto.mapping import map_ranks as map_ranks
+    from carto.process.cart import Cart as Cart
+    from carto.process.dims import dims_create as dims_create
+    from carto.process.graph import ProcessGraph as ProcessGraph
 
 # Imported on first use, so that `carto --help` loads none of them.
 _EXPORTS = {

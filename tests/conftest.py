@@ -7,7 +7,7 @@ from carto.queries.site import Site
 from tests.machines import gpu_server
 from tests.serving import client_for
 
-pytest.register_assert_rewrite("tests.rules")
+pytest.register_assert_rewrite("tests.rules", "tests.agreement", "tests.formats.exporting")
 
 settings.register_profile(
     "quick",
