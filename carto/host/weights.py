@@ -14,10 +14,11 @@ GPU_PEER = 2  # a GPU straight to another
 PORT = 3  # a port to its PCI function
 BRIDGE = 10  # a PCI function to the bridge above it
 
-# These three are multiplied by `scale`.
+# These four are multiplied by `scale`.
 ROOT = 100  # a root port to its root, and a root to its NUMA node
-NUMA = 1000  # plus the firmware's value: so large that no detour beats the direct entry
-UNKNOWN = 2000  # to each node from something of unknown locality: never a shortcut
+FIRMWARE = 10  # for each unit of firmware distance: so that a switch weighs less than a socket
+NUMA = 3000  # added to that: so large that no detour beats the direct entry
+UNKNOWN = 6000  # to each node from something of unknown locality: never a shortcut
 
 DEFAULT_FIRMWARE_DISTANCE = 20  # what the kernel assumes without a table
 DEFAULT_INITIATOR_DISTANCE = 15

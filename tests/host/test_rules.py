@@ -14,6 +14,7 @@ from carto.host.inventory import (
     PciFunction,
     Port,
 )
+from tests.machines import Machine
 from tests.rules import assert_rules
 
 
@@ -122,3 +123,12 @@ def test_links_to_several_switches_add_up():
     links = [GpuLink(gpu.address, chip.address, "nvlink", 200) for gpu in gpus for chip in chips]
     route = build(Inventory(pci=gpus + chips, gpu_links=links)).distance("gpu0", "gpu1")
     assert (route.path, route.bandwidth_gbps) == (["gpu0", "nvswitch0", "gpu1"], 1200)
+
+
+def test_a_nic_behind_switches_on_this_socket_beats_one_on_the_other(tmp_path):
+    machine = Machine(tmp_path, sockets=2, nodes=2)
+    machine.memory(0, machine.node_cpus[0], distances=[10, 12, 21, 21])
+    switches = "10:00.0/11:00.0/12:00.0/13:00.0/14:00.0"
+    machine.ethernet("near", machine.pci(f"{switches}/15:00.0", "ethernet", 1))
+    machine.ethernet("far", machine.pci("20:00.0/21:00.0", "ethernet", 2))
+    assert [entry.name for entry in machine.load().nearest("cpu0", "nic")] == ["near"]

@@ -156,7 +156,7 @@ def test_rdma_over_a_bond(machine, second_node):
         node = host.find_node(name)
         assert (node.details.speed_gbps, node.details.flow_gbps) == (400, 200)
         assert node.numa == tuple(sorted({0, second_node}))
-    assert host.distance("cpu0", "cpu2").distance == 1052
+    assert host.distance("cpu0", "cpu2").distance == 3340
     assert host.distance("eth0", "eth1").path_class == ("SYS" if second_node else "NODE")
 
 

@@ -74,7 +74,7 @@ def test_b_processors_and_memory(b):
     assert cpus(b, "socket") == ["0-3,5", "6-10"]
     assert cpus(b, "cache") == cpus(b, "memory") == ["0-2", "3,5", "6-8", "9-10"]
     assert rows(b) == [[10, 12, 32, 32], [12, 10, 32, 32], [30, 30, 10, 12], [30, 30, 12, 10]]
-    assert b.distance("cpu0", "cpu6").distance == b.distance("cpu6", "cpu0").distance + 2
+    assert b.distance("cpu0", "cpu6").distance == b.distance("cpu6", "cpu0").distance + 20
 
 
 def test_b_devices(b):

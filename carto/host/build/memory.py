@@ -65,7 +65,8 @@ class Locality:
 
     def crossing(self, source: int, target: int) -> int:
         row = self.memory[source].details.distances or {}
-        return weights.NUMA * self.scale + (row.get(target) or self._assumed(source, target))
+        firmware = row.get(target) or self._assumed(source, target)
+        return (weights.NUMA + weights.FIRMWARE * firmware) * self.scale
 
     def _assumed(self, source: int, target: int) -> int:
         """Without a table, memory that has no CPUs is still nearest to its initiators."""

@@ -70,7 +70,7 @@ def _trained_low(wiring: Wiring, link: Connection, severity: Severity) -> Findin
 
 
 def _idle(wiring: Wiring, link: Connection) -> Finding:
-    speed, best = link.state.speed_gts or 0, link.state.max_speed_gts
+    speed, best = link.state.speed_gts or 0, link.state.max_speed_gts or 0
     runs = f"runs at {speed:g} of {best:g} GT/s"
     if speed <= _IDLE_GTS:
         return _finding(wiring, link, "note", "gpu-idle", f"{runs}, as is usual for an idle GPU")
