@@ -6,7 +6,10 @@ python=${PYTHON:-.venv/bin/python} trials=${TRIALS:-100} work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 rig="../shared/rigs/slurm-rig.sh $work/slurm"
 dump=../shared/rigs/fattree.ibnetdiscover
-no_complaints() { ! grep -iE 'error.*(switch|topology|lookup|hostlist)' "$work/slurm/slurmctld.log"; }
+no_complaints() { # but for the one that any fabric with several rails earns
+    ! grep -iE 'error.*(switch|topology|lookup|hostlist)' "$work/slurm/slurmctld.log" |
+        grep -v 'Multiple leaf switches contain nodes'
+}
 
 $python -m carto fabric export --fabric $dump -o "$work/exported.conf"
 $rig "$work/exported.conf" 'node[001-128]' | tee "$work/shown"

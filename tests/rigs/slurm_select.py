@@ -11,7 +11,7 @@ from tests.fabrics import looseness
 
 
 def slurm(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=20).stdout
 
 
 def measure(fabric, hosts):
@@ -28,7 +28,8 @@ def compare(fabric, trials):
         free = [h for h, g in zip(hosts, groups, strict=True) if chance.random() < shares[g]]
         count = min(len(free), max(1, round(len(free) * chance.random() ** 2)))
         busy = compress(host for host in hosts if host not in free)
-        slurm("salloc", f"-N{count}", "--exclusive", "--no-shell", *["-x", busy] * bool(busy))
+        excluded = ["-x", busy] if busy else []
+        slurm("salloc", f"-N{count}", "--exclusive", "--no-shell", *excluded)
         job, allocated = slurm("squeue", "-h", "-t", "R", "-o", "%i %N").split()
         # With no slurmd to confirm the job's end, only a reset frees its nodes.
         for state in "DOWN", "IDLE":
