@@ -1,4 +1,8 @@
-"""Large synthetic fabrics. The peer is networkx, given the same cables."""
+"""Large synthetic fabrics.
+
+The peer is networkx's search of the same cables. It has less to do: it finds no bandwidth, and on
+several rails it takes shortcuts through hosts.
+"""
 
 import random
 import subprocess
@@ -18,7 +22,8 @@ import re, sys, time
 start = time.perf_counter()
 import carto
 carto.load_fabric(sys.argv[1])
-print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+seconds = time.perf_counter() - start
+print(seconds, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 

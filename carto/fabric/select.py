@@ -12,11 +12,13 @@ from itertools import groupby
 from msgspec import Struct
 
 from carto.fabric.domains import Domain
+from carto.fabric.select_measured import Distances
 
 _RIVALS = 32  # how many equally narrow domains are compared
 _EXACT_COUNT = 2048  # the exact search takes time in proportion to these two multiplied
 _EXACT_CANDIDATES = 4096
 _MEASURED_GROUPS = 64  # each costs a search of the fabric
+_SETTLED = 4  # how many of the starting points are improved
 
 Table = Callable[[Sequence[int]], list[list[int | None]]]  # the cables between these groups
 
@@ -35,6 +37,12 @@ class Choice(Struct):
 def choose(domains: Sequence[Domain], free: list[int], count: int, table: Table) -> Choice | None:
     """`free` counts each group's candidates. None if no domain holds `count` of them."""
     fitting = _fitting(domains, free, count)
+    if fitting and fitting[0][1].span % 2:  # these overlap, so that none is there to be spared
+        options = (
+            _measured(_fill(domain, free.copy(), count), domain, free, count, table)
+            for _, domain in fitting[:_RIVALS]
+        )
+        return min(options, key=lambda choice: choice.looseness)
     best, fewest = None, -(-count // max([1, *free]))
     for size, domain in fitting[:_RIVALS]:
         as_full = size == fitting[0][0]
@@ -115,26 +123,21 @@ def _improved(choice: Choice, domain: Domain, free: list[int], count: int) -> Ch
 
 
 def _measured(choice: Choice, domain: Domain, free: list[int], count: int, table: Table) -> Choice:
-    """By true distances, the better of `choice` and the domain less its most remote hosts."""
+    """By true distances, `choice` or a better one in the same domain."""
     groups = sorted(group for group in domain.groups if free[group])
     if not 1 < len(groups) <= _MEASURED_GROUPS:
         return choice
     rows = [[cables or 0 for cables in row] for row in table(groups)]
-
-    def reach(row: int, hosts: list[int]) -> int:
-        """From one host of a group to all the others."""
-        return sum(map(int.__mul__, rows[row], hosts)) - rows[row][row]
-
-    def priced(hosts: list[int]) -> Choice:
-        cost = sum(n * reach(row, hosts) for row, n in enumerate(hosts)) // 2
-        return Choice({group: n for group, n in zip(groups, hosts, strict=True) if n}, cost)
-
-    kept = [free[group] for group in groups]
-    while spare := sum(kept) - count:
-        row = max((row for row, n in enumerate(kept) if n), key=lambda row: reach(row, kept))
-        kept[row] -= min(kept[row], spare)
-    given = [choice.taken.get(group, 0) for group in groups]
-    return min(priced(given), priced(kept), key=lambda option: option.looseness)
+    distances = Distances(rows, [free[group] for group in groups])
+    starts = [
+        [choice.taken.get(group, 0) for group in groups],
+        distances.trimmed(count),
+        *(distances.grown(seed, count) for seed in range(len(groups))),
+    ]
+    ends = map(distances.settled, sorted(starts, key=distances.cost)[:_SETTLED])
+    hosts = min(ends, key=distances.cost)
+    taken = {group: n for group, n in zip(groups, hosts, strict=True) if n}
+    return Choice(taken, distances.cost(hosts))
 
 
 def _is_unbeatable(choice: Choice, within: list[Domain], free: list[int], count: int) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from carto.errors import quoted
+from carto.errors import BadInput, quoted
 from carto.fabric.descriptions import host_and_device, is_aggregation_node, switch_name
 from carto.fabric.wiring import Adapter, Cable, Rate, Wiring, host, one_name_each, switch
 from carto.graph.details import FabricDetails
@@ -54,6 +54,12 @@ class Subnet:
 
     def wiring(self) -> Wiring:
         switches = [device for device in self._devices.values() if device.kind == "S"]
+        unlisted = [device for device in switches if not device.listed]
+        # Adapters' records come last, so without any the dump ends among its switches.
+        if unlisted and not any(d.listed for d in self._devices.values() if d.kind == "H"):
+            raise BadInput(
+                f"the dump is cut short: it ends before the record of {unlisted[0].identity}"
+            )
         cables = [
             (one, other, rate)
             for one, other, rate in self.cables.values()
@@ -98,7 +104,7 @@ class Subnet:
             nameless,
             findings=[
                 *(_shared_name(description) for description in shared),
-                *(_unlisted(names[device]) for device in switches if not device.listed),
+                *(_unlisted(names[device]) for device in unlisted),
             ],
         )
 
@@ -198,5 +204,5 @@ def _shared_name(description: str) -> Finding:
 
 
 def _unlisted(name: str) -> Finding:
-    message = f"the dump has cables to {name} but no record of it, so it was cut short"
+    message = f"the dump has cables to {name} but no record of it, so others may be missing"
     return Finding("error", "incomplete-dump", name, message)

@@ -43,7 +43,7 @@ def test_each_fault_is_named_once(load):
     assert uplinks.affects == ("n16", "n17", "n18", "n19")
 
 
-def test_a_dump_that_is_cut_short(load):
+def test_a_dump_without_the_record_of_a_switch(load):
     text = fat_tree().text().partition('\nSwitch\t4 "')[0]
     assert ("error", "incomplete-dump", "spine1") in found(load(text))
 

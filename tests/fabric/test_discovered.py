@@ -130,6 +130,7 @@ def test_the_grouped_listing_and_routers(load):
     ("text", "cause"),
     [
         ('Ca 1 "H-10" # "n1 HCA-1"', "lists no cable"),
+        ('Switch 8 "S-01" # "a"\n[1] "S-02"[1] # "b" lid 2 4xEDR', "cut short: .* S-0+2"),
         ("ibwarn: [9] mad_rpc_open_port: can't open UMAD port", "the scan failed"),
         ('Ca 1 "H-10" # "n1"\n[1](11) "S-00', "line 2: not as ibnetdiscover"),
         ("CA 1 1 0x11 4x EDR - SW 2 1 0x20 ( 'n1' - 'le", "line 1: not as ibnetdiscover"),

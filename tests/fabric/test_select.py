@@ -41,6 +41,26 @@ def test_no_choice_is_narrower_and_none_in_its_pod_is_closer(load, numbers, coun
     assert total == min(options[hosts][1] for hosts in nearby)
 
 
+UNEVEN = """
+SwitchName=a Nodes=n[1-3]
+SwitchName=b Nodes=n[4-7]
+SwitchName=c Nodes=n[8-10]
+SwitchName=d Nodes=n[11-14]
+SwitchName=e Nodes=n[15-16]
+SwitchName=p Switches=a,b
+SwitchName=q Switches=c,d
+SwitchName=top Switches=p,q,e
+"""
+
+
+@given(st.sets(st.integers(1, 16), min_size=10, max_size=10), st.integers(5, 9))
+def test_an_uneven_tree_gets_the_best_choice_across_its_pods(load, numbers, count):
+    fabric, free = load(UNEVEN), [f"n{number}" for number in numbers]
+    best = min(looseness(fabric, hosts) for hosts in combinations(free, count))
+    found = looseness(fabric, fabric.select(count, free))
+    assert found == best if best[0] > 4 else found[0] == best[0]
+
+
 def test_a_fat_tree_with_rails_fills_one_pod(load):
     dump = fat_tree(pods=3, leaves=2, cores=2, rails=2)
     dump.adapter("manager mlx5_0", "core1")
