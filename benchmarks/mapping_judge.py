@@ -1,6 +1,7 @@
 """Scotch's mapping of a case, and the cost of any mapping, computed without carto."""
 
 import math
+import os
 import resource
 import subprocess
 
@@ -50,7 +51,9 @@ def scotch(case, scratch):
     source.write_text(_source(adjacency(case)))
     target.write_text(_target(case))
     before = _children_seconds()
-    subprocess.run(["scotch_gmap", "-b0", "-Cd", source, target, mapping], check=True)
+    # One thread finds the same mapping as several, in a half to a quarter of the CPU time.
+    alone = {**os.environ, "SCOTCH_PTHREAD_NUMBER": "1"}
+    subprocess.run(["scotch_gmap", "-b0", "-Cd", source, target, mapping], check=True, env=alone)
     seconds = _children_seconds() - before
     ranks, nodes = np.loadtxt(mapping, int, skiprows=1).T
     return nodes[np.argsort(ranks)], seconds

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from carto.cli.asking import json_option, output_option, server_options, tell
 from carto.cli.options import PATH, Decorator, fabric_option, host_options
@@ -95,7 +96,7 @@ def _processes(options: dict[str, Any]) -> dict[str, Any]:
         return {"cart": {"dims": dims, "periods": _each(periods, dims), "weights": weights}}
     if periods or weights:
         raise click.UsageError("--periods and --weights go with --cart")
-    return {"graph": load_process_graph(options["graph"])}
+    return {"graph": asdict(load_process_graph(options["graph"]))}
 
 
 def _machine(options: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from itertools import cycle
 
 import numpy as np
 
-from carto.mapping.arrays import Array, places_in_runs, sort_within
+from carto.mapping.arrays import Array, inverse, places_in_runs, sort_within
 from carto.mapping.lattice import Lattice
 from carto.mapping.progress import report
 from carto.mapping.target import Target
@@ -77,7 +77,7 @@ class _State:
         rise = np.zeros(len(cells))
         rise[self._talkers] = np.add.reduceat(rises * links.weights, self._firsts)
 
-        one, other = self._couples(wished, rise - heat * rng.standard_exponential(len(rise)))
+        one, other = self._couples(wished, rise, heat, rng)
         margin = heat * rng.standard_exponential(len(one)) - rise[one] - rise[other]
         keen = margin > 0
         one, other, margin = one[keen], other[keen], margin[keen]
@@ -103,13 +103,20 @@ class _State:
         for each in cells, self.slots:
             each[one], each[other] = each[other], each[one]
 
-    def _couples(self, wished: Array, rise: Array) -> tuple[Array, Array]:
+    def _couples(
+        self, wished: Array, rise: Array, heat: float, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
         """Pair the ranks that wish for each other's cells, the keenest together."""
         cells, count = self._cells, len(self._cell_slots)
         movers = np.flatnonzero(wished != cells)
         if not len(movers):
             return movers, movers
-        here, there, rise = cells[movers], wished[movers], rise[movers]
+        here, there = cells[movers], wished[movers]
+        if count == len(cells):  # a rank to a cell: there is no choice
+            others = inverse(cells)[there]
+            found = (wished[others] == here) & (movers < others)
+            return movers[found], others[found]
+        rise = rise[movers] - heat * rng.standard_exponential(len(movers))
         routes = (np.minimum(here, there) * count + np.maximum(here, there)) * 2 + (here > there)
         keys = (rise - rise.min()) / (np.ptp(rise) or 1)
         order = sort_within(routes, keys)

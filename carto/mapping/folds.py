@@ -18,6 +18,7 @@ from carto.mapping.traffic import Shape
 # What squeezing adds to a hop: for any squeeze at all, and for each factor of e in a length.
 _SQUEEZE_BASE = 0.2
 _SQUEEZE_SLOPE = 0.35
+_KEPT = 24
 _RULES = 6  # ways to choose a digit's radix
 
 
@@ -65,6 +66,8 @@ class Folder:
             pools += [pool] * self._steps
         plans = evolve(pools, lambda p: self._decode(p).estimate, population, generations, seed)
         found = self._decode(plans)
+        # The first few, and the best that needs no squeezing.
+        kept = dict.fromkeys([*range(min(_KEPT, plans.shape[1])), int(found.fits.argmax())])
         return [
             Fold(
                 found.tile[:, i].astype(int).tolist(),
@@ -73,7 +76,7 @@ class Folder:
                 bool(found.fits[i]),
                 float(found.estimate[i]),
             )
-            for i in range(plans.shape[1])
+            for i in kept
         ]
 
     def _decode(self, plans: Array) -> _Folds:

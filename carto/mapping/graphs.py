@@ -3,6 +3,7 @@
 from math import sqrt
 
 from carto.mapping.annealing import anneal
+from carto.mapping.bisection import bisect
 from carto.mapping.contest import Contest, afford
 from carto.mapping.lattice import Lattice
 from carto.mapping.tabu import tabu_search
@@ -13,8 +14,6 @@ _REFINED_LINKS = 1 << 28  # in all the rounds of annealing
 
 
 def compete(contest: Contest) -> None:
-    from carto.mapping.bisection import bisect  # large grids never need METIS
-
     traffic, target, size = contest.traffic, contest.target, contest.traffic.size
     links = len(traffic.links.targets) + size
     if isinstance(target.network, Lattice):

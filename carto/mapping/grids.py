@@ -8,8 +8,10 @@ import numpy as np
 
 from carto.mapping import graphs
 from carto.mapping.annealing import anneal
+from carto.mapping.bisection import bisect
 from carto.mapping.contest import Contest, afford
 from carto.mapping.folds import Fold, Folder
+from carto.mapping.hierarchy import Switched
 from carto.mapping.lattice import Lattice
 from carto.mapping.progress import report
 from carto.mapping.room import room_for
@@ -17,26 +19,36 @@ from carto.mapping.squeeze import Folded, Style
 from carto.mapping.strips import Cutter
 from carto.mapping.traffic import Shape
 
-_SMALL = 4096  # ranks, below which the method for any graph is cheap, and sometimes better
+_SMALL = 4096  # ranks, below which every method together takes a fraction of a second
+_PARTITIONED_RANKS = 1 << 15  # the most for which METIS gets a try on the hosts of a fabric
 _BUILT_COORDINATES = 24 << 20  # in all the mappings that are built to learn their true cost
 _REFINED_PAIRS = 1 << 24  # in all the rounds of annealing
 _MOST_DIMENSIONS_SEARCHED = 64  # of grid and lattice, summed over the searches for folds
 _WORTH_BUILDING = 1.12  # an estimate, against the least true cost so far
+_WORTH_RESTYLING = 1.25  # a squeezed fold's true cost, against the least without squeezing
 _HEAT = 0.6
 
 
 def compete(contest: Contest, shape: Shape) -> None:
-    traffic, network = contest.traffic, contest.target.network
-    if isinstance(network, Lattice):
-        regular = _fold(contest, shape, network)
-        rounds = 400 if traffic.size < _SMALL else 100
+    traffic, target, size = contest.traffic, contest.target, contest.traffic.size
+    if isinstance(target.network, Lattice):
+        regular, rounds = _fold(contest, shape, target.network), _effort(size, 0, 120, 100)
     else:
         regular, rounds = _cut(contest, shape), 24
-    rounds = afford(rounds, _REFINED_PAIRS, len(traffic.first))
+        # Switches with unequal numbers of hosts make for ragged strips.
+        ragged = isinstance(target.network, Switched) and not regular
+        if ragged and _SMALL <= size <= _PARTITIONED_RANKS:
+            contest.enter(bisect(traffic, target, target.compact(size), 2, 1))
+    rounds = afford(rounds * (4 if size < _SMALL else 1), _REFINED_PAIRS, len(traffic.first))
     if rounds >= 8 and not (regular or contest.settled):
-        contest.enter(anneal(traffic, contest.target, contest.slots, rounds, _HEAT))
-    if traffic.size < _SMALL and not contest.settled:
+        contest.enter(anneal(traffic, target, contest.slots, rounds, _HEAT))
+    if size < _SMALL and not contest.settled:
         graphs.compete(contest)
+
+
+def _effort(size: int, least: int, ranks_each: int, most: int) -> int:
+    """A count that grows with the size, so that time does too. Small grids get the most."""
+    return most if size < _SMALL else min(least + size // ranks_each, most)
 
 
 def _cut(contest: Contest, shape: Shape) -> bool:
@@ -74,7 +86,7 @@ def _fold(contest: Contest, shape: Shape, lattice: Lattice) -> bool:
     folder = Folder(shape, room.sides, room.wraps, seats, room.holes)
     dimensions = len(shape.lengths) + len(room.sides)
     searches = []
-    for seed in range(afford(3 + size // 4096, _MOST_DIMENSIONS_SEARCHED, dimensions)):
+    for seed in range(afford(_effort(size, 1, 6000, 6), _MOST_DIMENSIONS_SEARCHED, dimensions)):
         searches.append(folder.search(400, 14, seed))
         if searches[-1][0].fits and searches[-1][0].estimate <= contest.least * (1 + 1e-9):
             break
@@ -88,7 +100,9 @@ def _fold(contest: Contest, shape: Shape, lattice: Lattice) -> bool:
     unsqueezed = contest.cost
 
     # Half of the tries find good folds to squeeze, and the rest find good styles for the best.
-    tries = afford(32, _BUILT_COORDINATES, size * dimensions * (4 if room.holes else 1))
+    tries = afford(
+        _effort(size, 6, 1200, 32), _BUILT_COORDINATES, size * dimensions * (4 if room.holes else 1)
+    )
     in_turn = filter(None, chain(*zip_longest(*searches)))
     trials: list[_Trial] = []
     for fold in {round(fold.estimate, 6): fold for fold in in_turn if not fold.fits}.values():
@@ -98,13 +112,14 @@ def _fold(contest: Contest, shape: Shape, lattice: Lattice) -> bool:
             trials.append(build(fold, plain))
             report("Folding", len(trials) / tries / 2)
     random, seen = Random(0), {(trial.fold.estimate, plain) for trial in trials}
-    for turn in range(tries if trials else 0):
+    promising = any(trial.cost < _WORTH_RESTYLING * unsqueezed for trial in trials)
+    for turn in range(tries if promising else 0):
         trials.sort(key=lambda trial: trial.cost)
-        place = turn % min(max(1, round(5 * (1 - turn / tries) ** 2)), len(trials))
+        place = turn % min(max(1, round(3 * (1 - turn / tries) ** 2)), len(trials))
         _, fold, style = trials[place]
         others = (style.varied(random) for _ in range(20))
         if other := next((each for each in others if (fold.estimate, each) not in seen), None):
             seen.add((fold.estimate, other))
             trials[place] = min(trials[place], build(fold, other), key=lambda trial: trial.cost)
         report("Folding", (tries + turn + 1) / tries / 2)
-    return bool(fitting) and contest.cost == unsqueezed
+    return bool(fitting) and contest.cost == unsqueezed and not contest.target.inside

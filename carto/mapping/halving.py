@@ -57,7 +57,7 @@ def _metis(links: Links, share: float, tries: int) -> Array:
     _, halves = pymetis.part_graph(
         2,
         pymetis.CSRAdjacency(links.starts, links.targets),
-        eweights=np.ceil(links.weights * _UNIT).astype(np.int64),
+        eweights=np.maximum(np.rint(links.weights * _UNIT), 1).astype(np.int64),
         tpwgts=[share, 1 - share],
         options=pymetis.Options(ncuts=tries, seed=0, ufactor=1),
     )

@@ -1,6 +1,7 @@
 """A torus or mesh of nodes, or some of its nodes."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -35,19 +36,29 @@ class Lattice:
                 self._tables.append(np.zeros(1, np.float32))
             self._strides[-1][axis] = len(self._tables[-1])
             self._tables[-1] = np.add.outer(hops.astype(np.float32), self._tables[-1]).ravel()
-        self._tables = [np.roll(table, -(len(table) // 2)) for table in self._tables]
+        self._tables = [table[len(table) // 2 :] for table in self._tables]  # the halves are alike
         self.width = len(self._tables)
 
     def coords(self, nodes: Array) -> Array:
         return np.array(self.grid.coords(nodes if self.places is None else self.places[nodes]))
 
     def locate(self, nodes: Array) -> list[Array]:
-        coords = self.coords(nodes)
-        return [np.sum([coords[a] * n for a, n in each.items()], 0) for each in self._strides]
+        if self.count <= 4 * len(nodes):
+            return [row.take(nodes) for row in self._located]
+        return self._pack(nodes)
 
     def between(self, here: Sequence[Array], there: Sequence[Array]) -> Array:
-        first, *rest = (t.take(a - b) for t, a, b in zip(self._tables, here, there, strict=True))
+        rows = zip(self._tables, here, there, strict=True)
+        first, *rest = (table.take(np.abs(a - b)) for table, a, b in rows)
         return sum(rest, first)
+
+    @cached_property
+    def _located(self) -> list[Array]:
+        return self._pack(np.arange(self.count))
+
+    def _pack(self, nodes: Array) -> list[Array]:
+        coords = self.coords(nodes)
+        return [np.sum([coords[a] * n for a, n in each.items()], 0) for each in self._strides]
 
     def tiers(self, nodes: Array) -> list[tuple[Array, float]]:
         return [(nodes, 1.0)]

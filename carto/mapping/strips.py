@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carto.mapping.arrays import Array, inverse, places_in_runs, run_starts, sort_within
+from carto.mapping.arrays import Array, inverse, run_starts, sort_within
 from carto.mapping.evolve import evolve, factor_pool
 from carto.mapping.traffic import Shape
 
@@ -51,14 +51,17 @@ class Cutter:
         decoded = self._decode(plan.genes[:, None])
         for (starts, _), (cuts, last) in zip(self._tiers, decoded, strict=True):
             sides = shape.lengths / cuts[:, 0]
+            middles = starts + np.diff(starts, append=size) / 2
             # Long cuts first: a step in them costs least.
             order = np.argsort(sides - extents.mean(0) * (1 + 1e-9), kind="stable").tolist()
             for dimension in [*(d for d in order if d != last[0]), last[0]]:
                 owner = parts[starts]
-                place, siblings = places_in_runs(owner)
-                strips = np.rint(extents[owner, dimension] / sides[dimension]).astype(int)
-                strips = siblings if dimension == last[0] else strips.clip(1, siblings)
-                firsts = run_starts(owner * len(starts) + place * strips // siblings)
+                firsts = np.arange(len(starts))
+                if dimension != last[0]:  # each group joins the strip that its middle is in
+                    strips = np.maximum(np.rint(extents[:, dimension] / sides[dimension]), 1)
+                    offsets = middles - (part_sizes.cumsum() - part_sizes)[owner]
+                    strip = (offsets * strips[owner] / part_sizes[owner]).astype(int)
+                    firsts = run_starts(owner * size + strip)
                 if len(firsts) == len(extents):
                     continue
                 keys = self._keys(dimension, extents.mean(0))

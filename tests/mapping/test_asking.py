@@ -123,3 +123,9 @@ def test_the_libraries_load_on_first_use():
     script = "import sys, carto.cli.map, carto.api.app; carto.map_ranks; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "scipy", "pymetis"}.intersection(loaded)
+
+
+@pytest.mark.parametrize(("file", "cost"), [("ring.graph", 5.5), ("traffic.mtx", 1.001)])
+def test_the_command_reads_graph_files(file, cost):
+    done = carto_command("map", "--graph", EXAMPLES / file, "--tree", "4:9,2:1", "--json")
+    assert json.loads(done.output)["cost"] == pytest.approx(cost, abs=1e-3)
