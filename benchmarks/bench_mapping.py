@@ -1,6 +1,6 @@
 """Mapping: carto.map_ranks against scotch_gmap, in cost and in CPU time.
 
-MAPPING_SEED picks other generated cases. The methods were tuned on seed 1 only.
+MAPPING_SEED picks other generated cases. The methods were tuned on seeds 1 to 3 only.
 """
 
 import math
@@ -17,7 +17,7 @@ from benchmarks.mapping_cases import Case, cart, fixed_cases, generated_cases, t
 from benchmarks.measure import Figure, ms
 from carto.mapping import Hosts
 
-SEED = int(os.environ.get("MAPPING_SEED", 2))
+SEED = int(os.environ.get("MAPPING_SEED", 4))
 GOALS = {"grids on tori": (0.5, 0.5), "grids on trees": (0.8, 0.5), "irregular graphs": (1.0, 10)}
 
 

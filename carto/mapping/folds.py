@@ -26,6 +26,7 @@ class Digit(NamedTuple):
     dimension: int  # of the grid
     axis: int  # of the lattice
     radix: int
+    mirrored: int  # 1 if the faster digits on its axis run backwards when it is odd
 
 
 class Fold(NamedTuple):
@@ -124,7 +125,11 @@ class Folder:
         sides = np.where(fits, box, sides)
         stretch = sides / box
 
-        hop = stride * stretch.take(axis * count + np.arange(count))
+        own_axis = axis * count + np.arange(count)
+        hop = stride * stretch.take(own_axis)
+        # Two halves of a ring meet twice, so as mirror images they are half as far apart.
+        mirrored = (radix == 2) & (stride > 1) & (2 * hop > self._rounds[axis] - 1e-6)
+        hop[mirrored] = (np.ceil(hop[mirrored] ** 2 / 2 - 1e-6) / hop[mirrored]).clip(min=1)
         span = hop * (radix - 1)
         back = np.minimum(span, np.maximum(self._rounds[axis] - span, hop))
         hops = (before - after) * hop + back * (after % 2) * shape.periodic[dimension]
@@ -134,7 +139,8 @@ class Folder:
 
         squeeze = _SQUEEZE_BASE + _SQUEEZE_SLOPE * abs(np.log(stretch)).sum(0)
         squeeze *= stretch.max(0) / tile.prod(0) ** (1 / len(tile))
-        return _Folds(tile, steps[:, :3], sides, fits, estimate + squeeze * ~fits)
+        digits = np.stack([dimension, axis, radix, mirrored], 1)
+        return _Folds(tile, digits, sides, fits, estimate + squeeze * ~fits)
 
 
 def _radix(left: Array, room: Array, rule: Array, number: Array) -> Array:

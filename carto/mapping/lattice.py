@@ -50,7 +50,7 @@ class Lattice:
     def between(self, here: Sequence[Array], there: Sequence[Array]) -> Array:
         rows = zip(self._tables, here, there, strict=True)
         first, *rest = (table.take(np.abs(a - b)) for table, a, b in rows)
-        return sum(rest, first)
+        return np.asarray(sum(rest, first))
 
     @cached_property
     def _located(self) -> list[Array]:

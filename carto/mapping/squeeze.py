@@ -54,10 +54,14 @@ class Folded:
             rest.append(along // tile)
             within.append(along % tile)
         unseen = set(range(len(lengths)))
-        for dimension, axis, radix in fold.digits:
+        for dimension, axis, radix, mirrored in fold.digits:
             rest[dimension], digit = np.divmod(rest[dimension], radix)
             backwards = rest[dimension] % 2 == 1
-            cells[axis] += np.where(backwards, radix - 1 - digit, digit) * self.box[axis]
+            digit = np.where(backwards, radix - 1 - digit, digit)
+            if mirrored:
+                for each, length in (cells[axis], self.box[axis]), (fine[axis], self._grain[axis]):
+                    each[:] = np.where(digit, length - 1 - each, each)
+            cells[axis] += digit * self.box[axis]
             if dimension in unseen and self.box[axis] == 1:
                 self._grain[axis] = tile = fold.tile[dimension]
                 fine[axis] += np.where(backwards, tile - 1 - within[dimension], within[dimension])

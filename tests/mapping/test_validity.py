@@ -96,6 +96,7 @@ def test_tiny_cases_reach_the_optimum(seed):
         ([16, 16, 16], carto.Torus([16, 16, 16]), 1),
         ([21, 18, 27], carto.Torus([18, 21, 27]), 1),
         ([16, 16], carto.Torus([4, 4, 4, 4]), 1),
+        ([2] * 12, carto.Torus([4] * 6), 1),
         ([64, 64], carto.Torus([16, 16, 16]), 1.1),
         ([32, 16, 8], carto.Torus([16, 16, 16]), 4 / 3),
         ([61, 71], carto.Torus([16, 17, 16]), 1.5),
