@@ -33,8 +33,8 @@ def evolve(
         _, best = np.unique(scores.astype(np.float32), return_index=True)
         plans, scores = plans[:, best[: population // 4]], scores[best[: population // 4]]
         if generation < generations:
-            parents = plans[:, (len(scores) * rng.random(population) ** 2).astype(int)]
-            rate = rng.integers(2, 6, population) / (genes + 4)
+            parents = plans[:, (len(scores) * rng.random(population) ** 3).astype(int)]
+            rate = rng.integers(3, 8, population) / (genes + 4)
             young = np.where(rng.random(parents.shape) < rate, fresh(population), parents)
             plans, scores = np.hstack([young, plans]), np.concatenate([score(young), scores])
     return plans
