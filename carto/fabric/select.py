@@ -43,22 +43,23 @@ def choose(domains: Sequence[Domain], free: list[int], count: int, table: Table)
             for _, domain in fitting[:_RIVALS]
         )
         return min(options, key=lambda choice: choice.looseness)
+    # Odd spans mark an irregular fabric. Its spans are only bounds, and fit only breaks ties.
+    irregular = any(domain.span % 2 for domain in domains)
     best, fewest = None, -(-count // max([1, *free]))
     for size, domain in fitting[:_RIVALS]:
-        as_full = size == fitting[0][0]
-        if best and len(best.taken) == fewest and not as_full:
+        on_merit = irregular or size == fitting[0][0]
+        if best and len(best.taken) == fewest and not on_merit:
             break
         choice = _fill(domain, free.copy(), count)
-        if as_full:
+        if on_merit:
             choice = _improved(choice, domain, free, count)
         if (
             best is None
-            or (as_full and choice.looseness < best.looseness)
+            or (on_merit and choice.looseness < best.looseness)
             or (len(choice.taken) < len(best.taken) and choice.cost <= best.cost)
         ):
             best, home = choice, domain
-    # Without odd spans, the domains give every distance; with them, only an upper bound.
-    if best and any(domain.span % 2 for domain in domains):
+    if best and irregular:
         return _measured(best, home, free, count, table)
     return best
 

@@ -2,7 +2,7 @@
 # A real slurmctld reads an exported topology.conf, and allocates beside `select`. Needs root.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-python=${PYTHON:-.venv/bin/python} trials=${TRIALS:-100} work=$(mktemp -d)
+python=${PYTHON:-.venv/bin/python} rounds=${ROUNDS:-4} work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 rig="../shared/rigs/slurm-rig.sh $work/slurm"
 dump=../shared/rigs/fattree.ibnetdiscover
@@ -27,11 +27,20 @@ for real in ../shared/corpus/ibnetdiscover/*; do
     echo "accepted $(basename "$real")"
 done
 
+compare() { # Slurm's topology.conf, its hosts, and carto's fabric
+    for seed in $(seq "$rounds"); do
+        $rig "$1" "$2" $python -m tests.rigs.slurm_select "$3" "$seed" || exit 1
+    done | sort | uniq -c | grep .
+}
 echo "The exported fat tree:"
-$rig "$work/exported.conf" 'node[001-128]' $python -m tests.rigs.slurm_select $dump "$trials"
+compare "$work/exported.conf" 'node[001-128]' $dump
 for fans in 4,4,8 2,3,3,6; do
     echo "A tree of $fans:"
     $python -c "from tests.fabrics import tree_conf; print(tree_conf($fans))" > "$work/tree.conf"
-    $rig "$work/tree.conf" "n[1-$((${fans//,/*}))]" \
-        $python -m tests.rigs.slurm_select "$work/tree.conf" "$trials"
+    compare "$work/tree.conf" "n[1-$((${fans//,/*}))]" "$work/tree.conf"
 done
+echo "An uneven tree:"
+printf 'SwitchName=%s\n' 'a Nodes=n[1-8]' 'b Nodes=n[9-12]' 'c Nodes=n[13-24]' 'd Nodes=n[25-30]' \
+    'e Nodes=n[31-40]' 'f Nodes=n[41-45]' 'g Nodes=n[46-52]' 'p Switches=a,b,c' 'q Switches=d,e' \
+    'top Switches=p,q,f,g' > "$work/tree.conf"
+compare "$work/tree.conf" 'n[1-52]' "$work/tree.conf"
