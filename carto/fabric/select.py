@@ -135,8 +135,8 @@ def _measured(choice: Choice, domain: Domain, free: list[int], count: int, table
         distances.trimmed(count),
         *(distances.grown(seed, count) for seed in range(len(groups))),
     ]
-    ends = map(distances.settled, sorted(starts, key=distances.cost)[:_SETTLED])
-    hosts = min(ends, key=distances.cost)
+    ends = map(distances.settled, sorted(starts, key=distances.looseness)[:_SETTLED])
+    hosts = min(ends, key=distances.looseness)
     taken = {group: n for group, n in zip(groups, hosts, strict=True) if n}
     return Choice(taken, distances.cost(hosts))
 

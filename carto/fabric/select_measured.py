@@ -17,6 +17,9 @@ class Distances:
     def cost(self, hosts: list[int]) -> int:
         return sum(map(mul, hosts, self._reach(hosts))) // 2
 
+    def looseness(self, hosts: list[int]) -> tuple[int, int]:
+        return self.cost(hosts), len(hosts) - hosts.count(0)
+
     def trimmed(self, count: int) -> list[int]:
         """All candidates, less the most remote."""
         hosts = self._free.copy()
