@@ -6,21 +6,23 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import carto
 from carto.api.access import Access
 from carto.api.endpoint import Endpoint, SlowLane
 from carto.api.events import Events
 from carto.api.feeds import EVENTS, METRICS, add_feeds
+from carto.api.members import MemberEndpoint
 from carto.api.metrics import Metrics
-from carto.api.openapi import add_queries
+from carto.api.openapi import add_members, add_queries
 from carto.api.page import add_page
 from carto.api.reply import PROBLEM, problem
 from carto.api.requests import Requests
 from carto.api.state import State
 from carto.graph.names import unknown_name
 from carto.queries.catalog import all_queries
+from carto.queries.cluster import HOST_QUERIES, host_route
 
 
 class App:
@@ -29,6 +31,7 @@ class App:
         self._access = access
         self._queries = all_queries()
         self._paths = [*(query.path for query in self._queries), EVENTS, METRICS]
+        self._paths += map(host_route, HOST_QUERIES)
         self._direct: dict[tuple[str, str], Endpoint] = {}  # these skip FastAPI's middleware
         self.routes: FastAPI = FastAPIOffline(
             title="carto",
@@ -43,16 +46,16 @@ class App:
         lane = SlowLane()
         for query in self._queries:
             endpoint = Endpoint(query, state, lane)
-            # A name may hold a slash.
-            pattern = query.path.replace("{name}", "{name:path}")
-            self.routes.router.add_route(pattern, endpoint, [query.method])  # type: ignore[arg-type]
-            if "{" not in pattern:
-                self._direct[query.method, pattern] = endpoint
+            self._add(query.method, query.path, endpoint)
+            if "{" not in query.path:
+                self._direct[query.method, query.path] = endpoint
+        for query in HOST_QUERIES:
+            self._add(query.method, host_route(query), MemberEndpoint(query, state, lane))
         self.events = Events(state)
         self._requests = Requests(self._paths)
         metrics = Metrics(state, self._requests, self.events, lane)
         for path, feed in ((EVENTS, self.events), (METRICS, metrics)):
-            self.routes.router.add_route(path, feed, ["GET"])  # type: ignore[arg-type]
+            self._add("GET", path, feed)
         add_page(self.routes)
         self.routes.openapi = self._describe  # type: ignore[method-assign]
 
@@ -66,10 +69,15 @@ class App:
         )
         await handler(scope, receive, self._requests.counting(path, send))
 
+    def _add(self, method: str, path: str, handler: ASGIApp) -> None:
+        pattern = path.replace("{name}", "{name:path}")  # a name may hold a slash
+        self.routes.router.add_route(pattern, handler, [method])  # type: ignore[arg-type]
+
     def _describe(self) -> dict[str, Any]:
         if not self.routes.openapi_schema:
             document = FastAPI.openapi(self.routes)
             add_queries(document, self._queries)
+            add_members(document)
             add_feeds(document)
         return self.routes.openapi_schema or {}
 

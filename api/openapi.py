@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from carto.api.reply import PROBLEM, Problem
+from carto.queries.cluster import HOST_QUERIES, host_route
 from carto.queries.query import JSON, Query
 
 Schema = dict[str, Any]
@@ -31,7 +32,7 @@ def add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
         summary, _, description = inspect.cleandoc(query.answer.__doc__ or "").partition("\n")
         content = {f.media_type: {"schema": {"type": "string"}} for f in query.formats.values()}
         operation: Schema = {
-            "operationId": "_".join([query.method.lower(), *_words(query.path)]),
+            "operationId": _id(query.method, query.path),
             "tags": [query.answer.__module__.split(".")[2]],
             "summary": summary.rstrip("."),
             "description": description.strip(),
@@ -70,6 +71,17 @@ def add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
     document["security"] = [{}, {"token": []}]
 
 
+def add_members(document: Schema) -> None:
+    """Describe each host query again, for a host of the cluster."""
+    host = _parameter("host", {"type": "string", "examples": ["n01"]}, "path", True)
+    for query in HOST_QUERIES:
+        method, path = query.method.lower(), host_route(query)
+        operation = document["paths"][query.path][method]
+        local = [p for p in operation["parameters"] if p["name"] != "pid"]  # no process is there
+        changed = {"operationId": _id(method, path), "tags": ["cluster"]}
+        document["paths"][path] = {method: operation | changed | {"parameters": [host, *local]}}
+
+
 def _parameter(name: str, schema: Schema, place: str, required: bool) -> Schema:
     # A query string cannot say null: an optional value is left out.
     schema = {key: value for key, value in schema.items() if value is not None}
@@ -80,5 +92,6 @@ def _parameter(name: str, schema: Schema, place: str, required: bool) -> Schema:
     return {"name": name, "in": place, "required": required, "schema": schema, **described}
 
 
-def _words(path: str) -> list[str]:
-    return [word.strip("{}") for word in path.split("/") if word not in ("", "v1")]
+def _id(method: str, path: str) -> str:
+    words = [word.strip("{}") for word in path.split("/") if word not in ("", "v1")]
+    return "_".join([method.lower(), *words])

@@ -5,13 +5,15 @@ import logging
 import signal
 import socket
 import threading
-from contextlib import ExitStack
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, Protocol
 
 import uvicorn
 import uvloop
+from msgspec.structs import replace
 
 from carto.api.app import App
+from carto.api.folder import Follower
 from carto.api.listener import BACKLOG, Listener
 from carto.api.rescan import Rescanner
 from carto.probes.live.kernel_events import Feed, kernel_events
@@ -24,6 +26,14 @@ _SHUTDOWN_GRACE_S = 3
 log = logging.getLogger("carto")
 
 
+class Keeper(Protocol):
+    """Keeps something true in the background, for as long as the server runs."""
+
+    def running(self) -> AbstractContextManager[None]: ...
+
+    def reload(self) -> None: ...
+
+
 def serve(origin: Origin, listener: Listener, rescan_interval: float | None = None) -> None:
     """Serve until SIGTERM or SIGINT."""
     logging.basicConfig(format="carto: %(message)s", level=logging.WARNING)
@@ -33,13 +43,16 @@ def serve(origin: Origin, listener: Listener, rescan_interval: float | None = No
     with ExitStack() as stack:
         # The feeds open before the first scan, so that no change falls between them.
         feeds = stack.enter_context(kernel_events()) if origin.input is None else []
-        rescanner = Rescanner(origin, rescan_interval)
+        rescanner = Rescanner(replace(origin, hosts=None), rescan_interval)
+        keepers: list[Keeper] = [rescanner]
+        if origin.hosts is not None:
+            keepers.append(Follower(origin.hosts, rescanner.state))
         server = _Server(App(rescanner.state, access), tls)
         # uvicorn raises the signal again once it has shut down; that must not kill the process.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, server.handle_exit)
         listening, url = stack.enter_context(listener.listen())
-        uvloop.run(_run(server, listening, url, rescanner, feeds))
+        uvloop.run(_run(server, listening, url, rescanner, keepers, feeds))
 
 
 class _Server(uvicorn.Server):
@@ -73,7 +86,12 @@ class _Server(uvicorn.Server):
 
 
 async def _run(
-    server: _Server, listening: socket.socket, url: str, rescanner: Rescanner, feeds: list[Feed]
+    server: _Server,
+    listening: socket.socket,
+    url: str,
+    rescanner: Rescanner,
+    keepers: list[Keeper],
+    feeds: list[Feed],
 ) -> None:
     loop, state = asyncio.get_running_loop(), rescanner.state
 
@@ -81,13 +99,19 @@ async def _run(
         if feed.take():
             rescanner.cue()
 
+    def reload() -> None:
+        for keeper in keepers:
+            keeper.reload()
+
     for feed in feeds:
         loop.add_reader(feed.descriptor, hear, feed)
-    loop.add_signal_handler(signal.SIGHUP, rescanner.reload)
+    loop.add_signal_handler(signal.SIGHUP, reload)
     if state.view.site.live:
         threading.Thread(
             target=lambda: state.update(processor=identify()), name="carto-cpuinfo", daemon=True
         ).start()
-    with rescanner.running():
+    with ExitStack() as stack:
+        for keeper in keepers:
+            stack.enter_context(keeper.running())
         log.info("serving on %s", url)
         await server.serve([listening])

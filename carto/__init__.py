@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from carto.cluster.cluster import Cluster as Cluster
     from carto.errors import BadInput as BadInput
     from carto.errors import CartoError as CartoError
     from carto.errors import Infeasible as Infeasible
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from carto.host.diff import diff as diff
     from carto.host.host import Host as Host
     from carto.host.plan import plan as plan
+    from carto.inputs.cluster import load_cluster as load_cluster
     from carto.inputs.fabric import load_fabric as load_fabric
     from carto.inputs.host import discover as discover
     from carto.inputs.host import load as load
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `carto --help` loads none of them.
 _EXPORTS = {
+    "cluster.cluster": ("Cluster",),
     "errors": ("BadInput", "CartoError", "Infeasible", "NotFound", "TooLarge"),
     "fabric.network": ("Fabric",),
     "fabric.torus": ("Torus",),
@@ -32,6 +35,7 @@ _EXPORTS = {
     "host.diff": ("diff",),
     "host.host": ("Host",),
     "host.plan": ("plan",),
+    "inputs.cluster": ("load_cluster",),
     "inputs.fabric": ("load_fabric",),
     "inputs.host": ("discover", "load"),
     "mapping": ("map_ranks",),

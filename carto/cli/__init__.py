@@ -23,6 +23,7 @@ _COMMANDS = {
     "export": ("export", "Write the graph for another tool, or as a picture."),
     "capture": ("capture", "Record this machine for a bug report."),
     "fabric": ("fabric", "Ask about the network between hosts."),
+    "cluster": ("cluster", "Ask about many hosts at once."),
     "map": ("map", "Map ranks onto a torus, a tree or hosts."),
     "serve": ("serve", "Answer over HTTP."),
     "ping": ("serve", "Check the health of the local server."),

@@ -41,6 +41,7 @@ fabric_option = setting(
     multiple=True,
     help="A Slurm topology, ibnetdiscover output or torus:4x4x8. May be repeated.",
 )
+hosts_option = setting("--hosts", type=PATH, help="A folder with one saved machine for each host.")
 token_option = setting(
     "--token-file", type=PATH, help="The bearer token; CARTO_TOKEN may hold it instead."
 )

@@ -9,6 +9,7 @@ from carto.cli.options import (
     PATH,
     fabric_option,
     host_options,
+    hosts_option,
     read_token,
     setting,
     take_origin,
@@ -26,6 +27,7 @@ _address_options = together(
 @click.command()
 @host_options
 @fabric_option
+@hosts_option
 @_address_options
 @token_option
 @setting("--tls-cert", type=PATH, help="Serve HTTPS with this PEM certificate.")

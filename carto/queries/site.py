@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from carto.errors import Infeasible
+from carto.errors import CartoError, Infeasible
 from carto.host.host import Host
 from carto.probes.live.processor import Processor
 
 if TYPE_CHECKING:
+    from carto.cluster.cluster import Cluster
     from carto.fabric.network import Fabric
 
 
@@ -26,6 +27,8 @@ class Site(Struct, frozen=True, kw_only=True):
 
     loaded_host: Host | None = None
     loaded_fabric: "Fabric | None" = None
+    loaded_cluster: "Cluster | None" = None
+    cluster_awaited: str | None = None  # why a cluster that is to come has not yet
     live: bool = False  # the host is the machine that carto runs on
     generation: int = 1
     processor: Processor | None = None
@@ -43,6 +46,14 @@ class Site(Struct, frozen=True, kw_only=True):
             raise Infeasible("no fabric is loaded; name its file with --fabric")
         return self.loaded_fabric
 
+    @property
+    def cluster(self) -> "Cluster":
+        if self.loaded_cluster is not None:
+            return self.loaded_cluster
+        if self.cluster_awaited:
+            raise CartoError(f"the cluster is not known yet: {self.cluster_awaited}")
+        raise Infeasible("no cluster is loaded; name its folder with --hosts")
+
 
 class Origin(Struct, frozen=True, kw_only=True):
     """Where a Site comes from: the options that say what to read."""
@@ -51,6 +62,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     root: str | None = None
     overlay: str | None = None
     fabric: tuple[str, ...] = ()
+    hosts: str | None = None
 
     def read_host(self) -> Host:
         from carto.inputs.host import discover, load
@@ -66,9 +78,17 @@ class Origin(Struct, frozen=True, kw_only=True):
 
         return load_fabric(*self.fabric)
 
+    def read_cluster(self) -> "Cluster | None":
+        if self.hosts is None:
+            return None
+        from carto.inputs.cluster import load_cluster
+
+        return load_cluster(self.hosts)
+
     def read(self, *, host: bool = True) -> Site:
         return Site(
             loaded_host=self.read_host() if host else None,
             loaded_fabric=self.read_fabric(),
+            loaded_cluster=self.read_cluster(),
             live=host and self.input is None,
         )

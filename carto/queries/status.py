@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, to_builtins
 
+from carto.errors import CartoError
 from carto.probes.live.processor import Processor
 from carto.queries.query import Parameters, query
 from carto.queries.site import ScanHealth, Site
@@ -43,6 +44,8 @@ def _summary_text(summary: Summary) -> str:
 @query("GET /healthz", text=lambda answer: f"{answer.status}\n")
 def health(site: Site, ask: Nothing) -> Health:
     """Say that the graph is loaded. Needs no token."""
+    if site.loaded_cluster is None and site.cluster_awaited:
+        raise CartoError("the cluster is not known yet")
     return Health("ok")
 
 

@@ -1,0 +1,70 @@
+"""Commands that ask about many hosts at once."""
+
+from typing import Any
+
+import click
+
+from carto.cli.asking import json_option, server_options, tell
+from carto.cli.options import Decorator, fabric_option, hosts_option, together
+from carto.cluster.fit import Need
+from carto.queries import cluster as queries
+
+cluster_options = together(hosts_option, fabric_option, server_options, json_option)
+
+
+@click.group()
+def cluster() -> None:
+    """Ask about many hosts at once: those of a folder, or of a server."""
+
+
+@cluster.command()
+@cluster_options
+def hosts(**options: Any) -> None:
+    """List the hosts. Exits with 1 if a record is unreadable."""
+    if tell(queries.hosts, {}, options).unreadable:
+        raise SystemExit(1)
+
+
+@cluster.command()
+@cluster_options
+def outliers(**options: Any) -> None:
+    """Tell which hosts differ from their peers. Exits with 1 if any does, or is unreadable."""
+    answer = tell(queries.outliers, {}, options)
+    if answer.outliers or answer.unreadable:
+        raise SystemExit(1)
+
+
+@cluster.command()
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+@cluster_options
+def distance(source: str, target: str, **options: Any) -> None:
+    """Measure the way between two ends, each HOST or HOST/NODE. Exits with 1 if none is known."""
+    if tell(queries.distance, {"from": source, "to": target}, options).distance is None:
+        raise SystemExit(1)
+
+
+def _class_option(flag: str, between: str, *classes: str) -> Decorator:
+    choice = click.Choice([*classes, "PHB", "NODE", "SYS"], case_sensitive=False)
+    return click.option(flag, type=choice, help=f"The farthest path {between}.")
+
+
+@cluster.command()
+@click.argument("ranks", type=click.IntRange(1), default=1)
+@click.option("--cores-per-rank", type=click.IntRange(1), metavar="N", help="[default: 1]")
+@click.option("--gpus-per-rank", type=click.IntRange(0), metavar="N", help="[default: 0]")
+@click.option(
+    "--nic-type", type=click.Choice(["infiniband", "rdma", "ethernet", "nic"], case_sensitive=False)
+)
+@_class_option("--cpu-class", "from a rank's CPUs to its GPUs")
+@_class_option("--gpu-class", "among a rank's GPUs", "NVL", "PIX", "PXB")
+@_class_option("--nic-class", "from each GPU, or else the CPUs, to a NIC", "PIX", "PXB")
+@click.option("--candidates", "-c", metavar="HOSTS", help="A Slurm host list.  [default: all]")
+@cluster_options
+def fit(**options: Any) -> None:
+    """List the healthy hosts that can each take RANKS ranks. Exits with 1 if none can."""
+    values = {name: options.pop(name) for name in (*Need.__struct_fields__, "candidates")}
+    if values["candidates"] == "":
+        raise click.BadParameter("the list is empty", param_hint="--candidates")
+    if not tell(queries.fit, values, options).names:
+        raise SystemExit(1)

@@ -1,0 +1,88 @@
+"""One moment's view of all hosts."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from functools import cached_property
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from carto.cluster.records import Record
+from carto.errors import BadInput, Infeasible, quoted
+from carto.fabric.wiring import short_name
+from carto.graph.names import natural, unknown_name
+from carto.host.host import Host
+
+
+class Unreadable(Struct, frozen=True):
+    """A host whose record cannot be used."""
+
+    host: str
+    message: Annotated[str, Meta(examples=["n07.json: line 1: bad JSON: it ends too early"])]
+
+
+Entry = Record | Unreadable
+
+
+class Cluster:
+    """What `carto.load_cluster` returns. It never changes: a server replaces it whole."""
+
+    def __init__(
+        self,
+        entries: Mapping[str, Entry],
+        *,
+        stale: Set[str] = frozenset(),
+        groups: Mapping[str, Iterable[str]] | None = None,
+        error: str | None = None,
+    ) -> None:
+        self.entries = dict(entries)
+        self.stale = frozenset(stale)  # the hosts that stopped reporting
+        self.groups = {name: tuple(hosts) for name, hosts in (groups or {}).items()}  # of pods
+        self.error = error  # why this view may be out of date
+
+    @cached_property
+    def names(self) -> list[str]:
+        """In natural order, which the other lists follow."""
+        return sorted(self.entries, key=natural)
+
+    @cached_property
+    def records(self) -> list[Record]:
+        return [entry for entry in self._ordered if isinstance(entry, Record)]
+
+    @cached_property
+    def unreadable(self) -> list[Unreadable]:
+        return [entry for entry in self._ordered if isinstance(entry, Unreadable)]
+
+    def record(self, name: str) -> Record:
+        if (entry := self.entries.get(self.spelt(name))) is None:
+            raise unknown_name("host", name, self.entries)
+        if isinstance(entry, Unreadable):
+            raise Infeasible(f"the record of {quoted(entry.host)} is unreadable: {entry.message}")
+        return entry
+
+    def host(self, name: str) -> Host:
+        """One host's own graph."""
+        return self.record(name).host()
+
+    def spelt(self, name: str) -> str:
+        """The cluster's own name for a host. Letter case and a domain on one side do not count."""
+        if name in self.entries:
+            return name
+        short, full = short_name(name.strip()), name.strip().lower()
+        alike = self._short_names.get(short, [])
+        exact = [known for known in alike if known.lower() == full]
+        fitting = exact or [known for known in alike if short in (full, known.lower())]
+        if len(fitting) > 1:
+            raise BadInput(f"{quoted(name)} is ambiguous: it could be {', '.join(fitting)}")
+        return fitting[0] if fitting else name
+
+    @cached_property
+    def _ordered(self) -> list[Entry]:
+        return [self.entries[name] for name in self.names]
+
+    @cached_property
+    def _short_names(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for name in self.entries:
+            index[short_name(name)].append(name)
+        return index

@@ -1,0 +1,145 @@
+"""From a device on one host, through the fabric, to a device on another."""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Annotated
+from weakref import WeakKeyDictionary
+
+from msgspec import Meta, Struct, field
+
+from carto.cluster.cluster import Cluster
+from carto.cluster.records import Record
+from carto.fabric.wiring import Adapter
+from carto.graph.model import Bandwidth, Node, Route
+from carto.host.host import Host
+from carto.host.plan.ports import choose_ports, details
+
+if TYPE_CHECKING:
+    from carto.fabric.network import Fabric
+
+MAX_PORTS = 16  # of each host, the nearest this many are tried
+
+_places: "WeakKeyDictionary[Fabric, WeakKeyDictionary[Record, str]]" = WeakKeyDictionary()
+
+
+class Crossing(Struct, frozen=True):
+    """The way between two hosts, or between devices on them."""
+
+    source: Annotated[str, Meta(examples=["n01/gpu0"])] = field(name="from")
+    target: Annotated[str, Meta(examples=["n05/gpu3"])] = field(name="to")
+    distance: Annotated[int | None, Meta(description="Cables; null if no way is known")] = None
+    bandwidth_gbps: Bandwidth = None
+    path: Annotated[list[str], Meta(description="HOST/NODE within hosts, and switches")] = []
+    leaving: Annotated[Route | None, Meta(description="From the first device to its port")] = None
+    arriving: Annotated[Route | None, Meta(description="From the last port to its device")] = None
+
+
+class _Exit(Struct, frozen=True):
+    """One way for a host or its device to reach the fabric."""
+
+    end: Adapter | str
+    port: Node | None = None
+    inside: Route | None = None
+
+
+def on_fabric(fabric: "Fabric", records: Iterable[Record]) -> list[str | None]:
+    """The fabric's name for each host, found by GUID, or else by name."""
+    places = _places.setdefault(fabric, WeakKeyDictionary())
+    names = []
+    for record in records:
+        if (name := places.get(record)) is None:
+            node = fabric.find_host(record.name, record.guids)
+            name = places[record] = node.name if node else ""
+        names.append(name or None)
+    return names
+
+
+def cross(cluster: Cluster, fabric: "Fabric | None", source: str, target: str) -> Crossing:
+    """Each end is HOST or HOST/NODE. Traffic takes the ports nearest to the devices."""
+    (first, start), (last, goal) = _end(cluster, source), _end(cluster, target)
+    source, target = _spelt(first, start), _spelt(last, goal)
+    if first is last:
+        if start is None or goal is None:
+            return Crossing(source, target, 0, None, list(dict.fromkeys([source, target])))
+        route = first.host().distance(start.name, goal.name)
+        cables = None if route.distance is None else 0
+        return Crossing(source, target, cables, route.bandwidth_gbps, _within(first, route), route)
+    if fabric is None:
+        return Crossing(source, target)
+    exits = _exits(fabric, first, start, leaving=True), _exits(fabric, last, goal, leaving=False)
+    ways = []
+    for out, into in product(*exits):
+        between = fabric.between(out.end, into.end)
+        if not between.distance:  # 0: both records claim one adapter, so one of them is wrong
+            continue
+        widths = [r.bandwidth_gbps for r in (out.inside, between, into.inside) if r]
+        widths += [_flow(way.port) for way in (out, into) if way.port]
+        path = [*_within(first, out.inside), *between.path[1:-1], *_within(last, into.inside)]
+        narrowest = min(filter(None, widths), default=None)
+        ways.append(
+            Crossing(source, target, between.distance, narrowest, path, out.inside, into.inside)
+        )
+    return min(ways, key=_cost, default=Crossing(source, target))
+
+
+def _end(cluster: Cluster, name: str) -> tuple[Record, Node | None]:
+    host, _, device = name.partition("/")
+    record = cluster.record(host)
+    return record, record.host().find_node(device) if device else None
+
+
+def _spelt(record: Record, node: Node | None) -> str:
+    return f"{record.name}/{node.name}" if node else record.name
+
+
+def _within(record: Record, route: Route | None) -> list[str]:
+    return [f"{record.name}/{name}" for name in route.path] if route else [record.name]
+
+
+def _exits(fabric: "Fabric", record: Record, node: Node | None, *, leaving: bool) -> list[_Exit]:
+    host = record.host()
+    exits = []
+    for end, port in _attached(fabric, record, host, node):
+        if node is None or port is None:
+            exits.append(_Exit(end, port))
+            continue
+        ends = (node.name, port.name) if leaving else (port.name, node.name)
+        if (inside := host.distance(*ends)).distance is not None:
+            exits.append(_Exit(end, port, inside))
+    return sorted(exits, key=lambda way: _weight(way.inside))[:MAX_PORTS]
+
+
+def _attached(
+    fabric: "Fabric", record: Record, host: Host, node: Node | None
+) -> Iterator[tuple[Adapter | str, Node | None]]:
+    """The working ports that lead to the fabric. An end that is a port uses no other."""
+    nics = host.nodes("nic")
+    ports = [node] if node and node in nics else nics
+    adapters = {n.name: fabric.find_adapter(details(n).guid, details(n).node_guid) for n in nics}
+    if any(adapters.values()):
+        yield from ((end, port) for port in ports if port.usable and (end := adapters[port.name]))
+        return
+    (place,) = on_fabric(fabric, [record])
+    if place is None:
+        return
+    if fabric.wiring.adapters:  # a dump of InfiniBand, which no other port can join
+        ports = [port for port in ports if port.type == "infiniband"]
+    elif ports is nics:
+        ports = choose_ports(host, None) or nics
+    if not ports and node not in nics:  # the record shows no such port, but the fabric does
+        yield place, None
+    yield from ((place, port) for port in ports if port.usable)
+
+
+def _flow(port: Node) -> float | None:
+    known = details(port)
+    return known.flow_gbps or known.speed_gbps
+
+
+def _weight(route: Route | None) -> int:
+    return (route.distance or 0) if route else 0
+
+
+def _cost(way: Crossing) -> tuple[float, ...]:
+    inside = _weight(way.leaving) + _weight(way.arriving)
+    return inside, way.distance or 0, -(way.bandwidth_gbps or 0)

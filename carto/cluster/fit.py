@@ -1,0 +1,124 @@
+"""Which hosts have the hardware for a job. What is free on them is the scheduler's to know."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+from weakref import WeakKeyDictionary
+
+from msgspec import Meta, Struct
+
+from carto.cluster.cluster import Cluster, Unreadable
+from carto.cluster.records import Hardware
+from carto.errors import BadInput, CartoError
+from carto.graph.model import PathClass
+from carto.host.host import Host
+from carto.host.plan import plan
+from carto.host.plan.paths import farness, worst
+from carto.host.plan.ports import choose_ports
+
+REMEMBERED_NEEDS = 256  # for each hardware
+
+Closeness = Literal["NVL", "PIX", "PXB", "PHB", "NODE", "SYS"]
+
+_verdicts: "WeakKeyDictionary[Hardware, dict[Need, str]]" = WeakKeyDictionary()
+
+
+class Need(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a job needs on each host. A class is the farthest that it accepts."""
+
+    ranks: Annotated[int, Meta(ge=1, description="Ranks on each host")] = 1
+    cores_per_rank: Annotated[int, Meta(ge=1)] = 1
+    gpus_per_rank: Annotated[int, Meta(ge=0)] | None = None
+    nic_type: Literal["nic", "infiniband", "rdma", "ethernet"] | None = None
+    cpu_class: Annotated[
+        Literal["PHB", "NODE", "SYS"] | None, Meta(description="From a rank's CPUs to its GPUs")
+    ] = None
+    gpu_class: Annotated[Closeness | None, Meta(description="Among a rank's GPUs")] = None
+    nic_class: Annotated[
+        Closeness | None, Meta(description="From each GPU, or else the CPUs, to a NIC")
+    ] = None
+
+    def check(self) -> None:
+        if (self.cpu_class or self.gpu_class) and not self.gpus_per_rank:
+            raise BadInput("cpu_class and gpu_class need gpus_per_rank")
+
+
+def refusals(cluster: Cluster, need: Need, names: Iterable[str]) -> dict[str, str]:
+    """Why each of these hosts cannot take the job. Those that can are left out."""
+    need.check()
+    verdicts: dict[Hardware, str] = {}
+    refused = {}
+    for name in names:
+        entry = cluster.entries.get(name)
+        if entry is None:
+            refused[name] = "the host has no record"
+        elif isinstance(entry, Unreadable):
+            refused[name] = "the host's record is unreadable"
+        elif name in cluster.stale:
+            refused[name] = "the host stopped reporting"
+        elif entry.errors:
+            refused[name] = f"{entry.errors[0].code}: {entry.errors[0].message}"
+        else:
+            if (verdict := verdicts.get(entry.hardware)) is None:
+                verdict = verdicts[entry.hardware] = _verdict(entry.hardware, need)
+            if verdict:
+                refused[name] = verdict
+    return refused
+
+
+def _verdict(hardware: Hardware, need: Need) -> str:
+    known = _verdicts.setdefault(hardware, {})
+    if (verdict := known.get(need)) is None:
+        if len(known) >= REMEMBERED_NEEDS:
+            known.clear()
+        try:
+            verdict = _shortfall(hardware.sample(), need)
+        except CartoError as error:  # without advice that only a plan can take
+            verdict = str(error).partition("; ask to")[0]
+        known[need] = verdict
+    return verdict
+
+
+def _shortfall(host: Host, need: Need) -> str:
+    """Empty if there is none."""
+    nic_type = need.nic_type or (need.nic_class and "nic")
+    gpus = None
+    wanted = need.ranks * (need.gpus_per_rank or 0)
+    if need.nic_class and 0 < wanted <= len(host.nodes("gpu")):
+        # A plan puts the links among GPUs first, so it is offered only those near enough to a NIC.
+        nearest = nic_classes(host, nic_type)
+        gpus = [gpu for gpu, found in nearest.items() if farness(found) <= farness(need.nic_class)]
+        if len(gpus) < wanted:
+            return (
+                f"{len(gpus)} of {len(nearest)} GPUs have a port of type {nic_type} within "
+                f"{need.nic_class}, but the job needs {wanted}"
+            )
+    ranks = plan(
+        host,
+        need.ranks,
+        cores_per_rank=need.cores_per_rank,
+        gpus_per_rank=need.gpus_per_rank or 0,
+        nic_type=nic_type,
+        gpus=gpus,
+    ).ranks
+    for field, what in (
+        ("gpu_class", "among a rank's GPUs"),
+        ("cpu_class", "from a rank's CPUs to its GPUs"),
+        ("nic_class", "from a rank to its NIC"),
+    ):
+        found, allowed = worst(getattr(rank, field) for rank in ranks), getattr(need, field)
+        if allowed and farness(found) > farness(allowed):
+            return f"the path {what} is {found or 'UNKNOWN'}, but the job needs {allowed}"
+    return ""
+
+
+def nic_classes(host: Host, nic_type: str | None) -> dict[str, PathClass | None]:
+    """For each GPU, the class of its path to the nearest port that a plan would use."""
+    ports = choose_ports(host, nic_type)
+    return {
+        gpu.name: min(
+            (host.distance(gpu.name, port.name).path_class for port in ports),
+            key=farness,
+            default=None,
+        )
+        for gpu in host.nodes("gpu")
+    }

@@ -1,0 +1,115 @@
+"""One small record for each host, and one copy of the hardware that alike hosts share."""
+
+import zlib
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property, lru_cache
+from hashlib import sha256
+from itertools import count
+from weakref import WeakValueDictionary
+
+from carto.cluster.identity import Parts, join, split
+from carto.errors import BadInput
+from carto.graph.details import PortDetails
+from carto.graph.findings import Finding, has_errors
+from carto.host.check import check
+from carto.host.check.machine import memory_differs
+from carto.host.diff import Profile, profile
+from carto.host.host import Host, HostGraph
+
+UNPACKED_HOSTS = 32
+_SWEEP_EVERY = 64
+_ID_STEP = 1 << 28  # bytes: no more than tells two memory sizes apart
+_PLAIN_NAME = 64  # characters
+
+_generations = count(1)
+
+
+class Hardware:
+    """What hosts share if they differ only in identity and noise."""
+
+    def __init__(self, parts: Parts, digest: str, sample: Host) -> None:
+        sizes = [round(size / _ID_STEP) for size in parts.memory_bytes]
+        self.id = sha256(f"{digest}{sizes}".encode()).hexdigest()[:12]
+        self.memory_bytes = parts.memory_bytes
+        self.counts = sample.counts()
+        self.has_errors = has_errors(check(sample))
+        self._common = zlib.compress(parts.common, 1)
+        self._sample = parts.own
+
+    def host(self, own: bytes, name: str) -> Host:
+        return join(zlib.decompress(self._common), own, name)
+
+    def sample(self) -> Host:
+        """The first host that had it, which stands for them all where identity does not count."""
+        return _unpacked(self, self._sample, self.id)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile(self.sample())
+
+
+class Record:
+    """One host. `host()` gives its graph exactly as it was reported, under the record's name."""
+
+    def __init__(
+        self, name: str, hardware: Hardware, own: bytes, graph: HostGraph, updated: datetime
+    ) -> None:
+        self.name = name
+        self.hardware = hardware
+        self.updated = updated
+        self.generation = next(_generations)
+        ports = [node.details for node in graph.nodes if isinstance(node.details, PortDetails)]
+        self.guids = tuple(guid for port in ports for guid in (port.guid, port.node_guid) if guid)
+        findings = check(Host.from_graph(graph)) if hardware.has_errors else []
+        self.errors: tuple[Finding, ...] = tuple(f for f in findings if f.severity == "error")
+        self._own = own
+
+    def host(self) -> Host:
+        return _unpacked(self.hardware, self._own, self.name)
+
+
+class Library:
+    """Makes records, and finds the hardware that they share. Hardware goes with its last host."""
+
+    def __init__(self) -> None:
+        # Hardware with one digest differs only in memory sizes.
+        self._known: dict[str, WeakValueDictionary[str, Hardware]] = {}
+
+    def record(
+        self, name: str, graph: HostGraph, updated: datetime, vet: Callable[[], object] = tuple
+    ) -> Record:
+        """`vet` raises if the graph is unsound. Known hardware is spared it, as it passed once."""
+        if not graph.nodes:
+            raise BadInput("it is empty, or describes no hardware")
+        try:
+            parts = split(graph)
+        except OverflowError:
+            raise BadInput("a number in it is out of range") from None
+        digest = sha256(parts.common).hexdigest()
+        family = list(self._known[digest].values()) if digest in self._known else []
+        hardware = next((known for known in family if _same_memory(known, parts)), None)
+        if hardware is None or not _sound_identity(graph, parts):
+            vet()
+        if hardware is None:
+            hardware = Hardware(parts, digest, Host.from_graph(graph))
+            if len(self._known) % _SWEEP_EVERY == 0:
+                self._known = {key: kept for key, kept in self._known.items() if kept}
+            self._known.setdefault(digest, WeakValueDictionary())[hardware.id] = hardware
+        return Record(name, hardware, parts.own, graph, updated)
+
+
+def _same_memory(hardware: Hardware, parts: Parts) -> bool:
+    return not any(map(memory_differs, hardware.memory_bytes, parts.memory_bytes))
+
+
+def _sound_identity(graph: HostGraph, parts: Parts) -> bool:
+    """Whether what is not shared, and so was never vetted, is plainly in order."""
+    names = {node.name for node in graph.nodes}
+    named = len(names) == len(graph.nodes) and "" not in names
+    return named and max(map(len, names)) <= _PLAIN_NAME and min(parts.memory_bytes, default=0) >= 0
+
+
+@lru_cache(UNPACKED_HOSTS)
+def _unpacked(hardware: Hardware, own: bytes, name: str) -> Host:
+    return hardware.host(own, name)

@@ -1,0 +1,126 @@
+"""From a folder of saved graphs, or from one graph's bytes, to a cluster's records."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import msgspec
+
+from carto.cluster.cluster import Cluster, Entry, Unreadable
+from carto.cluster.records import Library, Record
+from carto.errors import CartoError
+from carto.files import StrPath, decode, naming, read_bytes
+from carto.formats import graph_json
+from carto.host.host import HostGraph
+from carto.inputs.host import MAX_FILE_BYTES, load
+from carto.probes.source.base import printable
+
+_ENDING = re.compile(r"\.(json|xml|carto|tar|tgz|txz|tar\.\w{2,3})$", re.IGNORECASE)
+# Left by editors, by writers that rename into place, and by people.
+_NO_HOST = re.compile(
+    r"[.#].*|.*~|.*\.(tmp|temp|swp|swx|bak|old|orig|new|part|partial|lock|md|log)(\.\w+)?"
+    r"|.*\.(json|xml)[._-](?!(json|xml)$).*|tmp\w{8}|tmp\.\w+|4913|readme(\.\w+)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_GRAPH = msgspec.json.Decoder(HostGraph)
+
+Stamp = tuple[str, int, int, int, int]  # a file's name, inode, size, and times of change
+
+log = logging.getLogger("carto")
+
+
+def load_cluster(folder: StrPath) -> Cluster:
+    """The hosts of a folder that holds one saved machine for each, named after it."""
+    reader = Folder(folder)
+    reader.refresh()
+    return Cluster(reader.entries)
+
+
+class Folder:
+    """Reads each file once, and again only after it was written."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._path = os.fspath(path)
+        self._library = Library()
+        self._stamps: dict[str, list[Stamp]] = {}
+        self.entries: dict[str, Entry] = {}
+
+    def refresh(self) -> bool:
+        """Whether any entry changed. If the folder cannot be listed, none does."""
+        with naming(self._path):
+            stamps = self._list()  # before reading, so that a later write is not missed
+        written = [name for name in stamps if stamps[name] != self._stamps.get(name)]
+        entries = {name: entry for name, entry in self.entries.items() if name in stamps}
+        entries.update((name, self._read(name, stamps[name])) for name in written)
+        changed, self.entries, self._stamps = entries != self.entries, entries, stamps
+        return changed
+
+    def forget(self, *, only_unreadable: bool) -> None:
+        """Have files read again although they look untouched."""
+        for name, entry in self.entries.items():
+            if isinstance(entry, Unreadable) or not only_unreadable:
+                self._stamps.pop(name, None)
+
+    def _list(self) -> dict[str, list[Stamp]]:
+        stamps = defaultdict(list)
+        with os.scandir(self._path) as files:
+            for file in files:
+                if _NO_HOST.fullmatch(file.name):
+                    continue
+                try:
+                    if not file.is_file():
+                        continue
+                    found = file.stat()
+                    stamp = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+                except FileNotFoundError:
+                    continue
+                except OSError:  # reading it will tell why
+                    stamp = 0, 0, 0, 0
+                stamps[printable(_ENDING.sub("", file.name))].append((file.name, *stamp))
+        return stamps
+
+    def _read(self, name: str, stamps: list[Stamp]) -> Entry:
+        if len(stamps) > 1:
+            files = printable(" and ".join(sorted(stamp[0] for stamp in stamps)))
+            return Unreadable(name, f"{files} both describe it; remove one")
+        file, _, _, modified_ns, _ = stamps[0]
+        path = os.path.join(self._path, file)
+
+        def read() -> Record:
+            updated = datetime.fromtimestamp(modified_ns // 10**9, UTC)
+            with naming(path):
+                data = read_bytes(path, MAX_FILE_BYTES)
+                if data.startswith(b"{"):
+                    return json_record(self._library, name, data, updated)
+            graph = load(path).graph()
+            with naming(path):
+                return self._library.record(name, graph, updated)
+
+        return entry_of(name, read)
+
+
+def json_record(library: Library, name: str, data: bytes, updated: datetime) -> Record:
+    """Checking a graph takes longer than decoding it, so only new hardware is checked."""
+
+    def vetted() -> HostGraph:
+        return graph_json.read(decode(data)).graph()
+
+    try:
+        graph = _GRAPH.decode(data)
+    except (ValueError, RecursionError):  # the full reader is more lenient, and says where
+        return library.record(name, vetted(), updated)
+    return library.record(name, graph, updated, vetted)
+
+
+def entry_of(name: str, read: Callable[[], Record]) -> Entry:
+    """Whatever goes wrong with one record costs only its host."""
+    try:
+        return read()
+    except CartoError as error:
+        return Unreadable(name, printable(str(error)))
+    except Exception as error:
+        log.exception("cannot read the record of %r", name)
+        return Unreadable(name, f"internal error: {error!r}")

@@ -1,0 +1,168 @@
+"""Questions about many hosts at once."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, convert, field
+
+from carto import hostlist
+from carto.cluster import outliers as outlying
+from carto.cluster.cluster import Unreadable
+from carto.cluster.crossing import Crossing, cross, on_fabric
+from carto.cluster.fit import Need, refusals
+from carto.cluster.records import Record
+from carto.graph.findings import Finding
+from carto.queries import check, export, host, picture, plan, status
+from carto.queries.query import Parameters, Query, query
+from carto.queries.site import ScanHealth, Site
+from carto.text import cluster as text
+from carto.text.table import lines, table
+
+HOST_ROUTE = "/v1/cluster/hosts/{host}"
+# A server answers each of these for any host of its cluster too.
+HOST_QUERIES: tuple[Query[Any, Any], ...] = (
+    status.summary,
+    host.nodes,
+    host.find_node,
+    host.distance,
+    host.distances,
+    host.nearest,
+    host.matrix,
+    export.graph,
+    plan.plan,
+    check.check,
+    picture.picture,
+)
+
+End = Annotated[str, Meta(description="HOST, or HOST/NODE", examples=["n01/gpu0"])]
+
+
+class OneHost(Parameters, frozen=True):
+    host: Annotated[str, Meta(examples=["n01"])]
+
+
+class Ends(Parameters, frozen=True):
+    source: End = field(name="from")
+    target: Annotated[End, Meta(examples=["n05/gpu3"])] = field(name="to")
+
+
+class FitJob(Need, Parameters, frozen=True, kw_only=True):
+    """What a job needs on each host. A class is the farthest that it accepts."""
+
+    candidates: Annotated[str | None, Meta(description="A Slurm host list; all by default")] = None
+
+
+class Member(Struct, frozen=True, gc=False):
+    """A host of the cluster."""
+
+    name: str
+    hardware: Annotated[str, Meta(description="Equal on hosts that differ only in identity")]
+    counts: dict[str, int]
+    errors: Annotated[tuple[Finding, ...], Meta(description="Those that its check finds")]
+    stale: Annotated[bool, Meta(description="It stopped reporting")]
+    updated: Annotated[datetime, Meta(description="When its record was written")]
+    fabric: Annotated[str | None, Meta(description="Its name on the fabric, if it is there")]
+
+
+class Members(Struct, frozen=True):
+    """The hosts, in natural order."""
+
+    hosts: list[Member]
+    unreadable: list[Unreadable]
+    error: Annotated[str | None, Meta(description="Why this view may be out of date")]
+
+
+class ClusterOutliers(outlying.Outliers, frozen=True):
+    """Each host is an outlier, in one kind, or unreadable. The most common kind comes first."""
+
+    unreadable: list[Unreadable]
+
+
+class Fit(Struct, frozen=True):
+    """The hosts whose hardware can take the job, as a list for Slurm and one by one."""
+
+    hosts: Annotated[str, Meta(examples=["n[01-16]"])]
+    names: list[str]
+    refused: Annotated[dict[str, str], Meta(description="The reason, for each other host")]
+
+
+def host_route(of: Query[Any, Any]) -> str:
+    return HOST_ROUTE + of.path.removeprefix("/v1")
+
+
+def host_site(site: Site, name: str) -> Site:
+    """One host of the cluster, as if the server had loaded only it."""
+    record = site.cluster.record(name)
+    trouble = "the host stopped reporting" if record.name in site.cluster.stale else None
+    health = ScanHealth(record.updated, trouble or site.cluster.error)
+    return Site(loaded_host=record.host(), generation=record.generation, scan=health)
+
+
+def _members(site: Site, records: list[Record]) -> list[Member]:
+    fabric, stale = site.loaded_fabric, site.cluster.stale
+    places = [None] * len(records) if fabric is None else on_fabric(fabric, records)
+    return [
+        Member(r.name, r.hardware.id, r.hardware.counts, r.errors, r.name in stale, r.updated, at)
+        for r, at in zip(records, places, strict=True)
+    ]
+
+
+def _table(members: list[Member]) -> str:
+    rows = [
+        (
+            member.name,
+            member.hardware,
+            *[member.counts.get(type, 0) for type in text.COUNTED],
+            member.fabric,
+            ["stale"] * member.stale + sorted({error.code for error in member.errors}) or "ok",
+        )
+        for member in members
+    ]
+    return table(("HOST", "HARDWARE", *text.COUNTED.values(), "FABRIC", "STATE"), rows)
+
+
+def _members_text(answer: Members) -> str:
+    warning = lines([f"out of date: {answer.error}"] if answer.error else [])
+    return _table(answer.hosts) + text.unreadable(answer.unreadable) + warning
+
+
+@query("GET /v1/cluster/hosts", slow=True, text=_members_text)
+def hosts(site: Site, ask: Parameters) -> Members:
+    """List the hosts, and those whose records cannot be read."""
+    cluster = site.cluster
+    return Members(_members(site, cluster.records), cluster.unreadable, cluster.error)
+
+
+@query(f"GET {HOST_ROUTE}", text=lambda member: _table([member]))
+def member(site: Site, ask: OneHost) -> Member:
+    """Describe one host as the list does."""
+    return _members(site, [site.cluster.record(ask.host)])[0]
+
+
+@query(
+    "GET /v1/cluster/outliers",
+    slow=True,
+    text=lambda answer: text.outliers(answer) + text.unreadable(answer.unreadable),
+)
+def outliers(site: Site, ask: Parameters) -> ClusterOutliers:
+    """Name each host that differs from the kind that it most resembles, and how."""
+    found = outlying.outliers(site.cluster)
+    return ClusterOutliers(found.outliers, found.kinds, site.cluster.unreadable)
+
+
+@query("GET /v1/cluster/distance", slow=True, text=text.crossing)
+def distance(site: Site, ask: Ends) -> Crossing:
+    """Count the cables between devices on two hosts, and find the narrowest link."""
+    return cross(site.cluster, site.loaded_fabric, ask.source, ask.target)
+
+
+@query("POST /v1/cluster/fit", slow=True, text=lambda a: text.fit(a.hosts, a.refused))
+def fit(site: Site, ask: FitJob) -> Fit:
+    """List the healthy hosts whose hardware can take a job, and say why the others cannot."""
+    cluster = site.cluster
+    names = cluster.names
+    if ask.candidates is not None:
+        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(ask.candidates))))
+    refused = refusals(cluster, convert(ask, Need, from_attributes=True), names)
+    able = [name for name in names if name not in refused]
+    return Fit(hostlist.compress(able), able, refused)

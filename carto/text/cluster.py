@@ -1,0 +1,53 @@
+"""A cluster's hosts, outliers and fits, for people."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from carto.cluster.cluster import Unreadable
+from carto.cluster.crossing import Crossing
+from carto.cluster.outliers import Outliers
+from carto.hostlist import compress
+from carto.text.differences import differences
+from carto.text.table import lines, table
+
+COUNTED = {"cpu": "CPUS", "memory": "NUMA", "gpu": "GPUS", "infiniband": "IB", "rdma": "RDMA"}
+
+
+def unreadable(hosts: Iterable[Unreadable]) -> str:
+    return lines(f"unreadable: {found.host}: {found.message}" for found in hosts)
+
+
+def outliers(answer: Outliers) -> str:
+    """Hosts that differ in the same way share one paragraph."""
+    alike = defaultdict(list)
+    for found in answer.outliers:
+        alike[found.peer, found.peers, differences(found.differences)].append(found.host)
+    paragraphs = [
+        lines([f"{compress(hosts)}, against {peers} like {peer}:"]) + said
+        for (peer, peers, said), hosts in alike.items()
+    ]
+    rows = [
+        (kind.count, *[kind.counts.get(type, 0) for type in COUNTED], kind.hosts)
+        for kind in answer.kinds
+    ]
+    kinds = table(("KIND OF", *COUNTED.values(), "HOSTS"), rows)
+    return "\n".join([*(paragraphs or ["no outliers\n"]), kinds])
+
+
+def crossing(way: Crossing) -> str:
+    return table(
+        (),
+        [
+            ("cables", "no way is known" if way.distance is None else way.distance),
+            ("bandwidth", way.bandwidth_gbps and f"{way.bandwidth_gbps:g} Gb/s"),
+            ("path", " > ".join(way.path) or None),
+        ],
+    )
+
+
+def fit(hosts: str, refused: Mapping[str, str]) -> str:
+    alike = defaultdict(list)
+    for name, reason in refused.items():
+        alike[reason].append(name)
+    reasons = [f"not {compress(names)}: {reason}" for reason, names in alike.items()]
+    return lines([hosts or "no host fits", *reasons])

@@ -1,0 +1,161 @@
+import gc
+import os
+import weakref
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+import carto
+from carto.api.folder import Follower
+from carto.api.state import State
+from carto.cluster.records import Library
+from carto.inputs import cluster as inputs
+from carto.queries.site import Site
+from tests.clusters import individual, pair, save
+from tests.faults import GPU, NIC, UPLINK, port_file, small_server, train
+from tests.serving import running_server
+from tests.shared import each_file
+from tests.watching import get, seconds_until
+
+
+def record(library, graph):
+    return library.record(graph.hostname, graph, None)
+
+
+@given(st.lists(st.integers(0, 9999), min_size=2, max_size=3))
+def test_alike_hosts_share_hardware_and_keep_their_own_graphs(kinds, numbers):
+    library, graphs = Library(), [individual(kinds["server"], number) for number in numbers]
+    records = [record(library, graph) for graph in graphs]
+    assert len({one.hardware for one in records}) == 1
+    for one, graph in zip(records, graphs, strict=True):
+        assert msgspec.json.encode(one.host().graph()) == msgspec.json.encode(graph)
+
+
+@each_file("hwloc-xml", "*.xml")
+def test_real_machines_come_back_exactly(path):
+    graph = replace(carto.load(path).graph(), hostname="n1")
+    assert record(Library(), graph).host().graph() == graph
+
+
+def test_sharing_survives_noise_in_sysfs_but_no_fault(tmp_path):
+    library, machine = Library(), small_server(tmp_path)
+    usual = record(library, machine.load().graph())
+
+    def shared():
+        return record(library, machine.load().graph()).hardware is usual.hardware
+
+    train(machine, GPU, 2.5, 16)
+    machine.memory(0, machine.node_cpus[0], gib=63.4)
+    machine.write("sys/class/net/eth0", address="02:11:22:33:44:55")
+    for old, new in (("nvme0", "nvme9"), ("nvme1", "nvme0"), ("nvme9", "nvme1")):
+        (drive,) = tmp_path.glob(f"sys/devices/pci*/*/*/*/*/nvme/{old}")
+        drive.rename(drive.with_name(new))
+    assert machine.load().find_node("nvme1").pci == "0000:15:00.0"
+    assert shared()
+    for ends, speed, width in ((GPU, 32, 8), (NIC, 16, 16), (UPLINK, 16, 16)):
+        train(machine, ends, speed, width)
+        assert not shared()
+        train(machine, ends, 32, 16)
+    port_file(machine, 2, state="1: DOWN")
+    assert not shared()
+    port_file(machine, 2, state="4: ACTIVE")
+    assert shared()
+    machine.memory(0, machine.node_cpus[0], gib=48)
+    assert not shared()
+
+
+def test_hardware_goes_with_its_last_host(kinds):
+    library = Library()
+    hardware = weakref.ref(record(library, kinds["close"]).hardware)
+    gc.collect()
+    assert hardware() is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda data: data[: len(data) // 2], "truncated"),
+        (lambda data: b"", "empty"),
+        (lambda data: bytes(len(data)), "line 1"),
+        (lambda data: data.replace(b'"to":"core0"', b'"to":"core99"'), "unknown node 'core99'"),
+        (lambda data: data.replace(b'"eth0"', b'"gpu0"'), "same name"),
+        (lambda data: data.replace(b'"dram","bytes":', b'"dram","bytes":-'), "out of range"),
+        (lambda data: data.replace(b'"format":1', b'"format":2'), "newer carto"),
+        (lambda data: data.replace(b'"weight":3', b'"weight":' + b"9" * 30), "n2.json"),
+        (lambda data: b"<topology><object", "n2.json"),
+    ],
+)
+def test_a_corrupt_record_costs_only_its_host(tmp_path, kinds, spoil, cause):
+    folder = inputs.Folder(save(tmp_path, kinds["close"], 1, 2, 3))
+    folder.refresh()  # so that its hardware is known
+    (tmp_path / "n2.json").write_bytes(spoil((tmp_path / "n2.json").read_bytes()))
+    folder.refresh()
+    for cluster in (carto.Cluster(folder.entries), carto.load_cluster(tmp_path)):
+        assert [one.name for one in cluster.records] == ["n1", "n3"]
+        (broken,) = cluster.unreadable
+        assert broken.host == "n2"
+        assert cause in broken.message
+        assert "internal" not in broken.message
+
+
+def test_which_files_are_hosts(tmp_path, kinds):
+    data = msgspec.json.encode(kinds["close"])
+    hosts = {"n1.json": "n1", "N2.JSON": "N2", "n3": "n3", "n4.example.org.json": "n4.example.org"}
+    hosts |= {"n5.lab.json": "n5.lab", "tmpnode0001.json": "tmpnode0001", "sedna0001": "sedna0001"}
+    litter = [".n1.json.3f.tmp", "n1.json~", "#n1.json#", "n1.json.tmp", "n1.json.Xa81b", "4913"]
+    litter += ["n1.tmp", "n1.tmp.json", "tmpk3_x9a1b", "n1.json.bak", "README.md", ".nfs0001"]
+    for name in [*hosts, *litter]:
+        (tmp_path / name).write_bytes(data)
+    (tmp_path / "n6.json").write_bytes(b"\xef\xbb\xbf\r\n" + data + b"\r\n")
+    (tmp_path / "old").mkdir()
+    os.mkfifo(tmp_path / "pipe")
+    assert set(carto.load_cluster(tmp_path).names) == {*hosts.values(), "n6"}
+
+    (tmp_path / "n1.xml").write_text("<topology/>")
+    cluster = carto.load_cluster(tmp_path)
+    assert "n1.json and n1.xml" in cluster.unreadable[0].message
+    assert cluster.host("n4").hostname == "n4.example.org"
+    assert cluster.host("n2.example.org").hostname == "N2"
+    with pytest.raises(carto.NotFound):
+        cluster.host("n4.example.com")
+
+
+def test_a_changed_file_is_the_only_one_read_and_an_outage_loses_nothing(
+    tmp_path, kinds, monkeypatch
+):
+    folder, state = save(tmp_path / "hosts", kinds["close"], 1, 2, 3), State(Site())
+    follower, read = Follower(str(folder), state), []
+    real = inputs.read_bytes
+    monkeypatch.setattr(inputs, "read_bytes", lambda path, n: read.append(path) or real(path, n))
+    view = state.view
+    follower.look()
+    assert state.view is view
+    save(folder, kinds["narrow"], 2)
+    (folder / "n3.json").unlink()
+    follower.look()
+    assert read == [str(folder / "n2.json")]
+    assert [bool(one.errors) for one in state.view.site.cluster.records] == [False, True]
+
+    folder.rename(tmp_path / "away")
+    follower.look()
+    assert state.view.site.cluster.names == ["n1", "n2"]
+    assert "No such file" in state.view.site.cluster.error
+    (tmp_path / "away").rename(folder)
+    follower.look()
+    assert state.view.site.cluster.error is None
+
+
+def test_a_server_follows_its_folder(tmp_path, kinds):
+    folder = save(tmp_path / "hosts", kinds["close"], 1)
+    (folder / "n2.json").write_text('{"format": 1, "nod')
+    with running_server("--hosts", folder, "--input", pair(tmp_path / "own").root) as (_, url):
+        answer = get(f"{url}/v1/cluster/hosts")
+        assert [one["name"] for one in answer["hosts"]] == ["n1"]
+        assert [one["host"] for one in answer["unreadable"]] == ["n2"]
+        assert get(f"{url}/v1/cluster/hosts/n1/host")["counts"]["gpu"] == 1
+        save(folder, kinds["no-gpu"], 1, 2)
+        seconds_until(lambda: len(get(f"{url}/v1/cluster/hosts")["hosts"]) == 2)
+        seconds_until(lambda: "gpu" not in get(f"{url}/v1/cluster/hosts/n1/host")["counts"])
