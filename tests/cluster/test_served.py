@@ -115,7 +115,7 @@ def test_distances_between_hosts(served, source, target, cables, gbps, through):
 @pytest.mark.parametrize(
     ("job", "able", "refused", "reason"),
     [
-        ({}, "n[1-4]", "n5", "pcie-narrow: gpu0"),
+        ({}, "n[1-4]", "n5", "pcie-narrow: the PCIe link of gpu0"),
         ({"gpus_per_rank": 1, "nic_class": "PIX"}, "n[1-2,4]", "n3", "0 of 1 GPUs have a port"),
         ({"gpus_per_rank": 2}, "n[1-2]", "n4", "2 GPUs cannot fit in 1"),
         ({"gpus_per_rank": 2, "gpu_class": "NVL"}, "", "n1", "among a rank's GPUs is NODE"),
