@@ -8,6 +8,7 @@ from carto.errors import BadInput, TooLarge, quoted
 MAX_ID = 65_535  # Linux builds for at most 8,192 CPUs
 
 _RANGE = re.compile(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?")
+_SINGLES = re.compile(r"[0-9]{1,4}(?:,[0-9]{1,4})*+")
 
 
 def parse_list(text: str) -> frozenset[int]:
@@ -17,6 +18,8 @@ def parse_list(text: str) -> frozenset[int]:
     """
     if not text.strip():
         return frozenset()
+    if _SINGLES.fullmatch(text):  # a core's threads, which are most of what a scan reads
+        return frozenset(map(int, text.split(",")))
     ranges = []
     for part in text.split(","):
         match = _RANGE.fullmatch(part)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from carto.errors import BadInput, NotFound, TooLarge, quoted
 from carto.fabric.network import Fabric, Placement, Spread, check_spread
 from carto.fabric.wiring import HOST, Lattice, Wiring
-from carto.graph.core import START, Leg
 from carto.graph.details import FabricDetails
 from carto.graph.graph import Graph
+from carto.graph.legs import START, Leg
 from carto.graph.model import Link, Neighbor, Node, Route
 from carto.grid import Grid
 

@@ -52,7 +52,7 @@ class Fabric(Graph):
         super().__init__(wiring.nodes, _links(wiring))
         self.wiring = wiring
         # Built now, so that a server's first answer is as quick as the rest.
-        self._router = Router(self._nodes, self.links, {}, cables=True)
+        self._router = Router(*self._routing(), cables=True)
         self._groups = Groups(self._nodes.values(), self.links)
 
     def find_node(self, name: str) -> Node:

@@ -1,20 +1,15 @@
 """Shortest paths through the part of a graph that has cycles. networkx does the search."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Set
 from functools import cached_property, lru_cache
 from math import inf
 from typing import TYPE_CHECKING
 
+from carto.graph.legs import START, Extend, Leg, Out
 from carto.graph.model import Link
 
 if TYPE_CHECKING:
     import networkx
-
-# What a path adds up to: its weight, its narrowest known link, and its highest-ranked kind.
-Leg = tuple[int, float, int]
-START: Leg = (0, inf, 0)
-
-Adjacency = Mapping[str, Mapping[str, Link]]
 
 CACHED_ENTRIES = 100_000  # about 20 MB of search results
 
@@ -22,9 +17,7 @@ CACHED_ENTRIES = 100_000  # about 20 MB of search results
 class Core:
     """Among equally light paths it takes the widest."""
 
-    def __init__(
-        self, links: Adjacency, transit: Set[str], extend: Callable[[Leg, Link], Leg]
-    ) -> None:
+    def __init__(self, links: Out, transit: Set[str], extend: Extend) -> None:
         self._links = links
         self._transit = transit
         self._extend = extend

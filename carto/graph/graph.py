@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from math import inf
 from typing import TYPE_CHECKING, ClassVar
 
 from carto.errors import BadInput, NotFound, TooLarge, quoted
-from carto.graph.core import Leg
+from carto.graph.hubs import HubRouter
+from carto.graph.legs import START, Extend, Leg, Out, adjacency
 from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass, Route
 from carto.graph.names import Names
 from carto.graph.router import Router
@@ -62,7 +63,7 @@ class Graph:
         path = self._router.path(source, target)
         if path is None:
             return Route(source, target, None, self._classify(None), None, [])
-        leg = self._router.total(path)
+        leg = reduce(self._extend, path, START)
         names = [source, *[link.target for link in path]]
         return Route(source, target, leg[0], self._classify(leg), _bandwidth(leg), names)
 
@@ -184,8 +185,21 @@ class Graph:
         return index
 
     @cached_property
-    def _router(self) -> Router:
-        return Router(self._nodes, self.links, self.LINK_RANKS)
+    def _router(self) -> HubRouter | Router:
+        return HubRouter(*self._routing())
+
+    def _routing(self) -> tuple[Out, set[str], Extend]:
+        transit = {name for name, node in self._nodes.items() if node.transit}
+        return adjacency(self._nodes, self.links), transit, self._extend
+
+    def _extend(self, leg: Leg, link: Link) -> Leg:
+        weight, narrowest, highest = leg
+        bandwidth, rank = link.bandwidth_gbps, self.LINK_RANKS.get(link.kind, 0)
+        return (
+            weight + link.weight,
+            bandwidth if bandwidth and bandwidth < narrowest else narrowest,
+            rank if rank > highest else highest,
+        )
 
 
 def _bandwidth(leg: Leg) -> float | None:

@@ -5,40 +5,26 @@ any two nodes, so only the core is ever searched.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Iterable, Set
 from itertools import chain, permutations
 
-from carto.graph.core import START, Core, Leg
-from carto.graph.model import Link, Node
+from carto.graph.core import Core
+from carto.graph.legs import START, Extend, Leg, Out, join
+from carto.graph.model import Link
 from carto.graph.sweep import Sweep
 
 
 class Router:
-    """`ranks` orders the kinds of link; a leg remembers the highest that it met.
-
-    `cables` promises that all links weigh 1, run both ways alike and have no rank.
-    """
+    """It consumes `out`. `cables` promises that all links weigh 1 and run both ways alike."""
 
     def __init__(
-        self,
-        nodes: Mapping[str, Node],
-        links: Sequence[Link],
-        ranks: Mapping[str, int],
-        *,
-        cables: bool = False,
+        self, out: Out, transit: Set[str], extend: Extend, *, cables: bool = False
     ) -> None:
-        self._ranks = ranks
+        self._extend = extend
         self._up: dict[str, Link] = {}  # from each node in a tree to its parent
         self._down: dict[str, Link] = {}  # and back
-        out: dict[str, dict[str, Link]] = {name: {} for name in nodes}
-        for link in links:
-            rival = out[link.source].get(link.target)
-            if link.source != link.target and (rival is None or link.weight < rival.weight):
-                out[link.source][link.target] = link
-        transit = {name for name, node in nodes.items() if node.transit}
         self._peel_trees(out, transit)
-        self._core = Sweep(out, transit) if cables else Core(out, transit, self._extend)
+        self._core = Sweep(out, transit) if cables else Core(out, transit, extend)
 
     def path(self, source: str, target: str) -> list[Link] | None:
         rising, falling = self._ancestry(source), self._ancestry(target)
@@ -52,9 +38,6 @@ class Router:
             return None
         up, down = self._up, self._down
         return [up[node] for node in rising[:-1]] + across + [down[n] for n in falling[-2::-1]]
-
-    def total(self, path: Iterable[Link], start: Leg = START) -> Leg:
-        return reduce(self._extend, path, start)
 
     def legs(self, source: str, targets: Iterable[str]) -> list[Leg | None]:
         """The total of the path to each target. Paths share their common parts."""
@@ -73,7 +56,7 @@ class Router:
                     node = link.source
                 else:
                     across = self._core.leg(anchor, node)
-                    known[node] = across and _join(to_anchor, across)
+                    known[node] = across and join(to_anchor, across)
             leg = known[node]
             while descent:
                 link = descent.pop()
@@ -96,7 +79,7 @@ class Router:
                 kept.update(link.target for link in across)
         return kept.union(*(self._ancestry(first_under[anchor]) for anchor in crossed))
 
-    def _peel_trees(self, out: dict[str, dict[str, Link]], transit: set[str]) -> None:
+    def _peel_trees(self, out: Out, transit: Set[str]) -> None:
         """Move leaves out of `out` until only the core is left."""
         incoming = Counter(chain.from_iterable(out.values()))
         leaves = [name for name, links in out.items() if len(links) == 1]
@@ -119,16 +102,3 @@ class Router:
         while link := self._up.get(line[-1]):
             line.append(link.target)
         return line
-
-    def _extend(self, leg: Leg, link: Link) -> Leg:
-        weight, narrowest, highest = leg
-        bandwidth, rank = link.bandwidth_gbps, self._ranks.get(link.kind, 0)
-        return (
-            weight + link.weight,
-            bandwidth if bandwidth and bandwidth < narrowest else narrowest,
-            rank if rank > highest else highest,
-        )
-
-
-def _join(first: Leg, second: Leg) -> Leg:
-    return first[0] + second[0], min(first[1], second[1]), max(first[2], second[2])

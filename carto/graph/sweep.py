@@ -9,7 +9,8 @@ from collections.abc import Iterator, Set
 from functools import lru_cache
 from math import inf
 
-from carto.graph.core import CACHED_ENTRIES, Adjacency, Leg
+from carto.graph.core import CACHED_ENTRIES
+from carto.graph.legs import Leg, Out
 from carto.graph.model import Link
 
 # The nodes that are equally far from the start, each with the bandwidth of its widest path.
@@ -19,7 +20,7 @@ Layer = dict[str, float]
 class Sweep:
     """Among equally short paths it takes the widest."""
 
-    def __init__(self, links: Adjacency, transit: Set[str]) -> None:
+    def __init__(self, links: Out, transit: Set[str]) -> None:
         self._links = links
         self._transit = transit
         self._fans: dict[str, dict[float, list[str]]] = {}  # neighbours by bandwidth

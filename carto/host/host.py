@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 
 from carto import cpuset
 from carto.errors import BadInput, NotFound
-from carto.graph.core import Leg
 from carto.graph.graph import Graph
+from carto.graph.legs import Leg
 from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass
 from carto.host import weights
 

@@ -1,6 +1,6 @@
 """Every weight in a host graph, and the class of a path. docs/model.md gives the reasons."""
 
-from carto.graph.core import Leg
+from carto.graph.legs import Leg
 from carto.graph.model import PathClass
 
 # Heights above a CPU. A link weighs the difference, so every CPU is 10 from its memory.

@@ -61,12 +61,13 @@ class Locality:
         """A root shared by several nodes is just too far from each to be a shortcut."""
         if not place or len(place) == 1:
             return weights.ROOT * self.scale
-        return max(self.crossing(one, other) for one in place for other in place) // 2 + 1
+        return max(max(self.crossings(node_id, place)) for node_id in place) // 2 + 1
 
-    def crossing(self, source: int, target: int) -> int:
+    def crossings(self, source: int, targets: Iterable[int]) -> list[int]:
+        """The weights from one node to these."""
         row = self.memory[source].details.distances or {}
-        firmware = row.get(target) or self._assumed(source, target)
-        return (weights.NUMA + weights.FIRMWARE * firmware) * self.scale
+        base, unit = weights.NUMA * self.scale, weights.FIRMWARE * self.scale
+        return [base + unit * (row.get(to) or self._assumed(source, to)) for to in targets]
 
     def _assumed(self, source: int, target: int) -> int:
         """Without a table, memory that has no CPUs is still nearest to its initiators."""
@@ -95,8 +96,7 @@ def add_memory(draft: Draft, locality: Locality) -> None:
                 details=details,
             )
         )
+        crossings = zip(names.values(), locality.crossings(node_id, names), strict=True)
         draft.links += [
-            Link(name, other_name, locality.crossing(node_id, other), "numa")
-            for other, other_name in names.items()
-            if other != node_id
+            Link(name, to, weight, "numa") for to, weight in crossings if to is not name
         ]
