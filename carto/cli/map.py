@@ -49,7 +49,12 @@ def _level(text: str) -> dict[str, float]:
 @_list_option("--torus", "8x8x8", int, "The machine is this torus, first dimension fastest.")
 @_list_option("--wrap", "1,1,0", click.BOOL, "Its dimensions that wrap; 0 for none.  [default: 1]")
 @_list_option("--tree", "8:50,32:1", _level, "The machine is this tree: COUNT:COST from the top.")
-@click.option("--hosts", metavar="LIST", help="Hosts of the fabric, or names for a torus or tree.")
+@click.option(
+    "--hosts",
+    "host_list",
+    metavar="LIST",
+    help="Hosts of the fabric, or names for a torus or tree.",
+)
 @click.option(
     "--ranks-per-host",
     "--ranks-per-node",
@@ -101,11 +106,11 @@ def _processes(options: dict[str, Any]) -> dict[str, Any]:
 
 def _machine(options: dict[str, Any]) -> dict[str, Any]:
     dims, levels, seats = options["torus"], options["tree"], options["ranks_per_host"]
-    if (dims and levels) or (dims or levels or options["hosts"]) is None:
+    if (dims and levels) or (dims or levels or options["host_list"]) is None:
         raise click.UsageError("give one of --torus, --tree and --hosts")
     if options["wrap"] and not dims:
         raise click.UsageError("--wrap goes with --torus")
-    machine = {"hosts": options["hosts"]}
+    machine = {"hosts": options["host_list"]}
     if dims or levels:
         options["fabric"] = ()
     if dims:
@@ -128,13 +133,15 @@ def _progress() -> Iterator[None]:
         nonlocal bar
         if monotonic() < shown_from or not sys.stderr.isatty():
             return
-        if bar is None or bar.label != stage:
-            bars.close()
-            bar = bars.enter_context(click.progressbar(length=100, label=stage, file=sys.stderr))
-        bar.update(int(done * 100) - bar.pos)
-        if done >= 1:
+        if bar and (bar.label != stage or done >= 1):
+            bar.update(100 - bar.pos)
             bars.close()
             bar = None
+        if done < 1:
+            bar = bar or bars.enter_context(
+                click.progressbar(length=100, label=stage, file=sys.stderr)
+            )
+            bar.update(int(done * 100) - bar.pos)
 
     with ExitStack() as bars, watching(show):
         yield

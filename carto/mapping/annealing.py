@@ -42,7 +42,7 @@ class _State:
         self._firsts = self._links.starts[self._talkers]
 
     def wishes(self, rng: np.random.Generator, rounds: int) -> Iterator[Array]:
-        """For each round, the cell that each rank will try."""
+        """For each round, the cell that each rank will try: a nearby one, or a neighbour's."""
         network, crowd = self._target.network, len(self.slots) / len(self._cell_slots)
         if isinstance(network, Lattice):
             coords = network.coords(self._cell_slots // self._target.seats)
@@ -55,11 +55,9 @@ class _State:
                 yield next(pairings)[self._cells]
                 if crowd < 4 and not self._target.inside:
                     continue
-            neighbors = self._links.targets[
-                self._firsts + (rng.random(len(talkers)) * degrees).astype(int)
-            ]
+            picked = self._firsts + (rng.random(len(talkers)) * degrees).astype(int)
             wished = self._cells.copy()
-            wished[talkers] = self._cells[neighbors]
+            wished[talkers] = self._cells[self._links.targets[picked]]
             if len(silent):  # they make way for any rank that wants their cell
                 suitor = np.arange(len(self._cell_slots))
                 movers = np.flatnonzero(wished != self._cells)
@@ -68,6 +66,7 @@ class _State:
             yield wished
 
     def swap(self, wished: Array, heat: float, rng: np.random.Generator) -> None:
+        """Swap the couples that wish for each other's cells, if the heat allows the rise."""
         links, cells, between = self._links, self._cells, self._target.between
         now = [row[cells] for row in self._cell_places]
         then = [row[wished] for row in self._cell_places]
@@ -95,10 +94,8 @@ class _State:
         extra = extra * links.weights[both]
         mine, theirs = couple[ends[0]], couple[ends[1]]
         margin -= np.bincount(mine, extra * (mine == theirs), len(one)) / 2
-        yields = (extra > 0) & (
-            (margin[mine] < margin[theirs]) | (margin[mine] == margin[theirs]) & (mine < theirs)
-        )
-        margin -= np.bincount(mine, extra * yields, len(one))
+        standing = inverse(margin.argsort(kind="stable"))  # of two in conflict, the lesser pays
+        margin -= np.bincount(mine, extra.clip(0) * (standing[mine] < standing[theirs]), len(one))
         one, other = one[margin > 0], other[margin > 0]
         for each in cells, self.slots:
             each[one], each[other] = each[other], each[one]

@@ -18,6 +18,8 @@ def sort_within(parts: Array, keys: Array) -> Array:
     """
     index_bits = len(keys).bit_length()
     key_bits = min(62 - index_bits - int(parts.max(initial=0)).bit_length(), 52)
+    if key_bits < 8:
+        return np.lexsort((keys, parts))
     packed = (keys * ((1 << key_bits) - 1)).astype(np.int64)
     packed |= parts.astype(np.int64, copy=False) << key_bits
     packed <<= index_bits

@@ -69,7 +69,6 @@ def _cut(contest: Contest, shape: Shape) -> bool:
             cost = contest.enter(slots[cutter.cut(plans[turn])]) - target.floor
             if cost < best:
                 best, in_boxes = cost, bool(np.isclose(cost, plans[turn].estimate))
-        report("Cutting", 1)
     return in_boxes
 
 

@@ -10,6 +10,7 @@ from carto.mapping.contest import Contest
 from carto.mapping.machines import lay_out
 from carto.mapping.model import Mapping
 from carto.mapping.problem import Problem
+from carto.mapping.progress import report
 from carto.mapping.traffic import Traffic
 
 
@@ -26,6 +27,7 @@ def solve(problem: Problem, packed: bool) -> Mapping:
             grids.compete(contest, traffic.shape)
         else:
             graphs.compete(contest)
+    report("Done", 1)
     return Mapping(
         slots=layout.outward(contest.slots).tolist(),
         cost=contest.cost,

@@ -101,6 +101,7 @@ class Cutter:
             yield cuts, last
 
     def _estimate(self, plans: Array) -> Array:
+        """The faces that are cut, and a step in each cut that falls between two planes."""
         lengths, weights = self._shape.lengths[:, None], self._shape.weights[:, None]
         periodic, dimensions = self._shape.periodic[:, None], np.arange(len(lengths))[:, None]
         total, steps = np.zeros((2, plans.shape[1]))

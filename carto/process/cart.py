@@ -65,7 +65,7 @@ class Cart(CartSpec, Numbering, frozen=True, dict=True):
     ) -> list[int | None]:
         """The grid's rank for each of `ranks` (all) in a group of `size`; None if left over.
 
-        MPI allows `reorder` to change nothing, and with no machine to fit, it does.
+        With no machine to fit, `reorder` changes nothing: `carto.mapping.reorder` takes one.
         """
         return self.map(size, ranks)
 

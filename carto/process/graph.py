@@ -69,7 +69,7 @@ class ProcessGraph(ProcessGraphSpec, frozen=True):
     ) -> list[int | None]:
         """The graph's rank for each of `ranks` (all) in a group of `size`; None if left over.
 
-        MPI allows `reorder` to change nothing, and with no machine to fit, it does.
+        With no machine to fit, `reorder` changes nothing: `carto.mapping.reorder` takes one.
         """
         return place_in_order(self.size, size, ranks)
 

@@ -10,14 +10,12 @@ from carto.queries.query import Parameters, query
 from carto.queries.site import Site
 from carto.text import mapping as text
 
-OnMachine = Annotated[Machine, Meta(examples=[{"torus": {"dims": [2, 2, 4]}}])]
-
 
 class Placing(Parameters, frozen=True):
     processes: Annotated[
         Processes, Meta(examples=[{"cart": {"dims": [4, 4], "periods": [True, True]}}])
     ]
-    machine: OnMachine
+    machine: Annotated[Machine, Meta(examples=[{"torus": {"dims": [2, 2, 4]}}])]
     packed: Annotated[bool, Meta(description="Use only the first slots, one for each rank")] = False
 
 

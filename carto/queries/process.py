@@ -4,18 +4,19 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from carto.mapping import Machine, reorder
 from carto.process.cart import CartSpec
 from carto.process.dims import dims_create
 from carto.process.graph import ProcessGraphSpec
+from carto.queries.map import places
 from carto.queries.query import Parameters, query
 from carto.queries.rank_lists import CoordsList, RankList, RanksOrAll, many, many_coords, many_ranks
 from carto.queries.site import Site
 
 Size = Annotated[int, Meta(description="The number of ranks in the group", examples=[8])]
 Limit = Annotated[int | None, Meta(description="Cut the list to this many", examples=[2])]
-Reorder = Annotated[
-    bool, Meta(description="Allow ranks to be renumbered; without a machine, none is")
-]
+Reorder = Annotated[bool, Meta(description="Renumber the ranks to fit `machine`, if it is given")]
+OnMachine = Annotated[Machine | None, Meta(description="Rank r of the group runs on its slot r")]
 
 
 class Balance(Parameters, frozen=True):
@@ -30,6 +31,7 @@ class OnCart(Parameters, frozen=True):
 class CartMap(OnCart, frozen=True):
     size: Size
     ranks: RanksOrAll = None
+    machine: OnMachine = None
 
 
 class CartCreate(CartMap, frozen=True):
@@ -66,6 +68,7 @@ class OnGraph(Parameters, frozen=True):
 class GraphMap(OnGraph, frozen=True):
     size: Size
     ranks: RanksOrAll = None
+    machine: OnMachine = None
 
 
 class GraphCreate(GraphMap, frozen=True):
@@ -152,6 +155,19 @@ class NeighborCounts(Struct):
     counts: list[int]
 
 
+def _reorders(_: Site, ask: CartMap | GraphMap) -> bool:
+    allowed = ask.reorder if isinstance(ask, CartCreate | GraphCreate) else True
+    return allowed and ask.machine is not None
+
+
+def _reordered(site: Site, ask: CartMap | GraphMap) -> NewRanks | None:
+    if not (ask.machine and _reorders(site, ask)):
+        return None
+    topology = ask.cart if isinstance(ask, CartMap) else ask.graph
+    where = places(site, ask.machine)
+    return NewRanks(reorder(topology, ask.machine, ask.size, ask.ranks, **where))
+
+
 def _large_graph(_: Site, ask: OnGraph) -> bool:
     return many(ask.graph.index) or many(ask.graph.edges)
 
@@ -166,16 +182,16 @@ def dims(site: Site, ask: Balance) -> Dims:
     return Dims(dims_create(ask.nnodes, ask.dims))
 
 
-@query("POST /v1/cart/create", slow=many_ranks)
+@query("POST /v1/cart/create", slow=many_ranks, isolated=_reorders)
 def cart_create(site: Site, ask: CartCreate) -> NewRanks:
     """Lay a grid over a group of ranks: MPI_Cart_create."""
-    return NewRanks(ask.cart.build().create(ask.size, ask.ranks, ask.reorder))
+    return _reordered(site, ask) or NewRanks(ask.cart.build().create(ask.size, ask.ranks))
 
 
-@query("POST /v1/cart/map", slow=many_ranks)
+@query("POST /v1/cart/map", slow=many_ranks, isolated=_reorders)
 def cart_map(site: Site, ask: CartMap) -> NewRanks:
     """Give ranks their numbers in a grid: MPI_Cart_map."""
-    return NewRanks(ask.cart.build().map(ask.size, ask.ranks))
+    return _reordered(site, ask) or NewRanks(ask.cart.build().map(ask.size, ask.ranks))
 
 
 @query("POST /v1/cart/dims")
@@ -218,16 +234,16 @@ def cart_sub(site: Site, ask: CartSub) -> SubGrids:
     return SubGrids(cart.sub(ask.remain_dims), cart.sub_groups(ask.remain_dims, ask.ranks))
 
 
-@query("POST /v1/process-graph/create", slow=_large_graph_or_many_ranks)
+@query("POST /v1/process-graph/create", slow=_large_graph_or_many_ranks, isolated=_reorders)
 def graph_create(site: Site, ask: GraphCreate) -> NewRanks:
     """Lay a graph over a group of ranks: MPI_Graph_create."""
-    return NewRanks(ask.graph.build().create(ask.size, ask.ranks, ask.reorder))
+    return _reordered(site, ask) or NewRanks(ask.graph.build().create(ask.size, ask.ranks))
 
 
-@query("POST /v1/process-graph/map", slow=_large_graph_or_many_ranks)
+@query("POST /v1/process-graph/map", slow=_large_graph_or_many_ranks, isolated=_reorders)
 def graph_map(site: Site, ask: GraphMap) -> NewRanks:
     """Give ranks their numbers in a graph: MPI_Graph_map."""
-    return NewRanks(ask.graph.build().map(ask.size, ask.ranks))
+    return _reordered(site, ask) or NewRanks(ask.graph.build().map(ask.size, ask.ranks))
 
 
 @query("POST /v1/process-graph/dims", slow=_large_graph)

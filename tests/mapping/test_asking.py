@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 import carto
+from carto.mapping import reorder
 from carto.queries.site import Site
 from tests.serving import carto_command, client_for
 
@@ -96,6 +97,32 @@ def test_refusals_name_the_cause(client, processes, machine, status, cause):
 )
 def test_wrong_usage(options):
     assert carto_command("map", *options.split()).exit_code == 2
+
+
+@pytest.mark.parametrize("size", [8, 10, 16])
+@pytest.mark.parametrize(
+    ("route", "topology"),
+    [
+        ("cart", {"cart": {"dims": [8], "periods": [True]}}),
+        ("process-graph", {"graph": {"index": [*range(1, 9)], "edges": [*range(1, 8), 0]}}),
+    ],
+)
+def test_reordering_makes_the_neighbours_in_a_ring_adjacent(client, route, topology, size):
+    mesh = {"dims": [4, 4], "wrap": False}
+    ask = topology | {"size": size, "machine": {"torus": mesh}}
+
+    def ranks(verb, **more):
+        return client.post(f"/v1/{route}/{verb}", json=ask | more).json()["ranks"]
+
+    new = ranks("map")
+    assert new == ranks("create", reorder=True) == reorder(topology, carto.Torus(**mesh), size)
+    assert (len(new), new.count(None)) == (size, size - 8)
+    hops = [carto.Torus(**mesh).hops(new.index(r), new.index((r + 1) % 8)) for r in range(8)]
+    assert hops == [1] * 8
+    assert ranks("map", ranks=[5, 0]) == [new[5], new[0]]
+    assert ranks("create") == [*range(8), *[None] * (size - 8)]
+    assert client.post(f"/v1/{route}/map", json=ask | {"size": 7}).status_code == 422
+    assert client.post(f"/v1/{route}/map", json=ask | {"size": 17}).status_code == 409
 
 
 def test_mpich_order_leaves_no_slot_empty():

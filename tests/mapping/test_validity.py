@@ -1,12 +1,14 @@
 import random
 from math import prod
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import carto
 from carto.mapping import Tree
+from carto.mapping.arrays import sort_within
 from tests.mapping import reference
 from tests.mapping.reference import graph, tree
 
@@ -122,6 +124,12 @@ def test_hidden_cliques_are_found(machine):
     entries += [(cliques[i - 1][0], cliques[i][1], 1) for i in range(16)]
     mapping = carto.map_ranks(graph(128, entries), machine)
     assert all(len({mapping.slots[rank] // 8 for rank in clique}) == 1 for clique in cliques)
+
+
+@pytest.mark.parametrize("scale", [1, 1 << 58])
+def test_sorting_within_parts_of_any_magnitude(scale):
+    parts, keys = np.array([1, 0, 1, 0, 0]) * scale, np.array([1, 0.5, 0, 0.5, 0.25])
+    assert sort_within(parts, keys).tolist() == [4, 1, 3, 2, 0]
 
 
 def test_a_small_job_on_a_huge_machine_stays_together():
