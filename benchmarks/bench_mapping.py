@@ -5,7 +5,11 @@ MAPPING_SEED picks other generated cases. The methods were tuned on seeds 1 to 3
 
 import math
 import os
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
+from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -73,6 +77,7 @@ def ours(case, scratch):
 
 def contest(case, scratch):
     """Scotch's mapping is scored as it stands: ranks that share a slot are 0 apart."""
+    scratch = Path(tempfile.mkdtemp(dir=scratch))
     nodes, seconds = judge.scotch(case, scratch)
     crowded = np.maximum(np.bincount(nodes) - judge.ranks_per_node(case), 0).sum()
     return Result(case, *ours(case, scratch), judge.cost(case, nodes), seconds, int(crowded))
@@ -113,18 +118,26 @@ def summary(name, results):
     yield Figure(f"**{name}: cases with shared slots**", "0", f"Scotch {crowded}")
 
 
+def warm_up(scratch):
+    """Loads the libraries, which is not timed."""
+    scratch = Path(tempfile.mkdtemp(dir=scratch))
+    for group in generated_cases(SEED).values():
+        ours(next(case for case in group if case.hosts), scratch)
+
+
 def run(scratch):
-    fixed = fixed_cases()
-    ours(fixed[-1], scratch)  # loads the libraries
-    yield from (row(contest(case, scratch)) for case in fixed)
-    for name, cases in generated_cases(SEED).items():
-        results = []
-        for case in cases:
-            results.append(contest(case, scratch))
-            yield row(results[-1])
-        yield from summary(name, results)
+    groups = {"fixed": fixed_cases(), **generated_cases(SEED)}
+    cases = sorted(chain(*groups.values()), key=lambda case: -case.size)
+    # Scotch takes minutes on the largest cases, so they start first and share the time.
+    with ProcessPoolExecutor(2, initializer=warm_up, initargs=[scratch]) as pool:
+        running = {id(case): pool.submit(contest, case, scratch) for case in cases}
+        for name, group in groups.items():
+            results = [running[id(case)].result() for case in group]
+            yield from map(row, results)
+            yield from summary(name, results) if name in GOALS else ()
     for case in (
         Case("exact", cart([1024, 1024]), torus([128, 128, 64])),
+        Case("prime", cart([1009, 1013]), torus([101, 101, 101])),
         Case("prime", cart([101, 103, 97]), torus([40, 40, 40], 16)),
         Case("prime", cart([101, 103, 97]), tree([64, 128, 2, 64])),
     ):
