@@ -6,7 +6,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends pci.ids
 WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/carto \
- && python -m pip --python /opt/carto/bin/python install --no-cache-dir -c constraints.txt .
+ && python -m pip --python /opt/carto/bin/python install --no-cache-dir -c constraints.txt '.[kubernetes]'
 
 FROM ${BASE}
 COPY --from=build /usr/share/misc/pci.ids /usr/share/misc/pci.ids

@@ -5,17 +5,20 @@ import logging
 import signal
 import socket
 import threading
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Protocol
 
 import uvicorn
 import uvloop
+from msgspec import Struct
 from msgspec.structs import replace
 
 from carto.api.app import App
 from carto.api.folder import Follower
 from carto.api.listener import BACKLOG, Listener
 from carto.api.rescan import Rescanner
+from carto.api.state import State
 from carto.probes.live.kernel_events import Feed, kernel_events
 from carto.probes.live.processor import identify
 from carto.queries.site import Origin
@@ -34,7 +37,17 @@ class Keeper(Protocol):
     def reload(self) -> None: ...
 
 
-def serve(origin: Origin, listener: Listener, rescan_interval: float | None = None) -> None:
+class Kubernetes(Struct, frozen=True):
+    """What the server does there, if anything."""
+
+    watch: bool = False
+    publish: str | None = None  # as this Node
+    heartbeat_s: float | None = None
+
+
+def serve(
+    origin: Origin, listener: Listener, rescan_interval: float | None, kubernetes: Kubernetes
+) -> None:
     """Serve until SIGTERM or SIGINT."""
     logging.basicConfig(format="carto: %(message)s", level=logging.WARNING)
     log.setLevel(logging.INFO)
@@ -44,15 +57,26 @@ def serve(origin: Origin, listener: Listener, rescan_interval: float | None = No
         # The feeds open before the first scan, so that no change falls between them.
         feeds = stack.enter_context(kernel_events()) if origin.input is None else []
         rescanner = Rescanner(replace(origin, hosts=None), rescan_interval)
-        keepers: list[Keeper] = [rescanner]
-        if origin.hosts is not None:
-            keepers.append(Follower(origin.hosts, rescanner.state))
+        keepers = [rescanner, *_cluster_keepers(rescanner.state, origin.hosts, kubernetes)]
         server = _Server(App(rescanner.state, access), tls)
         # uvicorn raises the signal again once it has shut down; that must not kill the process.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, server.handle_exit)
         listening, url = stack.enter_context(listener.listen())
         uvloop.run(_run(server, listening, url, rescanner, keepers, feeds))
+
+
+def _cluster_keepers(state: State, hosts: str | None, kubernetes: Kubernetes) -> Iterator[Keeper]:
+    if hosts is not None:
+        yield Follower(hosts, state)
+    if kubernetes.watch:
+        from carto.api.kubernetes.watcher import Watcher
+
+        yield Watcher(state)
+    if kubernetes.publish is not None:
+        from carto.api.kubernetes.publisher import Publisher
+
+        yield Publisher(kubernetes.publish, state, kubernetes.heartbeat_s)
 
 
 class _Server(uvicorn.Server):

@@ -10,6 +10,7 @@ from carto.cli.options import (
     fabric_option,
     host_options,
     hosts_option,
+    prefer_command_line,
     read_token,
     setting,
     take_origin,
@@ -41,15 +42,28 @@ _address_options = together(
     metavar="SECONDS",
     help="Rescan at least this often.  [default: 60, or more where a scan is long]",
 )
-def serve(token_file: str | None, rescan_interval: float | None, **options: Any) -> None:
+@setting("--kubernetes", is_flag=True, help="Serve the cluster that is published there.")
+@setting("--publish", metavar="NODE", help="Publish this machine to Kubernetes, as this Node.")
+@setting(
+    "--heartbeat",
+    type=click.FloatRange(0.1, 3600),
+    metavar="SECONDS",
+    help="With --publish, renew the Lease this often.  [default: 30]",
+)
+def serve(token_file: str | None, **options: Any) -> None:
     """Answer over HTTP. The routes are described at /docs."""
     from carto.api import listener, server
 
-    if rescan_interval and math.isnan(rescan_interval):  # which passes any range
-        raise click.BadParameter("nan is not a number", param_hint="--rescan-interval")
+    rescan_interval, heartbeat = options.pop("rescan_interval"), options.pop("heartbeat")
+    for flag, seconds in (("--rescan-interval", rescan_interval), ("--heartbeat", heartbeat)):
+        if seconds and math.isnan(seconds):  # which passes any range
+            raise click.BadParameter("nan is not a number", param_hint=flag)
+    options["kubernetes"] = options["kubernetes"] or None
+    prefer_command_line(options, "hosts", "kubernetes")
+    roles = server.Kubernetes(bool(options.pop("kubernetes")), options.pop("publish"), heartbeat)
     origin = take_origin(options)
     address = listener.Listener(token=read_token(token_file), **options)
-    server.serve(origin, address, rescan_interval)
+    server.serve(origin, address, rescan_interval, roles)
 
 
 @click.command()

@@ -53,6 +53,10 @@ class Cluster:
     def unreadable(self) -> list[Unreadable]:
         return [entry for entry in self._ordered if isinstance(entry, Unreadable)]
 
+    def same_as(self, other: "Cluster") -> bool:
+        mine, theirs = ((c.entries, c.stale, c.groups, c.error) for c in (self, other))
+        return mine == theirs
+
     def record(self, name: str) -> Record:
         if (entry := self.entries.get(self.spelt(name))) is None:
             raise unknown_name("host", name, self.entries)

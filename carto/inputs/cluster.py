@@ -13,7 +13,7 @@ from carto.cluster.cluster import Cluster, Entry, Unreadable
 from carto.cluster.records import Library, Record
 from carto.errors import CartoError
 from carto.files import StrPath, decode, naming, read_bytes
-from carto.formats import graph_json
+from carto.formats import graph_json, packed_graph
 from carto.host.host import HostGraph
 from carto.inputs.host import MAX_FILE_BYTES, load
 from carto.probes.source.base import printable
@@ -94,7 +94,7 @@ class Folder:
             with naming(path):
                 data = read_bytes(path, MAX_FILE_BYTES)
                 if data.startswith(b"{"):
-                    return json_record(self._library, name, data, updated)
+                    return _json_record(self._library, name, data, updated)
             graph = load(path).graph()
             with naming(path):
                 return self._library.record(name, graph, updated)
@@ -102,7 +102,7 @@ class Folder:
         return entry_of(name, read)
 
 
-def json_record(library: Library, name: str, data: bytes, updated: datetime) -> Record:
+def _json_record(library: Library, name: str, data: bytes, updated: datetime) -> Record:
     """Checking a graph takes longer than decoding it, so only new hardware is checked."""
 
     def vetted() -> HostGraph:
@@ -113,6 +113,13 @@ def json_record(library: Library, name: str, data: bytes, updated: datetime) -> 
     except (ValueError, RecursionError):  # the full reader is more lenient, and says where
         return library.record(name, vetted(), updated)
     return library.record(name, graph, updated, vetted)
+
+
+def packed_record(library: Library, name: str, text: str, updated: datetime) -> Record:
+    graph = packed_graph.unpack(text)
+    return library.record(
+        name, graph, updated, lambda: graph_json.read(decode(msgspec.json.encode(graph)))
+    )
 
 
 def entry_of(name: str, read: Callable[[], Record]) -> Entry:

@@ -1,0 +1,159 @@
+"""Keeping the Site's cluster true to the records, Leases and grouped pods in Kubernetes."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from lightkube import ALL_NS, AsyncClient
+from lightkube.resources.coordination_v1 import Lease
+from lightkube.resources.core_v1 import Pod
+
+from carto.api.folder import publish
+from carto.api.kubernetes.client import (
+    BEATS_PER_LEASE,
+    HEARTBEAT_S,
+    HostRecord,
+    connect,
+    explain,
+    status_of,
+)
+from carto.api.kubernetes.mirror import Mirror
+from carto.api.state import State
+from carto.cluster.cluster import Cluster, Entry
+from carto.cluster.heartbeats import Beat, Heartbeats
+from carto.cluster.names import GROUP_LABEL, group_key
+from carto.cluster.records import Library
+from carto.inputs.cluster import entry_of, packed_record
+from carto.text.table import safe
+
+JUDGE_S = 1.0
+_GATHER_S = 0.02  # changes that come together make one view
+_NO_BEAT = Beat(None, BEATS_PER_LEASE * HEARTBEAT_S)
+
+log = logging.getLogger("carto")
+
+
+class Watcher:
+    """Serves no cluster until it has listed everything once, and the last one in an outage."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._client = client = connect(AsyncClient)
+        self._library = Library()
+        self._heartbeats = Heartbeats()
+        self._unreachable: str | None = None
+        self._changed = asyncio.Event()
+        self._records = Mirror(client, HostRecord, self._entry, self._changed.set)
+        self._leases = Mirror(client, Lease, _beat, lambda: None)
+        self._pods = Mirror(
+            client, Pod, _member, self._changed.set, namespace=ALL_NS, labels={GROUP_LABEL: None}
+        )
+        self._mirrors: list[Mirror[Any]] = [self._records, self._leases, self._pods]
+        self._stopped = threading.Event()
+        state.update(cluster_awaited="Kubernetes has not answered")
+
+    def reload(self) -> None:
+        """A watch misses nothing, so there is nothing to read again."""
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        # On a loop of its own, so that reading records holds up no request.
+        thread = threading.Thread(target=lambda: asyncio.run(self._run()), name="carto-watch")
+        thread.daemon = True
+        thread.start()
+        try:
+            yield
+        finally:
+            self._stopped.set()
+
+    async def _run(self) -> None:
+        jobs = [*(mirror.run() for mirror in self._mirrors), self._publish_changes()]
+        tasks = list(map(asyncio.create_task, jobs))
+        while not self._stopped.is_set():
+            await asyncio.sleep(JUDGE_S)
+            if self._records.listed and self._leases.listed:
+                await self._judge()
+            self._changed.set()
+        for task in tasks:
+            task.cancel()
+        await self._client.close()
+
+    async def _judge(self) -> None:
+        """A host is stale only if it is silent while the API server demonstrably is not."""
+        beats, heartbeats = self._hear(), self._heartbeats
+        self._unreachable, in_doubt = None, self._leases.error is not None
+        now = time.monotonic()
+        if not in_doubt and (late := heartbeats.late(now, 0.5)):
+            try:
+                _, truth = _beat(await self._client.get(Lease, late[0]))
+                in_doubt = truth != beats[late[0]]  # the watch lags
+            except Exception as error:
+                if in_doubt := status_of(error) != 404:
+                    self._unreachable = f"Lease: {explain(error)}"
+        if in_doubt:
+            heartbeats.excuse(time.monotonic())
+        else:
+            self._hear()
+            heartbeats.expire(now)
+
+    def _hear(self) -> dict[str, Beat]:
+        leases = dict(self._leases.items.values())
+        beats = {name: leases.get(name, _NO_BEAT) for name, _ in self._records.items.values()}
+        self._heartbeats.hear(beats, time.monotonic())
+        return beats
+
+    async def _publish_changes(self) -> None:
+        while await self._changed.wait():
+            await asyncio.sleep(_GATHER_S)
+            self._changed.clear()
+            self._publish()
+
+    def _publish(self) -> None:
+        site = self._state.view.site
+        error = next((mirror.error for mirror in self._mirrors if mirror.error), self._unreachable)
+        if not all(mirror.listed for mirror in self._mirrors):
+            if error and error != site.cluster_awaited:
+                log.warning("waiting for Kubernetes: %s", safe(error))
+                self._state.update(cluster_awaited=error)
+            return
+        if (old := site.loaded_cluster) is None:
+            self._hear()
+        groups = defaultdict(list)
+        for group, host in filter(None, self._pods.items.values()):
+            groups[group].append(host)
+        entries, stale = dict(self._records.items.values()), self._heartbeats.stale
+        new = Cluster(entries, stale=stale, groups=groups, error=error)
+        if old is None or not new.same_as(old):
+            publish(self._state, new)
+
+    def _entry(self, found: Any) -> tuple[str, Entry]:
+        about = found.metadata
+        times = [change.time for change in about.managedFields or () if change.time]
+        updated = max(times, default=about.creationTimestamp or datetime.now(UTC))
+        text = (found.spec or {}).get("graph", "")
+        entry = entry_of(
+            about.name, lambda: packed_record(self._library, about.name, text, updated)
+        )
+        return about.name, entry
+
+
+def _beat(lease: Any) -> tuple[str, Beat]:
+    spec = lease.spec
+    if spec is None or spec.renewTime is None:
+        return lease.metadata.name, _NO_BEAT
+    holds_s = spec.leaseDurationSeconds or _NO_BEAT.holds_s
+    return lease.metadata.name, Beat(spec.renewTime.timestamp(), holds_s)
+
+
+def _member(pod: Any) -> tuple[str, str] | None:
+    """Its group and its host, for as long as it has a place there."""
+    about, ended = pod.metadata, pod.status and pod.status.phase in ("Succeeded", "Failed")
+    if ended or about.deletionTimestamp or not pod.spec.nodeName:
+        return None
+    return group_key(about.namespace, about.labels[GROUP_LABEL]), pod.spec.nodeName

@@ -1,0 +1,26 @@
+"""A few facts about a host, as labels for node selectors."""
+
+from contextlib import suppress
+
+from carto.cluster.fit import nic_classes
+from carto.cluster.names import DOMAIN
+from carto.errors import Infeasible
+from carto.graph.findings import has_errors
+from carto.host.check import check
+from carto.host.host import Host
+from carto.host.plan.paths import worst
+
+
+def labels(host: Host) -> dict[str, str | None]:
+    """None stands for a label that does not apply."""
+    to_rdma = None
+    with suppress(Infeasible):
+        to_rdma = worst(nic_classes(host, "rdma").values())
+    facts = {
+        "healthy": "false" if has_errors(check(host)) else "true",
+        "numa-nodes": sum(bool(node.cpus) for node in host.nodes("memory")),
+        "gpus": len(host.nodes("gpu")),
+        "infiniband-ports": sum(port.usable for port in host.nodes("infiniband")),
+        "gpu-to-rdma": to_rdma,
+    }
+    return {f"{DOMAIN}/{key}": None if fact is None else str(fact) for key, fact in facts.items()}

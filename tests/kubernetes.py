@@ -1,0 +1,106 @@
+"""A small stand-in for the API server: get, list in pages, watch, apply and merge."""
+
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+KINDS = ("hostgraphs", "leases", "nodes", "pods")
+PAGE = 2
+
+
+class ApiServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.objects = {kind: {} for kind in KINDS}
+        self.events = []  # the version of an event is its position, from 1
+        self.writes = []  # by clients: the kinds
+        self.down = False
+        self.frozen = False  # watches stay open, but tell nothing
+        self.oldest = 0  # a watch from before this version has expired
+        self._lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def kubeconfig(self):
+        cluster = {"server": f"http://127.0.0.1:{self.server_port}"}
+        context = {"cluster": "c", "user": "u", "namespace": "carto"}
+        return {
+            "current-context": "c",
+            "clusters": [{"name": "c", "cluster": cluster}],
+            "contexts": [{"name": "c", "context": context}],
+            "users": [{"name": "u", "user": {"token": "synthetic"}}],
+        }
+
+    def put(self, kind, name, /, metadata=(), event="MODIFIED", **fields):
+        with self._lock:
+            version = str(len(self.events) + 1)
+            about = {**dict(metadata), "name": name, "uid": f"{kind}-{name}"}
+            found = {**fields, "metadata": about | {"resourceVersion": version}}
+            self.objects[kind][name] = found
+            if event == "DELETED":
+                del self.objects[kind][name]
+            self.events.append((kind, {"type": event, "object": found}))
+            return found
+
+    def delete(self, kind, name):
+        self.put(kind, name, event="DELETED")
+
+    def expire(self):
+        """Forget the history, as etcd's compaction does."""
+        self.oldest = len(self.events)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def handle_request(self):
+        url, api = urlsplit(self.path), self.server
+        query, (*_, parent, last) = dict(parse_qsl(url.query)), url.path.split("/")
+        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        if api.down:
+            self.reply({"code": 503, "message": "the API server is down"}, 503)
+        elif self.command == "PATCH":
+            api.writes.append(parent)
+            if parent == "nodes":
+                labels = api.objects[parent][last]["metadata"].get("labels", {})
+                labels = labels | body["metadata"]["labels"]
+                body = {"metadata": {"labels": {k: v for k, v in labels.items() if v is not None}}}
+            self.reply(api.put(parent, last, **body))
+        elif parent in KINDS:
+            found = api.objects[parent].get(last)
+            self.reply(
+                found or {"code": 404, "message": f"{last} not found"}, 200 if found else 404
+            )
+        elif "watch" in query:
+            self.watch(last, int(query["resourceVersion"]))
+        else:
+            version, start = map(int, query.get("continue", f"{len(api.events)},0").split(","))
+            items = list(api.objects[last].values())
+            more = f"{version},{start + PAGE}" if start + PAGE < len(items) else None
+            about = {"resourceVersion": str(version), "continue": more}
+            self.reply({"metadata": about, "items": items[start : start + PAGE]})
+
+    do_GET = do_PATCH = handle_request
+
+    def reply(self, body, status=200):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode() if body else b"")
+
+    def watch(self, kind, version):
+        api = self.server
+        self.reply(None)
+        while not api.down:
+            if api.frozen or version == len(api.events):
+                time.sleep(0.01)
+                continue
+            of, event = api.events[version]
+            if version < api.oldest:
+                of, event = kind, {"type": "ERROR", "object": {"code": 410, "message": "too old"}}
+            try:
+                self.wfile.write(json.dumps(event).encode() + b"\n" if of == kind else b"")
+            except OSError:
+                return
+            version += 1
