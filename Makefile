@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench test-kubernetes
 
 run: .venv/.run  ## Serve this machine; pass options as ARGS="--port 9000"
 	exec $(BIN)/carto serve $(ARGS)
@@ -17,6 +17,9 @@ lint: .venv/.lint
 
 bench: .venv/.test  ## Needs the peers listed in docs/speed.md
 	$(BIN)/python -m benchmarks $(ARGS)
+
+test-kubernetes: .venv/.test  ## Against a real API server and scheduler; needs root and micromamba
+	../shared/rigs/k8s-rig.sh $${RIG_DIR:-/tmp/carto-k8s} $(BIN)/python -m tests.rigs.kubernetes
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,22 @@
+# Two pods that each want a GPU with InfiniBand on its PCIe switch, near each other on the fabric.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+spec:
+  parallelism: 2
+  completions: 2
+  template:
+    metadata:
+      labels:
+        carto.hw/group: train
+      annotations:
+        carto.hw/needs: '{"nic_type": "infiniband", "nic_class": "PIX"}'
+    spec:
+      schedulerName: carto
+      restartPolicy: Never
+      containers:
+        - name: train
+          image: registry.example/train
+          resources:
+            limits: {nvidia.com/gpu: 1}
