@@ -13,9 +13,9 @@ from carto.inputs.cluster import Folder
 from carto.probes.source.base import printable
 from carto.text.table import safe
 
-POLL_S, LONGEST_POLL_S = 1.0, 30.0
+POLL_S, LONGEST_POLL_S = 1.0, 15.0
 RETRY_S = 60.0  # for files that could not be read, and look the same
-_POLL_SHARE = 0.01  # of the time goes to looking
+_POLL_SHARE = 0.02  # of the time goes to looking
 
 log = logging.getLogger("carto")
 
@@ -65,13 +65,14 @@ class Follower:
         return changed
 
     def _follow(self) -> None:
-        pause_s, retried = POLL_S, time.monotonic()
-        while not self._stopped.wait(pause_s):
+        """Only a look at every file finds one that was written in place, so those are rationed."""
+        due = retried = time.monotonic()
+        while not self._stopped.wait(POLL_S):
             started = time.monotonic()
             if (forced := self._forced.is_set()) or started - retried > RETRY_S:
                 self._forced.clear()
                 self._folder.forget(only_unreadable=not forced)
-                retried = started
-            # While files are being written, more will follow.
-            idle_s = 0 if self.look() else (time.monotonic() - started) / _POLL_SHARE
-            pause_s = min(max(POLL_S, idle_s), LONGEST_POLL_S)
+                due = retried = started
+            # Where something changed, more will follow.
+            if (started >= due or self._folder.touched()) and not self.look():
+                due = started + min((time.monotonic() - started) / _POLL_SHARE, LONGEST_POLL_S)

@@ -1,5 +1,6 @@
 """Serving a host query for any host of the cluster, through the query's own Endpoint."""
 
+import asyncio
 from typing import Any
 
 from starlette.types import Receive, Scope, Send
@@ -9,6 +10,7 @@ from carto.api.reply import Reply, problem
 from carto.api.state import Key, State, View
 from carto.errors import CartoError
 from carto.queries.cluster import host_site
+from carto.queries.host import QUICK_NODES
 from carto.queries.query import Query
 from carto.queries.site import Site
 
@@ -33,7 +35,7 @@ class MemberEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         whole, parameters = self._state.view, dict(scope["path_params"])
         try:
-            site = host_site(whole.site, parameters.pop("host"))
+            site = await _site_of(whole.site, parameters.pop("host"))
         except CartoError as error:
             await problem(error.status, str(error))(scope, receive, send)
             return
@@ -41,3 +43,9 @@ class MemberEndpoint:
         state.view = _MemberView(site, whole)
         endpoint = Endpoint(self._query, state, self._lane)
         await endpoint({**scope, "path_params": parameters}, receive, send)
+
+
+async def _site_of(whole: Site, name: str) -> Site:
+    if sum(whole.cluster.record(name).hardware.counts.values()) > QUICK_NODES:
+        return await asyncio.to_thread(host_site, whole, name)  # unpacking it takes a while
+    return host_site(whole, name)

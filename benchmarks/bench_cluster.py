@@ -55,10 +55,10 @@ def run(scratch):
             return json.loads(ask("/v1/cluster/hosts/n1"))["counts"]["memory"] != 2
 
         started = time.perf_counter()
-        save(scratch / "hosts", kinds[1], 1)
+        (save(scratch / "next", kinds[1], 1) / "n1.json").rename(scratch / "hosts/n1.json")
         while not has_changed():
             time.sleep(0.05)
-        yield Figure("one changed file is served after", ms(time.perf_counter() - started))
+        yield Figure("one replaced file is served after", ms(time.perf_counter() - started))
         yield Figure("resident memory", f"{server.memory_info().rss / 1e6:.0f} MB", goal="1 GB")
 
 

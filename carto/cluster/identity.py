@@ -26,7 +26,8 @@ class Parts(Struct, frozen=True):
 
 
 def split(graph: HostGraph) -> Parts:
-    own = {i: n for i, n in enumerate(graph.nodes) if _has_own(n) and not graph.free_form}
+    varying = () if graph.free_form else (PciDetails, MemoryDetails)
+    own = {i: node for i, node in enumerate(graph.nodes) if isinstance(node.details, varying)}
     places = _places(own)
     nodes = list(graph.nodes)
     for index, node in own.items():
@@ -40,7 +41,7 @@ def split(graph: HostGraph) -> Parts:
     )
     sizes = [n.details.bytes or 0 for n in own.values() if isinstance(n.details, MemoryDetails)]
     packed = zlib.compress(msgpack.encode(_Own(own, graph.warnings)), 1)
-    return Parts(msgpack.encode(common), packed, tuple(sizes))
+    return Parts(msgpack.encode(common, order="deterministic"), packed, tuple(sizes))
 
 
 def join(common: bytes, own: bytes, hostname: str) -> Host:
@@ -58,10 +59,6 @@ def join(common: bytes, own: bytes, hostname: str) -> Host:
             links=_renamed(graph.links, names),
         )
     )
-
-
-def _has_own(node: Node) -> bool:
-    return isinstance(node.details, PciDetails | MemoryDetails)
 
 
 def _places(own: Mapping[int, Node]) -> dict[str, str]:

@@ -21,7 +21,7 @@ from carto.probes.source.base import printable
 _ENDING = re.compile(r"\.(json|xml|carto|tar|tgz|txz|tar\.\w{2,3})$", re.IGNORECASE)
 # Left by editors, by writers that rename into place, and by people.
 _NO_HOST = re.compile(
-    r"[.#].*|.*~|.*\.(tmp|temp|swp|swx|bak|old|orig|new|part|partial|lock|md|log)(\.\w+)?"
+    r"[.#].*|.*~|.*\.(swp|bak|old|orig|new|part|lock|md|log)|.*\.(tmp|partial)(\.\w+)?"
     r"|.*\.(json|xml)[._-](?!(json|xml)$).*|tmp\w{8}|tmp\.\w+|4913|readme(\.\w+)?",
     re.IGNORECASE | re.DOTALL,
 )
@@ -46,10 +46,12 @@ class Folder:
         self._path = os.fspath(path)
         self._library = Library()
         self._stamps: dict[str, list[Stamp]] = {}
+        self._listed: tuple[int, ...] = ()
         self.entries: dict[str, Entry] = {}
 
     def refresh(self) -> bool:
         """Whether any entry changed. If the folder cannot be listed, none does."""
+        self._listed = self._times()
         with naming(self._path):
             stamps = self._list()  # before reading, so that a later write is not missed
         written = [name for name in stamps if stamps[name] != self._stamps.get(name)]
@@ -58,11 +60,22 @@ class Folder:
         changed, self.entries, self._stamps = entries != self.entries, entries, stamps
         return changed
 
+    def touched(self) -> bool:
+        """A quick look: whether a file came, went or was renamed since the last refresh."""
+        return self._times() != self._listed
+
     def forget(self, *, only_unreadable: bool) -> None:
         """Have files read again although they look untouched."""
         for name, entry in self.entries.items():
             if isinstance(entry, Unreadable) or not only_unreadable:
                 self._stamps.pop(name, None)
+
+    def _times(self) -> tuple[int, ...]:
+        try:
+            found = os.stat(self._path)
+        except OSError:
+            return ()
+        return found.st_ino, found.st_mtime_ns
 
     def _list(self) -> dict[str, list[Stamp]]:
         stamps = defaultdict(list)

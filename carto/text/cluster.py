@@ -30,7 +30,7 @@ def outliers(answer: Outliers) -> str:
         (kind.count, *[kind.counts.get(type, 0) for type in COUNTED], kind.hosts)
         for kind in answer.kinds
     ]
-    kinds = table(("KIND OF", *COUNTED.values(), "HOSTS"), rows)
+    kinds = table(("COUNT", *COUNTED.values(), "KIND"), rows)
     return "\n".join([*(paragraphs or ["no outliers\n"]), kinds])
 
 

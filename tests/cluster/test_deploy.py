@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,6 @@ import yaml
 
 from carto.api.kubernetes.publisher import MAX_RECORD_BYTES
 from carto.cli.serve import serve
-from tests.shared import needs_programs
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 REASON = "carto: pcie-narrow: the PCIe link of gpu0 at 0000:13:00.0 runs at 32 GT/s x2"
@@ -31,7 +31,7 @@ def test_the_manifests_agree_with_the_code_and_confine_each_container():
     assert f"maxLength: {MAX_RECORD_BYTES}\n" in "".join(files)
 
 
-@needs_programs("systemd-analyze")
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="not installed: systemd")
 def test_the_unit_is_valid_and_hardened(tmp_path):
     unit = (DEPLOY / "systemd/carto.service").read_text()
     (tmp_path / "carto.service").write_text(unit.replace("/opt/carto/bin/carto", sys.executable))
@@ -53,9 +53,9 @@ def health(tmp_path):
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
 
-    def run(graph, reason):
+    def run(graph, reason, settings=""):
         (tmp_path / "host.json").write_bytes(msgspec.json.encode(graph))
-        (tmp_path / "settings").write_text(f"CARTO_INPUT={tmp_path}/host.json\n")
+        (tmp_path / "settings").write_text(f"CARTO_INPUT={tmp_path}/host.json\n{settings}")
         environment = {"SLURMD_NODENAME": "n1", "REASON": reason}
         environment["CARTO_HEALTH_SETTINGS"] = tmp_path / "settings"
         environment["PATH"] = f"{tmp_path}:{os.path.dirname(sys.executable)}"
@@ -75,6 +75,13 @@ def test_the_health_check_minds_only_its_own_reasons(health, kinds):
     assert health(kinds["close"], "none") == (0, [])
     assert health(kinds["close"], REASON) == (0, ["update", "NodeName=n1", "State=UNDRAIN"])
     assert health({"not": "a graph"}, REASON) == (1, [])
+
+
+def test_the_health_checks_settings(health, kinds, tmp_path):
+    (tmp_path / "n1.json").write_bytes(msgspec.json.encode(kinds["close"]))
+    _, words = health(kinds["no-gpu"], "none", f"CARTO_EXPECT={tmp_path}/$node.json")
+    assert words[3].startswith("Reason=carto: expect-missing: gpu0")
+    assert health(kinds["close"], REASON, "CARTO_UNDRAIN=no") == (0, [])
 
 
 def test_machine_text_in_the_reason_stays_text(health, kinds, tmp_path):

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 export PATH=$PWD/.venv/bin:$PATH
-if [ -z "${SLURM_CONF:-}" ] || [ "${1:-}" != inside ]; then
+if [ "${1:-}" != inside ]; then
   export WORK=$(mktemp -d)
   trap 'rm -rf "$WORK"' EXIT
   python -c "
