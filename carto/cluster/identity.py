@@ -41,7 +41,7 @@ def split(graph: HostGraph) -> Parts:
     )
     sizes = [n.details.bytes or 0 for n in own.values() if isinstance(n.details, MemoryDetails)]
     packed = zlib.compress(msgpack.encode(_Own(own, graph.warnings)), 1)
-    return Parts(msgpack.encode(common, order="deterministic"), packed, tuple(sizes))
+    return Parts(msgpack.encode(common), packed, tuple(sizes))
 
 
 def join(common: bytes, own: bytes, hostname: str) -> Host:
@@ -84,7 +84,8 @@ def _anonymous(node: Node, places: Mapping[str, str]) -> Node:
     """It keeps whatever decides a check's errors, a plan's classes or a difference."""
     details = node.details
     if isinstance(details, MemoryDetails):
-        return replace(node, details=replace(details, bytes=details.bytes and 1))
+        row = details.distances and dict(sorted(details.distances.items()))
+        return replace(node, details=replace(details, bytes=details.bytes and 1, distances=row))
     if isinstance(details, PortDetails):
         details = replace(
             details,
