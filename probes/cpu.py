@@ -79,7 +79,9 @@ def _shared_caches(source: Source, cores: Sequence[frozenset[int]]) -> Iterator[
 
 def _bytes(text: str) -> int:
     unit = _SIZE_UNITS.get(text[-1:], 1)
-    return int(text[:-1] if unit > 1 else text) * unit
+    if not 0 <= (size := int(text[:-1] if unit > 1 else text) * unit) < 1 << 63:
+        raise ValueError
+    return size
 
 
 def _core_kinds(source: Source, cores: Sequence[frozenset[int]]) -> list[CoreKind | None]:

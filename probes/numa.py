@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from carto.cpuset import parse_list
 from carto.graph.details import Access, MemoryDetails, MemoryKind
-from carto.host.inventory import MemoryNode
+from carto.host.inventory import MemoryNode, check_memory_nodes
 from carto.probes.source.base import Source
 
 NODES = "sys/devices/system/node"
@@ -23,6 +23,7 @@ def memory_nodes(source: Source, online_cpus: frozenset[int]) -> list[MemoryNode
     if not ids:  # a kernel without NUMA
         details = MemoryDetails(kind="dram", bytes=source.parse("proc/meminfo", _total) or None)
         return [MemoryNode(0, online_cpus, details)] if online_cpus else []
+    check_memory_nodes(len(ids))
     nodes = [_node(source, node_id, ids) for node_id in ids]
     if len(nodes) == 1 and nodes[0].cpus is None:
         nodes[0].cpus = online_cpus

@@ -22,6 +22,7 @@ class PciBus:
     def __init__(self, source: Source, memory: Sequence[MemoryNode]) -> None:
         self._source = source
         self._memory = memory
+        self._near: dict[str | None, tuple[int, ...] | None] = {}  # by a list of CPUs, as written
         self.functions: dict[str, PciFunction] = {}
         self.folders: dict[str, str] = {}
 
@@ -68,6 +69,13 @@ class PciBus:
             return (node_id,)
         if len(self._memory) < 2:
             return None
+        read = self._source.read
+        written = read(f"{folder}/local_cpulist") or read(f"{folder}/local_cpus")
+        if written not in self._near:
+            self._near[written] = self._nodes_near(folder)
+        return self._near[written]
+
+    def _nodes_near(self, folder: str) -> tuple[int, ...] | None:
         # Without a node the kernel lists every CPU here, which says nothing.
         cpus = self._source.id_set(folder, "local_cpulist", "local_cpus") or frozenset()
         with_cpus = [node for node in self._memory if node.cpus]
@@ -105,8 +113,10 @@ class PciBus:
 
 
 def _hex(text: str) -> int:
-    return int(text, 16)
+    if not 0 <= (number := int(text, 16)) <= 0xFFFFFF:
+        raise ValueError
+    return number
 
 
 def _id(text: str) -> str:
-    return f"{int(text, 16):04x}"
+    return f"{_hex(text):04x}"

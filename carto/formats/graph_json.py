@@ -5,7 +5,6 @@ People edit it and other programs write it, so whatever the queries rely on is c
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 import msgspec
 
@@ -15,10 +14,12 @@ from carto.graph import details
 from carto.graph.model import Node
 from carto.graph.names import pci_address
 from carto.host.host import FORMAT, TYPES, Host, HostGraph
+from carto.host.inventory import check_memory_nodes, cpu_budget
 
 MAX_WEIGHT = 1 << 40  # sums stay exact in JavaScript
 _MAX_NUMBER = 1 << 63
-_MAX_NAME_LENGTH = 256
+
+_HOLDING_CPUS = ("core", "cache", "socket", "memory", "gpu")  # whose lists the queries expand
 
 _DETAILS: dict[str, type[details.NoDetails]] = {
     "cpu": details.CoreDetails,
@@ -40,15 +41,20 @@ class _Versioned(msgspec.Struct):
 
 def read(text: str) -> Host:
     graph = _decode(text.encode())
-    parse_cpus = lru_cache(maxsize=64)(cpuset.parse_list)
+    check_memory_nodes(0 if graph.free_form else sum(n.type == "memory" for n in graph.nodes))
+    listed, sizes = cpu_budget(), dict[str | None, int]()
     names: set[str] = set()
     for index, node in enumerate(graph.nodes):
         try:
             if node.name in names:
                 raise BadInput("an earlier node has the same name")
-            _check(node, parse_cpus(node.cpus or ""), graph.free_form)
+            # Thousands of devices may repeat the list of their NUMA node, and count once.
+            if node.cpus not in sizes or node.type in _HOLDING_CPUS:
+                sizes[node.cpus] = len(cpuset.parse_list(node.cpus or ""))
+                listed.spend(sizes[node.cpus])
+            _check(node, sizes[node.cpus], graph.free_form)
         except CartoError as error:
-            raise BadInput(f"nodes[{index}], {quoted(node.name)}: {error}") from None
+            raise type(error)(f"nodes[{index}], {quoted(node.name)}: {error}") from None
         names.add(node.name)
     for index, link in enumerate(graph.links):
         if link.source not in names or link.target not in names:
@@ -92,9 +98,9 @@ def _check_version(version: int) -> None:
         raise BadInput(f"the graph has format {version}, and this carto reads {FORMAT}{advice}")
 
 
-def _check(node: Node, cpus: frozenset[int], free_form: bool) -> None:
-    if not (0 < len(node.name) <= _MAX_NAME_LENGTH and 0 < len(node.type) <= _MAX_NAME_LENGTH):
-        raise BadInput(f"a name or a type must have 1 to {_MAX_NAME_LENGTH} characters")
+def _check(node: Node, cpu_count: int, free_form: bool) -> None:
+    if not (node.name and node.type):
+        raise BadInput("a name or a type must not be empty")
     if node.numa is not None and not (
         node.numa and 0 <= min(node.numa) <= max(node.numa) <= cpuset.MAX_ID
     ):
@@ -111,13 +117,13 @@ def _check(node: Node, cpus: frozenset[int], free_form: bool) -> None:
             f'the type {quoted(node.type)} needs "free_form": true; valid types are '
             + ", ".join(TYPES)
         )
-    if type(node.details) not in (details.NoDetails, _DETAILS[node.type]):
+    if node.details != details.NoDetails() and not isinstance(node.details, _DETAILS[node.type]):
         raise BadInput(f"its details have a schema that does not fit the type {node.type}")
-    if node.type == "cpu" and (len(cpus) != 1 or node.name != f"cpu{node.cpus}"):
+    if node.type == "cpu" and (cpu_count != 1 or node.name != f"cpu{node.cpus}"):
         raise BadInput('a CPU must be named after its number, as cpu3 with "cpus": "3"')
     if node.type == "memory" and [node.name] != [f"numa{i}" for i in node.numa or ()]:
         raise BadInput('a memory node must be named after its id, as numa1 with "numa": [1]')
-    if node.type in ("core", "cache", "socket") and not cpus:
+    if node.type in ("core", "cache", "socket") and not cpu_count:
         raise BadInput(f"a {node.type} must list its cpus")
 
 

@@ -39,15 +39,18 @@ XML_KINDS = {
 }
 
 
+def unpacked(file: IO[bytes]) -> IO[bytes]:
+    """The file's content, whether it is compressed or not."""
+    head = file.read(8)
+    file.seek(0)
+    return next((use(file) for magic, use in _COMPRESSED.items() if head.startswith(magic)), file)
+
+
 def is_tar(data: bytes) -> bool:
-    for magic, unpacked in _COMPRESSED.items():
-        if data.startswith(magic):
-            try:
-                data = unpacked(io.BytesIO(data)).read(512)
-            except (OSError, EOFError, zlib.error, lzma.LZMAError):
-                return True  # the archive's reader says how it is damaged
-            break
-    return data[257:262] == b"ustar"
+    try:
+        return unpacked(io.BytesIO(data)).read(512)[257:262] == b"ustar"
+    except (OSError, EOFError, zlib.error, lzma.LZMAError):
+        return True  # the archive's reader says how it is damaged
 
 
 def likely_kind(data: bytes) -> str | None:

@@ -7,7 +7,8 @@ from itertools import pairwise
 from msgspec import Struct
 
 from carto import hostlist
-from carto.errors import BadInput, TooLarge, quoted
+from carto.budget import Budget
+from carto.errors import BadInput, quoted
 from carto.fabric.wiring import MAX_CABLES, Cable, Wiring, host, lattice, switch
 from carto.files import naming
 from carto.graph.details import FabricDetails
@@ -27,13 +28,11 @@ class Lists:
     """Expands the host lists of one file, and bounds their total."""
 
     def __init__(self) -> None:
-        self._left = MAX_CABLES
+        self._names = Budget(MAX_CABLES, "the lists add up to more than {} names")
 
     def expand(self, text: str) -> list[str]:
         names = hostlist.expand(text)
-        self._left -= len(names)
-        if self._left < 0:
-            raise TooLarge(f"the lists add up to more than the limit of {MAX_CABLES:,} names")
+        self._names.spend(len(names))
         return names
 
     def one(self, text: str) -> str:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from carto.budget import Budget
+from carto.errors import TooLarge
 from carto.graph.details import (
     CacheDetails,
     CoreDetails,
@@ -13,6 +15,17 @@ from carto.graph.details import (
 
 NVSWITCH = "nvswitch"  # the far end of a GpuLink that goes to any of the host's switches
 MAX_MEMORY_NODES = 1024  # as in Linux
+MAX_LISTED_CPUS = 1 << 21
+
+
+def check_memory_nodes(count: int) -> None:
+    if count > MAX_MEMORY_NODES:
+        raise TooLarge(f"there are more than the limit of {MAX_MEMORY_NODES:,} NUMA nodes")
+
+
+def cpu_budget() -> Budget:
+    """For the sets of CPUs that one input lists. A machine lists each CPU a few times."""
+    return Budget(MAX_LISTED_CPUS, "the lists of CPUs add up to more than {} ids")
 
 
 class CpuGroup(Struct):

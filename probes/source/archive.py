@@ -1,18 +1,27 @@
 """A captured machine in a tar archive, read into memory and never unpacked."""
 
 import errno
+import io
 import lzma
 import posixpath
 import tarfile
 import zlib
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, cast
 
-from carto.errors import BadInput, TooLarge, quoted
+from carto.budget import Budget
+from carto.errors import BadInput, CartoError, TooLarge, quoted
+from carto.formats.recognition import unpacked
 from carto.probes.source.base import MAX_FILE_BYTES, Source
 
 MAX_MEMBERS = 500_000
 MAX_UNPACKED_BYTES = 512 << 20
+MAX_READS = 1 << 20  # links let a few members stand for millions of files
+_MAX_HEADER_BYTES = 16 << 10
 _MAX_PATH_DEPTH = 160
+_UNIT = 1024  # a longer path or file counts as several
+# tarfile lets the last two out of malformed extended headers.
+_DAMAGE = (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError, ValueError, IndexError)
 
 
 class ArchiveSource(Source):
@@ -21,20 +30,15 @@ class ArchiveSource(Source):
         self._files: dict[str, bytes] = {}
         self._links: dict[str, str] = {}
         self._folders: dict[str, dict[str, None]] = {"": {}}
+        self._members = Budget(MAX_MEMBERS, "the archive has more than {} members")
+        self._reads = Budget(MAX_READS, "the machine in the archive has more than {} files to read")
         try:
-            with tarfile.open(fileobj=file) as archive:
-                for count, member in enumerate(archive):
-                    if count >= MAX_MEMBERS:
-                        raise TooLarge(f"the archive has more than {MAX_MEMBERS:,} members")
-                    if member.offset_data + member.size > MAX_UNPACKED_BYTES:
-                        raise TooLarge(f"the archive unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
-                    self._add(archive, member)
-                # tarfile takes a cut between members, or a bad header, for the end.
-                archive.fileobj.seek(archive.offset)
-                if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                    raise EOFError("its end marker is missing")
-        except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            cause = str(error).partition("\n")[0].rstrip(":")
+            for member, content in _members(unpacked(file)):
+                self._add(member, content)
+        except CartoError:
+            raise
+        except _DAMAGE as error:
+            cause = str(error).partition("\n")[0].rstrip(":")[:200]
             if not self._folders[""]:
                 cause += "; or this is neither a directory nor a tar archive"
             raise BadInput(f"the tar archive is truncated or damaged: {cause}") from None
@@ -47,36 +51,77 @@ class ArchiveSource(Source):
 
     def file_bytes(self, path: str, may_stall: bool) -> bytes:
         path = self._root + path
-        if (data := self._files.get(path)) is not None:
+        data = self._files.get(path)
+        self._reads.spend(1 + len(data or b"") // _UNIT)
+        if data is not None:
             return data
         code = errno.ELOOP if path in self._links else errno.EISDIR
         code = code if path in self._links or path in self._folders else errno.ENOENT
         raise OSError(code, "not a file")
 
     def folder_names(self, path: str) -> list[str]:
-        return list(self._folders.get((self._root + path).rstrip("/"), ()))
+        names = list(self._folders.get((self._root + path).rstrip("/"), ()))
+        self._reads.spend(len(names))
+        return names
 
     def link_target(self, path: str) -> str | None:
         return self._links.get(self._root + path)
 
-    def _add(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+    def _add(self, member: tarfile.TarInfo, content: bytes) -> None:
         path = _inside(member, member.name)
+        self._members.spend(1)
         if member.issym():
             _inside(member, posixpath.join(posixpath.dirname(path), member.linkname))
             self._links[path] = member.linkname
         elif member.islnk():
             self._files[path] = self._files.get(_inside(member, member.linkname), b"")
-        elif member.isfile() and (content := archive.extractfile(member)):
-            self._files[path] = content.read(MAX_FILE_BYTES)
+        elif member.isfile():
+            self._files[path] = content
         elif member.isdir():
             self._folders.setdefault(path, {})
         while path != ".":
             folder, _, name = path.rpartition("/")
+            if folder not in self._folders:  # one that the archive only implies
+                self._members.spend(1 + len(folder) // _UNIT)
             siblings = self._folders.setdefault(folder, {})
             if name in siblings:
                 break
             siblings[name] = None
             path = folder or "."
+
+
+class _Headers:
+    """The stream as tarfile sees it, which would read a header of any length into memory."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
+        self.room = _MAX_HEADER_BYTES
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= self.room:
+            raise TooLarge(f"a member's header is past the limit of {_MAX_HEADER_BYTES:,} bytes")
+        self.room -= size
+        return self._stream.read(size)
+
+
+def _members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+    """Each member, with as much of its content as a sysfs file can have."""
+    headers, total = _Headers(stream), 0  # a sparse file takes more than its part of the stream
+    with tarfile.TarFile(fileobj=cast(io.BytesIO, headers)) as archive:
+        for member in archive:
+            if member.size < 0:  # tarfile would go round in circles
+                raise ValueError("a member has a negative size")
+            if (total := max(archive.offset, total + member.size)) > MAX_UNPACKED_BYTES:
+                raise TooLarge(f"the archive unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
+            headers.room = 4 * MAX_FILE_BYTES  # with what a buffer reads ahead
+            file = archive.extractfile(member) if member.isfile() else None
+            yield member, file.read(MAX_FILE_BYTES) if file else b""
+            headers.room = _MAX_HEADER_BYTES
+            archive.pax_headers = {}  # or global ones would pile up, and be copied to each member
+        # tarfile takes a cut between members, or a bad header, for the end.
+        stream.seek(archive.offset)
+        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("its end marker is missing")
 
 
 def _inside(member: tarfile.TarInfo, path: str) -> str:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from carto import cpuset
 from carto.errors import CartoError, quoted
+from carto.host.inventory import cpu_budget
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ class Source(ABC):
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self._resolved = {"": ""}
+        self._listed = cpu_budget()
         self._spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     # The three primitives take paths whose folders hold no links, and follow none.
@@ -89,6 +91,7 @@ class Source(ABC):
         for name in self._spellings.get(names, names):
             parser = cpuset.parse_list if name.endswith("list") else _parse_mask
             if (ids := self.parse(f"{folder}/{name}", parser)) is not None:
+                self._listed.spend(len(ids))
                 if name != names[0] and names not in self._spellings:
                     # The next folder will lack the same files.
                     self._spellings[names] = tuple(dict.fromkeys([name, *names]))
@@ -107,7 +110,8 @@ class Source(ABC):
     def numbered(self, folder: str, prefix: str) -> list[int]:
         """The numbers of entries such as cpu0, cpu1."""
         tails = (name[len(prefix) :] for name in self.names(folder) if name.startswith(prefix))
-        return sorted(int(tail) for tail in tails if tail.isdecimal() and len(tail) < 6)
+        numbers = {int(tail) for tail in tails if tail.isdecimal() and len(tail) < 6}
+        return sorted(number for number in numbers if number <= cpuset.MAX_ID)
 
     def link_name(self, path: str) -> str | None:
         """The last part of a link's target, which need not exist."""

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
 from msgspec.structs import asdict, replace
 
@@ -25,7 +26,7 @@ _IDLE_LINKS = [PcieLink(bandwidth_gbps=2.0 * lanes) for lanes in (4, 8, 16)]  # 
 
 class Devices:
     def __init__(self, memory: Memory, warnings: list[str], *, typed_by_bits: bool) -> None:
-        self._memory = memory
+        self._locality = cache(memory.locality)  # many devices share a holder
         self._warnings = warnings
         self._typed_by_bits = typed_by_bits
         self.functions: dict[str, PciFunction] = {}
@@ -34,7 +35,7 @@ class Devices:
         self.xgmi_peers: dict[str, list[str]] = defaultdict(list)
 
     def add(self, holder: Element, device: Element) -> None:
-        numa, cpus = self._memory.locality(holder)
+        numa, cpus = self._locality(holder)
         if device.attributes["type"] == "OSDev":
             self.ports += [replace(port, numa=numa) for port in self._ports([device], None)]
         else:

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 
-from carto.errors import TooLarge
 from carto.formats.hwloc.matrices import numa_distances
-from carto.formats.hwloc.objects import ids, infos
+from carto.formats.hwloc.objects import infos
 from carto.formats.hwloc.processors import Processors
 from carto.formats.values import amount, kernel_id
 from carto.formats.xml_tree import Element
 from carto.graph.details import Access, MemoryDetails, MemoryKind
-from carto.host.inventory import MAX_MEMORY_NODES, MemoryNode
+from carto.host.inventory import MemoryNode, check_memory_nodes
 
 _KINDS: dict[str, MemoryKind] = {
     "DRAM": "dram",
@@ -33,20 +32,21 @@ class Memory:
     def __init__(
         self, topology: Element, machine: Element, processors: Processors, warnings: list[str]
     ) -> None:
-        self._online = processors.cpus
+        self._online, self._ids = processors.cpus, processors.ids
         if not processors.numa:  # format 1 on a machine without NUMA
             size = machine.optional("local_memory", amount) or None
             self.nodes = [MemoryNode(0, self._online, MemoryDetails(kind="dram", bytes=size))]
             self._owner = dict.fromkeys(self._online, 0)
             self._cpus = {0: self._online}
             return
-        if len(processors.numa) > MAX_MEMORY_NODES:
-            raise TooLarge(f"the file has more than the limit of {MAX_MEMORY_NODES:,} NUMA nodes")
+        check_memory_nodes(len(processors.numa))
         elements: dict[int, Element] = {}
         for _, node in processors.numa:
             if elements.setdefault(node.required("os_index", kernel_id), node) is not node:
                 raise node.error("repeats the os_index of another NUMA node")
-        near = {node_id: ids(node, "cpuset") & self._online for node_id, node in elements.items()}
+        near = {
+            node_id: self._ids(node, "cpuset") & self._online for node_id, node in elements.items()
+        }
         named = {node_id: _named_kind(node) for node_id, node in elements.items()}
         self._share_cpus(near, named)
         rows = numa_distances(topology, elements)
@@ -63,7 +63,7 @@ class Memory:
             known = figures.get(node.attributes.get("gp_index", ""), {})
             # In format 1, memory without CPUs shares a group with those near it.
             grouped = holder is not machine and not near[node_id]
-            nearest = ids(holder, "cpuset") if grouped else near[node_id]
+            nearest = self._ids(holder, "cpuset") if grouped else near[node_id]
             initiators = self._owners(nearest) if known or not cpus else ()
             cached = holder.attributes.get("type") == "MemCache"
             details = MemoryDetails(
@@ -82,8 +82,8 @@ class Memory:
         """
         if holder.attributes.get("type") == "Machine":
             return None, None
-        cpus = ids(holder, "cpuset") & self._online
-        place = self._owners(cpus) or tuple(sorted(ids(holder, "nodeset")))
+        cpus = self._ids(holder, "cpuset") & self._online
+        place = self._owners(cpus) or tuple(sorted(self._ids(holder, "nodeset")))
         narrower = len(place) == 1 and cpus and cpus < self._cpus.get(place[0], frozenset())
         return place or None, cpus if narrower else None
 

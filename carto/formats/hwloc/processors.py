@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from carto.cpuset import format_list
-from carto.formats.hwloc.objects import ids, infos
+from carto.cpuset import format_list, parse_mask
+from carto.formats.hwloc.objects import infos
 from carto.formats.values import amount, kernel_id
 from carto.formats.xml_tree import Element
 from carto.graph.details import CacheDetails, CoreDetails, CoreKind, SocketDetails
-from carto.host.inventory import CpuGroup
+from carto.host.inventory import CpuGroup, cpu_budget
 
 _DEVICES = ("Bridge", "PCIDev", "OSDev")
 _CACHES = ("Cache", "L1Cache", "L2Cache", "L3Cache", "L4Cache", "L5Cache")
@@ -22,19 +22,27 @@ class Processors:
         self.numa: list[tuple[Element, Element]] = []  # each NUMANode, after what holds it
         self.attached: list[tuple[Element, Element]] = []  # each top device, likewise
         self._listed: set[int] = set()
+        self._budget = cpu_budget()
         self.cpus = self._walk(machine)
         if "online_cpuset" in machine.attributes:  # format 1 may list offline CPUs
-            self.cpus &= ids(machine, "online_cpuset") or self.cpus
+            self.cpus &= self.ids(machine, "online_cpuset") or self.cpus
         self._mark_core_kinds(topology.each("cpukind"))
 
         if self.cpus and not any(isinstance(g.details, CoreDetails) for g in self.groups):
             warnings.append("unknown-cores: the file does not say which CPUs share a core")
         online = "online_cpuset" if "online_cpuset" in machine.attributes else "complete_cpuset"
-        if absent := ids(machine, online) - self.cpus:
+        if absent := self.ids(machine, online) - self.cpus:
             warnings.append(
                 f"cpus-left-out: the file does not describe CPUs {format_list(absent)}, which "
                 "were offline or closed to hwloc; `lstopo --disallowed` includes the latter"
             )
+
+    def ids(self, element: Element, name: str) -> frozenset[int]:
+        """A set of CPUs or nodes. `0xf...f` is a set without end, which tells nothing."""
+        endless = "..." in element.attributes.get(name, "")
+        found = (None if endless else element.optional(name, parse_mask)) or frozenset()
+        self._budget.spend(len(found))
+        return found
 
     def _walk(self, element: Element) -> frozenset[int]:
         """Record this object and those below it, and return its CPUs."""
@@ -60,7 +68,8 @@ class Processors:
         # Masks are slow to read, so they serve only where the PUs were filtered out.
         cpus = parts[0] if len(parts) == 1 else frozenset[int]().union(*parts)
         if not self._listed and type not in ("NUMANode", "MemCache"):
-            cpus = ids(element, "cpuset")
+            cpus = self.ids(element, "cpuset")
+        self._budget.spend(len(cpus))
         if type == "Core":
             self.groups.append(CpuGroup(cpus, _CORE))
         elif type in _CACHES:
@@ -78,14 +87,14 @@ class Processors:
             self.groups.append(CpuGroup(cpus, CacheDetails(level=level, bytes=size)))
 
     def _mark_core_kinds(self, kinds: list[Element]) -> None:
-        weak = _efficiency_cpus(kinds)
+        weak = frozenset[int]().union(*(self.ids(kind, "cpuset") for kind in _efficient(kinds)))
         for group in self.groups if weak and not weak >= self.cpus else ():
             if isinstance(group.details, CoreDetails):
                 kind: CoreKind = "efficiency" if group.cpus & weak else "performance"
                 group.details = replace(group.details, kind=kind)
 
 
-def _efficiency_cpus(kinds: list[Element]) -> frozenset[int]:
+def _efficient(kinds: list[Element]) -> list[Element]:
     """As on a live machine: Atom cores, or else the weakest if they are far below the rest."""
     facts = [infos(kind) for kind in kinds]
     weak = [fact.get("CoreType") == "IntelAtom" for fact in facts]
@@ -96,5 +105,4 @@ def _efficiency_cpus(kinds: list[Element]) -> frozenset[int]:
             weakest = min(strengths)
             if weakest < _EFFICIENCY_RATIO * max(strengths):
                 weak = [strength < 1.1 * weakest for strength in strengths]
-    masks = (ids(kind, "cpuset") for kind, is_weak in zip(kinds, weak, strict=True) if is_weak)
-    return frozenset[int]().union(*masks)
+    return [kind for kind, is_weak in zip(kinds, weak, strict=True) if is_weak]

@@ -9,19 +9,19 @@ import re
 from msgspec.structs import asdict
 
 from carto.cpuset import parse_mask
-from carto.errors import TooLarge
 from carto.formats.values import address, amount, kernel_id, label
 from carto.formats.xml_tree import Element
 from carto.graph.details import GpuDetails, PciDetails, PcieLink, PortDetails
 from carto.host import pcie
 from carto.host.inventory import (
-    MAX_MEMORY_NODES,
     NVSWITCH,
     GpuLink,
     Inventory,
     MemoryNode,
     PciFunction,
     Port,
+    check_memory_nodes,
+    cpu_budget,
 )
 from carto.host.nvlink import link_gbps
 from carto.host.pci_types import NVSWITCH_CLASS, device_type, rdma_protocol
@@ -51,6 +51,7 @@ def read(system: Element) -> Inventory:
 class _Reader:
     def __init__(self) -> None:
         self._cpus: set[int] = set()
+        self._listed = cpu_budget()
         self._memory: dict[int, MemoryNode] = {}
         self._functions: dict[str, PciFunction] = {}
         self._ports: dict[str, Port] = {}
@@ -61,11 +62,11 @@ class _Reader:
         unknown = cpu.attributes.get("numaid", "").strip() == "-1"
         node_id = None if unknown else cpu.required("numaid", kernel_id)
         affinity = cpu.optional("affinity", parse_mask)
+        self._listed.spend(len(affinity or ()))
         self._cpus.update(affinity or ())
         if node_id is not None and (affinity or node_id not in self._memory):
             self._memory[node_id] = MemoryNode(node_id, affinity)
-        if len(self._memory) > MAX_MEMORY_NODES:
-            raise TooLarge(f"line {cpu.line}: past the limit of {MAX_MEMORY_NODES:,} NUMA nodes")
+        check_memory_nodes(len(self._memory))
         for pci in cpu.each("pci"):
             self._add_pci(pci, node_id, None)
         # NCCL puts an interface without a PCI device under its first <cpu>, wherever it is.
