@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from itertools import product
 from math import prod
 
+from carto.budget import Budget
 from carto.errors import BadInput, TooLarge, quoted
 
 MAX_HOSTS = 1 << 20
 MAX_NAME_LENGTH = 255
+MAX_CHARACTERS = 32 << 20  # that ranges may expand to
 _MAX_DIGITS = 18  # Slurm keeps a number in 64 bits
 _MAX_RANGE = 1 << 16  # and refuses a longer range
 
@@ -28,6 +30,7 @@ def expand(text: str, limit: int = MAX_HOSTS) -> list[str]:
     if _PLAIN.fullmatch(text) and len(plain := text.replace(",", " ").split(None, limit)) <= limit:
         return plain
     names: list[str] = []
+    characters = Budget(MAX_CHARACTERS, "the host list expands to more than {} characters")
     for match in _ITEM.finditer(text):
         parts = _BRACKETS.split(item := match[0])
         fixed = "".join(parts[::2])
@@ -37,10 +40,13 @@ def expand(text: str, limit: int = MAX_HOSTS) -> list[str]:
         if not fixed.isprintable():
             raise BadInput(f"the host list has a control character in {quoted(item)}")
         ranges = [[_range(piece, item) for piece in part.split(",")] for part in parts[1::2]]
-        if len(fixed) + sum(max(w for _, w in part) for part in ranges) > MAX_NAME_LENGTH:
+        length = len(fixed) + sum(max(w for _, w in part) for part in ranges)
+        if length > MAX_NAME_LENGTH:
             raise TooLarge(f"{quoted(item)} is past the limit of {MAX_NAME_LENGTH} characters")
-        if len(names) + prod(sum(len(span) for span, _ in part) for part in ranges) > limit:
+        count = prod(sum(len(span) for span, _ in part) for part in ranges)
+        if len(names) + count > limit:
             raise TooLarge(f"{quoted(item)} takes the host list past the limit of {limit:,} names")
+        characters.spend(count * length)
         numbered = (
             [str(number).zfill(width) + after for span, width in part for number in span]
             for part, after in zip(ranges, parts[2::2], strict=True)

@@ -93,7 +93,8 @@ class _Lines:
     def are_apart(self, members: list[str]) -> bool:
         """Whether no switch has all their leaves below it, which Slurm needs to span them."""
         leaves = {c for name in members for c in [name, *self._below[name]] if not self._below[c]}
-        for top in self.tops(members):
+        # Spines over the same switches reach the same leaves.
+        for top in {frozenset(self._below[t] or [t]): t for t in self.tops(members)}.values():
             reached, layer = {top}, {top}
             while layer := {child for name in layer for child in self._below[name]} - reached:
                 reached |= layer

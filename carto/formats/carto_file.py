@@ -21,7 +21,7 @@ _SOCKET = re.compile(r"(socket|slot)([0-9]+)", re.IGNORECASE)
 
 def first_stray_line(text: str) -> tuple[int, str] | None:
     """The first line that is no comment, if it begins with no keyword: the file is another kind."""
-    for number, words in _lines(text):
+    for number, words in _lines(text[:MAX_CHARACTERS]):
         return None if words[0].upper() in _KEYWORDS else (number, " ".join(words[:20]))
     return None
 
@@ -51,9 +51,9 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
     """The number and words of each line that has any. A /* comment */ ends a line too."""
     number = 1
     for code, comment in _between_comments(text):
-        for match in re.finditer(r"\n|[^\n]+", code):
-            if match[0] == "\n":
-                number += 1
+        for match in re.finditer(r"(\n+)|[^\n]+", code):
+            if match[1]:
+                number += len(match[1])
             elif words := match[0].split():
                 yield number, words
         if comment and comment[1] and not comment[2]:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from carto.cpuset import format_list, parse_list
-from carto.errors import Infeasible
+from carto.errors import Infeasible, TooLarge
 from carto.formats.values import label
 from carto.graph.details import GpuDetails
 from carto.graph.model import Node
 from carto.host.host import Host, HostGraph
 from carto.host.pci_types import AMD, NVIDIA
+
+MAX_GPUS = 1024  # each line has a number for every GPU
 
 _FLAGS = {NVIDIA: "nvidia_gpu_env", AMD: "amd_gpu_env"}
 
@@ -32,6 +34,8 @@ def _lines(host: Host) -> Iterator[str]:
     if not gpus:
         yield "# This graph has no GPUs."
         return
+    if len(gpus) > MAX_GPUS:
+        raise TooLarge(f"{len(gpus):,} GPUs are past the limit of {MAX_GPUS:,} for a gres.conf")
     sockets = _socket_cores(host)
     files = [_device_file(_details(gpu)) for gpu in gpus]
     yield f"# For a node with Gres=gpu:{len(gpus)} in slurm.conf."

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from math import prod
 
 from carto import hostlist
-from carto.errors import BadInput, TooLarge
+from carto.budget import Budget
+from carto.errors import BadInput
 from carto.fabric.lattice import LatticeFabric, NumberedTorus
 from carto.fabric.merge import merge
 from carto.fabric.network import Fabric
@@ -14,6 +15,7 @@ from carto.files import StrPath, decode, naming, read_bytes
 from carto.formats import ibnetdiscover, topology_conf, topology_yaml
 
 MAX_FILE_BYTES = 256 << 20
+MAX_LINES = 1 << 23
 MAX_INCLUDES = 1000
 
 
@@ -32,6 +34,26 @@ def load_fabric(*sources: StrPath) -> Fabric:
     return (NumberedTorus if wiring.lattices[0].hosts is None else LatticeFabric)(wiring.lattices)
 
 
+class _Files:
+    """Reads a file and those that it includes, which share its limits."""
+
+    def __init__(self) -> None:
+        self._includes = Budget(MAX_INCLUDES, "there are more than {} includes")
+        self._bytes = Budget(MAX_FILE_BYTES, "the files have more than {} bytes")
+        self._lines = Budget(MAX_LINES, "there are more than {} lines")
+
+    def include(self, path: str) -> str:
+        self._includes.spend(1)
+        return self.read(path)
+
+    def read(self, path: str) -> str:
+        self._bytes.spend(len(data := read_bytes(path, MAX_FILE_BYTES)))
+        if b"\0" in data:
+            raise BadInput("it is not UTF-8 text: it holds NUL bytes")
+        self._lines.spend((text := decode(data)).count("\n"))
+        return text
+
+
 def _read(source: str) -> Wiring:
     with naming(source):
         if source.lower().startswith("torus:"):
@@ -39,9 +61,7 @@ def _read(source: str) -> Wiring:
         path, topology = source, None
         if "#" in source and not os.path.exists(source):
             path, _, topology = source.rpartition("#")
-        text = decode(read_bytes(path, MAX_FILE_BYTES))
-        if "\0" in text:
-            raise BadInput("it is not UTF-8 text: it holds NUL bytes")
+        text = (files := _Files()).read(path)
         if ibnetdiscover.recognizes(text) and not topology:
             wiring = ibnetdiscover.read(text)
         elif topology_yaml.recognizes(text) or path.lower().endswith((".yaml", ".yml")):
@@ -49,7 +69,7 @@ def _read(source: str) -> Wiring:
         elif topology:
             raise BadInput("only a topology.yaml has topologies to choose from with #")
         else:
-            wiring = topology_conf.read(_conf_lines(path, text))
+            wiring = topology_conf.read(_conf_lines(files, path, text))
         if not (wiring.nodes or wiring.host_names()):
             raise BadInput("it names no host and no switch")
         return wiring
@@ -71,10 +91,9 @@ def _torus(source: str) -> Wiring:
     return Wiring(lattices=[found])
 
 
-def _conf_lines(path: str, text: str) -> Iterator[topology_conf.Line]:
+def _conf_lines(files: _Files, path: str, text: str) -> Iterator[topology_conf.Line]:
     """With each Include replaced by its file. As in Slurm, paths start from the first's folder."""
     stack = [(os.path.realpath(path), topology_conf.lines(text))]
-    files, room = 0, MAX_FILE_BYTES - len(text)
     while stack:
         for place, line in stack[-1][1]:
             if (name := topology_conf.included(line)) is None:
@@ -86,11 +105,7 @@ def _conf_lines(path: str, text: str) -> Iterator[topology_conf.Line]:
                 inner = os.path.realpath(os.path.join(os.path.dirname(path), name))
                 if inner in dict(stack):
                     raise BadInput("the file includes itself")
-                if (files := files + 1) > MAX_INCLUDES:
-                    raise TooLarge(f"there are more than the limit of {MAX_INCLUDES:,} includes")
-                data = read_bytes(inner, room)
-            room -= len(data)
-            stack.append((inner, topology_conf.lines(decode(data), f"{name}, ")))
+                stack.append((inner, topology_conf.lines(files.include(inner), f"{name}, ")))
             break
         else:
             stack.pop()

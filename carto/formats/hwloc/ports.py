@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from carto.budget import Budget
 from carto.formats.hwloc.objects import infos
 from carto.formats.values import label
 from carto.formats.xml_tree import Element
@@ -13,6 +14,8 @@ from carto.graph.details import PortDetails
 from carto.graph.names import guid
 from carto.host.inventory import PciFunction, Port
 from carto.host.pci_types import device_type, rdma_protocol
+
+MAX_PAIRS = 1 << 20  # any interface of a card may belong to any of its RDMA ports
 
 _PORT_FACT = re.compile(r"Port([0-9]{1,3})(?:State|LID|GID)")
 _STATES = {"1": "down", "2": "init", "3": "armed", "4": "active", "5": "active_defer"}
@@ -32,9 +35,11 @@ def ports_of(
     """The ports of one PCI function, or those that have none."""
     is_infiniband = card is not None and device_type(card.details) == "infiniband"
     interfaces = [_netdev(element, is_infiniband) for element in netdevs]
-    ports = [
-        port for device in rdma_devices for port in _rdma_ports(device, interfaces, is_infiniband)
-    ]
+    ports, pairs = [], Budget(MAX_PAIRS, "a card's RDMA ports times its interfaces is past {}")
+    for device in rdma_devices:
+        for port in _rdma_ports(device, interfaces, is_infiniband):
+            pairs.spend(len(interfaces))
+            ports.append(port)
     aliases = {alias for port in ports for alias in port.aliases}
     for netdev in interfaces:
         if netdev.is_ipoib and netdev.name not in aliases:
