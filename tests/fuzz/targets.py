@@ -124,7 +124,8 @@ def _nccl(path):
 @_file
 def _fabric(path):
     ask_fabric(carto.load_fabric(path))
-    ask_fabric(carto.load_fabric(path, EXAMPLES / "fabric.ibnetdiscover"))
+    with suppress(carto.CartoError):  # a torus joins no switches
+        ask_fabric(carto.load_fabric(path, EXAMPLES / "fabric.ibnetdiscover"))
 
 
 def _cpus(data):
