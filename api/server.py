@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import resource
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
@@ -15,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from carto.api.app import App
+from carto.api.connection import Connection
 from carto.api.folder import Follower
 from carto.api.listener import BACKLOG, Listener
 from carto.api.rescan import Rescanner
@@ -51,6 +54,7 @@ def serve(
     """Serve until SIGTERM or SIGINT."""
     logging.basicConfig(format="carto: %(message)s", level=logging.WARNING)
     log.setLevel(logging.INFO)
+    _make_room()
     access, tls = listener.access(), listener.tls_options()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it: it must never kill
     with ExitStack() as stack:
@@ -77,6 +81,12 @@ def _cluster_keepers(state: State, hosts: str | None, kubernetes: Kubernetes) ->
         from carto.api.kubernetes.publisher import Publisher
 
         yield Publisher(kubernetes.publish, state, kubernetes.heartbeat_s)
+def _make_room() -> None:
+    # The event loop gives up the interpreter's lock at each read and write. By default a busy
+    # thread then keeps it for 5 ms, which leaves a few hundred requests a second.
+    sys.setswitchinterval(0.0001)
+    files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, min(2 * MAX_CONNECTIONS, most)), most))
 
 
 class _Server(uvicorn.Server):
@@ -84,7 +94,7 @@ class _Server(uvicorn.Server):
         self._events = app.events
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=Connection,
             ws="none",
             lifespan="off",
             log_config=None,
