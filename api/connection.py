@@ -1,9 +1,14 @@
 """The limits on one connection that uvicorn lacks: a client may not dawdle or flood."""
 
 import asyncio
+from collections import deque
 from typing import ClassVar, NamedTuple
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from carto.api.reply import problem
 
@@ -24,11 +29,15 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._head_bytes: int | None = 0  # None while a request's body is due
+        self._unanswered: deque[RequestResponseCycle] = deque()
         self._watchdog = self.loop.call_later(PATIENCE_S, self._watch, self._progress())
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watchdog.cancel()
         self._blocked.pop(self, None)
+        for request in self._unanswered:  # uvicorn tells only the last of pipelined requests
+            request.disconnected = True
+            request.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -44,6 +53,9 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         super().on_message_complete()
         self.cycle.more_body = False  # uvicorn leaves it set after an early answer
+        while self._unanswered and self._unanswered[0].response_complete:
+            self._unanswered.popleft()
+        self._unanswered.append(self.cycle)
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(400, "this is not a valid HTTP request, or its URL is too long")

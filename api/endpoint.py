@@ -1,11 +1,12 @@
 """Serving one query. FastAPI's own parameter handling would take five times as long."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import unquote_plus
 
+import msgspec
 from starlette.types import Receive, Scope, Send
 
 from carto.api.bodies import Bodies
@@ -25,18 +26,20 @@ class SlowLane:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(2, "carto-slow")
-        self._admitted = 0
+        self._answers: dict[Hashable, asyncio.Future[Reply]] = {}
         self.isolated = IsolatedLane()
         self.bodies = Bodies()
 
-    async def run(self, work: Callable[[], Reply]) -> Reply:
-        if self._admitted >= MAX_SLOW_QUERIES:
-            raise Busy(f"{MAX_SLOW_QUERIES} slow queries are already in flight; try again")
-        self._admitted += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
-        finally:
-            self._admitted -= 1
+    async def run(self, work: Callable[[], Reply], question: Hashable = None) -> Reply:
+        """All who ask the same `question` meanwhile share one answer, as after a rescan."""
+        question = question or work
+        if (answer := self._answers.get(question)) is None:
+            if len(self._answers) >= MAX_SLOW_QUERIES:
+                raise Busy(f"{MAX_SLOW_QUERIES} slow queries are already in flight; try again")
+            answer = asyncio.get_running_loop().run_in_executor(self._threads, work)
+            self._answers[question] = answer
+            answer.add_done_callback(lambda _: self._answers.pop(question))
+        return await asyncio.shield(answer)
 
 
 class Endpoint:
@@ -55,12 +58,17 @@ class Endpoint:
     async def _reply(self, scope: Scope, receive: Receive) -> Reply:
         query, view = self._query, self._state.view
         values = _query_values(scope["query_string"])
-        format = query.format(format_name := values.pop("format", "") or "json")
+        format = values.pop("format", "") or "json"
         if query.method == "GET":
             ask = query.parse(values | scope.get("path_params", {}))
-            reply = await self._answer(view, ask, format)
+            key = scope["path"], scope["query_string"]
+            if query.isolated(view.site, ask):
+                await receive()  # the empty body, so that the next message is the client's leaving
+                reply = await self._isolate(view, msgspec.json.encode(ask), format, receive)
+            else:
+                reply = await self._answer(view, ask, format, (view, key))
             if ask.cacheable():
-                view.remember((scope["path"], scope["query_string"]), reply)
+                view.remember(key, reply)
             return reply
         if values:
             raise BadInput(
@@ -75,19 +83,29 @@ class Endpoint:
                 ask = query.parse_json(body)
                 if not query.isolated(view.site, ask):
                     return await self._answer(view, ask, format)
-            work = self._lane.isolated.run(view, query.path, format_name, body)
-            return success(await _while_connected(receive, work), format.media_type, tagged=False)
+            return await self._isolate(view, body, format, receive)
         finally:
             self._lane.bodies.release(body)
 
-    async def _answer(self, view: View, ask: Parameters, format: Format[Any]) -> Reply:
-        query = self._query
+    async def _answer(
+        self, view: View, ask: Parameters, format: str, question: Hashable = None
+    ) -> Reply:
+        query, writer = self._query, self._query.format(format)
 
         def work() -> Reply:
-            body = format.encode(query.answer(view.site, ask))
-            return success(body, format.media_type, tagged=query.method == "GET")
+            return self._success(writer.encode(query.answer(view.site, ask)), writer)
 
-        return await self._lane.run(work) if query.slow(view.site, ask) else work()
+        return await self._lane.run(work, question) if query.slow(view.site, ask) else work()
+
+    async def _isolate(
+        self, view: View, ask: bytes | bytearray, format: str, receive: Receive
+    ) -> Reply:
+        writer = self._query.format(format)
+        work = self._lane.isolated.run(view, self._query.path, format, ask)
+        return self._success(await _while_connected(receive, work), writer)
+
+    def _success(self, body: bytes, format: Format[Any]) -> Reply:
+        return success(body, format.media_type, tagged=self._query.method == "GET")
 
 
 def _query_values(query_string: bytes) -> dict[str, str]:

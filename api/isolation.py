@@ -33,7 +33,7 @@ class IsolatedLane:
         self._lock = threading.Lock()
         self._admitted = 0
 
-    async def run(self, view: View, path: str, format: str, body: bytearray) -> bytes:
+    async def run(self, view: View, path: str, format: str, body: bytes | bytearray) -> bytes:
         """Cancelling this ends the work."""
         if self._admitted >= MAX_ISOLATED_QUERIES:
             raise Busy(f"{MAX_ISOLATED_QUERIES} long queries are already in flight; try again")
@@ -100,13 +100,15 @@ class _Worker:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is for the server
+                process_group=0,  # Ctrl-C is for the server
             )
             self._stream = ours.makefile("rwb")
         self._view: weakref.ref[View] | None = None
         self.end = weakref.finalize(self, _end, self.process, self._stream)  # at exit, too
 
-    def ask(self, view: View, path: str, format: str, body: bytearray) -> bytes | CartoError:
+    def ask(
+        self, view: View, path: str, format: str, body: bytes | bytearray
+    ) -> bytes | CartoError:
         message: Any = Job(path, format, body, self._view is not None and self._view() is view)
         self._view = weakref.ref(view)
         try:

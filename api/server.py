@@ -54,6 +54,7 @@ def serve(
     """Serve until SIGTERM or SIGINT."""
     logging.basicConfig(format="carto: %(message)s", level=logging.WARNING)
     log.setLevel(logging.INFO)
+    logging.getLogger("uvicorn").setLevel(logging.ERROR)  # a client must not fill the log
     _make_room()
     access, tls = listener.access(), listener.tls_options()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it: it must never kill

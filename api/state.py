@@ -25,7 +25,7 @@ class View:
 
     def remember(self, key: Key, reply: Reply) -> None:
         cost = len(key[0]) + len(key[1]) + len(reply.body) + _ENTRY_OVERHEAD
-        if cost > CACHE_BYTES // 4:
+        if cost > CACHE_BYTES // 4 or key in self.replies:
             return
         if self._bytes + cost > CACHE_BYTES:
             # Starting afresh costs a hit nothing, and what is popular is back at once.

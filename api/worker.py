@@ -53,7 +53,7 @@ def _send(stream: IO[bytes], message: object) -> None:
 
 
 def _serve(stream: IO[bytes]) -> None:
-    queries = {query.path: query for query in all_queries() if query.method == "POST"}
+    queries = {query.path: query for query in all_queries()}
     while True:
         job: Job = pickle.load(stream)
         if not job.same_site:

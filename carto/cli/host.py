@@ -5,11 +5,22 @@ from typing import Any
 import click
 
 from carto.cli.asking import query_options, tell
+from carto.host.host import Host
 from carto.queries import host as queries
 from carto.queries.query import Query
 
+
+def _complete_type(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    earlier, comma, start = typed.rpartition(",")
+    return [earlier + comma + word for word in Host.TYPE_WORDS if word.startswith(start)]
+
+
 type_option = click.option(
-    "--type", "-t", metavar="TYPES", help="Comma-separated: gpu, nic, memory, infiniband..."
+    "--type",
+    "-t",
+    metavar="TYPES",
+    shell_complete=_complete_type,
+    help="Comma-separated: gpu, nic, memory, infiniband...",
 )
 limit_option = click.option(
     "--limit", "-n", type=click.IntRange(0), help="Only the nearest this many."

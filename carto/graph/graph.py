@@ -94,15 +94,20 @@ class Graph:
                     best.setdefault(index, leg)
         return [self._neighbor(targets[index], best[index]) for index in sorted(best)]
 
-    def matrix(self, rows: str, columns: str | None = None) -> Matrix:
-        """From each row to each column. Both are comma-separated types or names."""
-        sources = self._select(rows)
+    def axes(self, rows: str | None, columns: str | None) -> tuple[list[Node], list[Node]]:
+        """The nodes of a matrix's rows and columns; by default, all."""
+        sources = self._select(rows) if rows else self.nodes()
         targets = self._select(columns) if columns else sources
         if len(sources) * len(targets) > MAX_MATRIX_CELLS:
             raise TooLarge(
                 f"{len(sources):,} rows by {len(targets):,} columns is past the limit of "
                 f"{MAX_MATRIX_CELLS:,} cells"
             )
+        return sources, targets
+
+    def matrix(self, rows: str | None = None, columns: str | None = None) -> Matrix:
+        """From each row to each column. Both are comma-separated types or names."""
+        sources, targets = self.axes(rows, columns)
         distance, classes = [], []
         for source in sources:
             legs = self._legs(source, targets)

@@ -9,7 +9,7 @@ from carto import cpuset
 from carto.errors import BadInput, NotFound
 from carto.graph.graph import Graph
 from carto.graph.legs import Leg
-from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass
+from carto.graph.model import Link, Neighbor, Node, PathClass
 from carto.host import weights
 
 FORMAT = 1
@@ -112,21 +112,19 @@ class Host(Graph):
             source = [f"cpu{cpu}" for cpu in sorted(self.online_cpus(cpus or ""))]
         return super().nearest(source, type)
 
-    def matrix(self, rows: str | None = None, columns: str | None = None) -> Matrix:
+    def axes(self, rows: str | None, columns: str | None) -> tuple[list[Node], list[Node]]:
         """By default between GPUs and NICs, or memory nodes where there are not two of those.
 
         Where that is past a screen, Ethernet gives way to RDMA, and the columns are only the GPUs,
         or else the memory nodes. For a carto file, between all nodes.
         """
-        if rows:
-            return super().matrix(rows, columns)
-        if self.free_form:
-            return super().matrix(",".join(self._by_type), columns)
+        if rows or self.free_form:
+            return super().axes(rows, columns)
         devices = len(self.nodes("gpu,nic"))
         if devices <= _MATRIX_ON_A_SCREEN:
-            return super().matrix("gpu,rdma,ethernet" if devices > 1 else "memory", columns)
+            return super().axes("gpu,rdma,ethernet" if devices > 1 else "memory", columns)
         rows = "gpu,rdma" if self.nodes("rdma") else "gpu,ethernet"
-        return super().matrix(rows, columns or ("gpu" if self.nodes("gpu") else "memory"))
+        return super().axes(rows, columns or ("gpu" if self.nodes("gpu") else "memory"))
 
     def online_cpus(self, cpus: str) -> frozenset[int]:
         """The ids in a CPU list, all of which must be online here."""

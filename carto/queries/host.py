@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from carto.cpuset import parse_list
 from carto.errors import BadInput, Infeasible
 from carto.graph.model import Matrix, Neighbor, Node, Route
 from carto.probes.live.process import affinity
@@ -21,6 +22,7 @@ Selection = Annotated[
 ]
 
 QUICK_NODES = 2_000  # a list this long takes a few milliseconds
+_THREAD_CELLS = 200_000  # a larger matrix would hold a slow thread for over 0.1 s
 
 
 class OfType(Parameters, frozen=True):
@@ -80,6 +82,16 @@ def _large_host(site: Site, _: object) -> bool:
     return len(site.host) > QUICK_NODES
 
 
+def _many_pairs(site: Site, ask: Near) -> bool:
+    starts = len(site.host.nodes("cpu")) if ask.pid else len(parse_list(ask.cpus or "0"))
+    return _large_host(site, ask) or starts * len(site.host.nodes(ask.type)) > 2 * QUICK_NODES
+
+
+def _many_cells(site: Site, ask: Axes) -> bool:
+    rows, columns = site.host.axes(ask.rows, ask.columns)
+    return len(rows) * len(columns) > _THREAD_CELLS
+
+
 @query("GET /v1/nodes", slow=_large_host, text=lambda answer: text.nodes(answer.nodes))
 def nodes(site: Site, ask: OfType) -> NodeList:
     """List the nodes."""
@@ -105,11 +117,7 @@ def distances(site: Site, ask: Around) -> DistanceList:
     return DistanceList(start, site.host.distances(start, ask.type, ask.limit))
 
 
-@query(
-    "GET /v1/nearest",
-    slow=lambda site, ask: ask.source is None or _large_host(site, ask),
-    text=lambda answer: text.neighbors(answer.nearest),
-)
+@query("GET /v1/nearest", slow=_many_pairs, text=lambda answer: text.neighbors(answer.nearest))
 def nearest(site: Site, ask: Near) -> Nearest:
     """List all usable nodes that tie for nearest to a node, a set of CPUs or a process."""
     if [ask.source, ask.cpus, ask.pid].count(None) != 2:
@@ -120,7 +128,7 @@ def nearest(site: Site, ask: Near) -> Nearest:
     return Nearest(site.host.nearest(ask.source, ask.type, cpus=cpus))
 
 
-@query("GET /v1/matrix", slow=True, text=text.matrix)
+@query("GET /v1/matrix", slow=True, isolated=_many_cells, text=text.matrix)
 def matrix(site: Site, ask: Axes) -> Matrix:
     """Tabulate distances and classes; by default between GPUs and NICs."""
     return site.host.matrix(ask.rows, ask.columns)

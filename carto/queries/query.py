@@ -106,7 +106,7 @@ def query(
 
     Each keyword adds a `format=`: a Format, or a function from the answer to plain text.
     A server runs a `slow` query off its event loop, and bounds how many run at once. It runs
-    an `isolated` POST in another process, which sees a copy of the Site.
+    an `isolated` one in another process, which sees a copy of the Site.
     """
     known = {n: f if isinstance(f, Format) else Format(f) for n, f in formats.items()}
     return lambda answer: Query(route, answer, known, _test(slow), _test(isolated))

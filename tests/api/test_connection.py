@@ -25,6 +25,7 @@ def port():
     with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as server:
         yield int(server.stderr.readline().rpartition(":")[2])
         server.terminate()
+        assert server.stderr.read() == ""
 
 
 def exchange(port, data):

@@ -1,9 +1,11 @@
+import asyncio
 import re
 
 import msgspec
 import pytest
 
 from carto.api import state
+from carto.api.endpoint import SlowLane
 from carto.queries.site import Site
 from tests.rules import shortest_paths
 from tests.serving import client_for
@@ -125,3 +127,20 @@ def test_openapi_is_typed_and_the_docs_need_no_internet(client):
     links = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
     assert links
     assert all(url.startswith("/") and client.get(url).status_code == 200 for url in links)
+
+
+def test_a_large_matrix_comes_from_a_worker_process(client, server):
+    response = client.get("/v1/matrix?rows=cpu,core")
+    assert response.json() == as_json(server.matrix("cpu,core"))
+    assert "etag" in response.headers
+
+
+def test_a_crowd_with_one_slow_question_shares_one_answer():
+    calls = []
+
+    async def crowd():
+        lane = SlowLane()
+        asking = (lane.run(lambda: calls.append(1) or "answer", "same") for _ in range(500))
+        return await asyncio.gather(*asking)
+
+    assert (asyncio.run(crowd()), calls) == (["answer"] * 500, [1])

@@ -78,3 +78,18 @@ def test_help_and_url_load_nothing_heavy(url):
         command = [sys.executable, "-X", "importtime", "-m", "carto", *arguments]
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert not any(name in imports for name in ("networkx", "fastapi", "numpy", "psutil"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("dist", "distances"),
+        ("fabric sel", "select"),
+        ("nearest --cp", "--cpus"),
+        ("find -t gpu,in", "gpu,infiniband"),
+    ],
+)
+def test_shell_completion(typed, offered):
+    variables = {"COMP_WORDS": f"carto {typed}", "COMP_CWORD": str(len(typed.split()))}
+    result = carto_command(prog_name="carto", env={"_CARTO_COMPLETE": "bash_complete", **variables})
+    assert f"plain,{offered}" in result.output.splitlines()
