@@ -82,6 +82,8 @@ def _cluster_keepers(state: State, hosts: str | None, kubernetes: Kubernetes) ->
         from carto.api.kubernetes.publisher import Publisher
 
         yield Publisher(kubernetes.publish, state, kubernetes.heartbeat_s)
+
+
 def _make_room() -> None:
     # The event loop gives up the interpreter's lock at each read and write. By default a busy
     # thread then keeps it for 5 ms, which leaves a few hundred requests a second.

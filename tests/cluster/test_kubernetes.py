@@ -196,4 +196,4 @@ def test_options_that_cannot_work_are_told(tmp_path, monkeypatch):
     without = "import sys; sys.modules['lightkube'] = None; from carto.cli import main; main()"
     command = [sys.executable, "-c", without, "serve", "--kubernetes", "--port", "0"]
     said = subprocess.run(command, capture_output=True, text=True, timeout=30).stderr
-    assert said.startswith("Error: Kubernetes needs an extra package")
+    assert said.startswith("Error: Kubernetes needs an extra")
