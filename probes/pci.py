@@ -12,7 +12,8 @@ from carto.probes.source.base import Source
 
 DEVICES = "sys/bus/pci/devices"
 
-_ADDRESS = re.compile(r"(?<=/)[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](?=/|$)")
+_DOMAIN = "(?:[0-9a-f]{4}|[1-9a-f][0-9a-f]{4,7})"  # the kernel pads it to four digits only
+_ADDRESS = re.compile(rf"(?<=/){_DOMAIN}:[0-9a-f]{{2}}:[0-9a-f]{{2}}\.[0-7](?=/|$)")
 _ROOT = re.compile(r"(?<=/)pci[0-9a-f]{4,8}:[0-9a-f]{2}(?=/)")
 
 

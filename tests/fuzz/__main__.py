@@ -38,7 +38,11 @@ def run(data):
 
 def mutator(data, size, seed):
     random = Random(seed)
-    return atheris.Mutate(data, size) if random.random() < 0.3 else mutate(data, random)[:size]
+    if random.random() < 0.3:
+        return atheris.Mutate(data, size)
+    for _ in range(random.choice([1, 1, 3, 10])):
+        data = mutate(data, random)
+    return data[:size]
 
 
 (corpus := folder / "corpus").mkdir()

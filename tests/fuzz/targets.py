@@ -17,7 +17,7 @@ from carto.formats import graph_json
 from carto.inputs.process_graph import load_process_graph
 from carto.queries import check, export, fabric, host, picture, plan, status
 from carto.queries.site import Site
-from tests.machines import Machine
+from tests.machines import NODE, Machine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GUEST = carto.load(EXAMPLES / "guest.xml", overlay=EXAMPLES / "guest-topo.xml")
@@ -35,6 +35,19 @@ _NCCL = b"""<system version="1">
 </pci>
 <nic><net name="eth0" port="0" speed="25000"/></nic>
 </cpu></system>"""
+_DRIVERS = b"""
+carto-live/nvml/0000:01:00.0 {"minor":0,"links":[{"remote":"switch","version":3,"mb_s":25781}]}
+proc/driver/nvidia/gpus/0000:01:00.0/information GPU UUID: GPU-01|Device Minor: 0
+sys/class/kfd/kfd/topology/nodes/1/properties location_id 40|drm_render_minor 128
+sys/class/kfd/kfd/topology/nodes/2/properties location_id 48|domain 0|simd_count 1
+sys/class/kfd/kfd/topology/nodes/1/io_links/0/properties type 11|node_to 2|max_bandwidth 50000
+sys/devices/system/node/node2/access0/initiators/node0 ->../../../node0
+sys/devices/system/node/node2/access0/initiators/read_bandwidth 1000
+sys/class/net/vlan7/uevent DEVTYPE=vlan
+sys/class/net/vlan7/lower_bond0 ->../bond0
+sys/class/net/ib0/type 32
+sys/class/net/ib0/dev_id 0x0
+sys/class/net/ib0/device ->../../../devices/pci0000:00/0000:00:02.0"""
 _BLOCKS = b"BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n[3-4]\nBlockSizes=2,4\n"
 _YAML = [
     b"- topology: t\n  " + body + b"\n- {topology: f, flat: true}\n"
@@ -143,7 +156,7 @@ def _hosts(data):
 
 
 def archive(listing):
-    """A tar file from lines of `path content` and `path ->target`, which mutate well."""
+    """A tar file from lines of `path content` and `path ->target`. A | in content ends a line."""
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", format=tarfile.GNU_FORMAT) as tar:
         for line in listing.splitlines():
             path, _, content = line.partition(b" ")
@@ -151,7 +164,7 @@ def archive(listing):
             if content.startswith(b"->"):
                 member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(content[2:])
             else:
-                member.size = len(content)
+                member.size, content = len(content), content.replace(b"|", b"\n")
             tar.addfile(member, io.BytesIO(content))
     return packed.getvalue()
 
@@ -163,8 +176,13 @@ def _listing():
         machine.pci("00:01.0/01:00.0", "gpu", 0, (16, 16))
         machine.rdma("mlx5_0", machine.pci("00:02.0", "infiniband", 1, (16, 8)))
         machine.ethernet("eth0", machine.pci("00:03.0", "ethernet"))
+        machine.pci("00:05.0", "amd-gpu", 1)
+        machine.pci("00:06.0", "amd-gpu", 1)
         machine.bond("bond0", ["eth0"], 100)
         machine.write(machine.folders[machine.pci("00:04.0", "nvme", 0)] + "/nvme/nvme0", model="m")
+        machine.write(NODE, online="0-2")
+        for node, row in enumerate(["10 20 30", "20 10 30", "30 30 10"]):
+            machine.write(f"{NODE}/node{node}", distance=row)
         lines = [
             f"{path.relative_to(root)} "
             + (f"->{os.readlink(path)}" if path.is_symlink() else path.read_text().strip())
@@ -172,7 +190,7 @@ def _listing():
             if (path.is_symlink() or path.is_file())
             and not re.search("index[012]|config|map$|siblings$", str(path))
         ]
-    return "\n".join(lines).encode()
+    return "\n".join(lines).encode() + _DRIVERS
 
 
 def _examples(*names):

@@ -51,7 +51,7 @@ TOO_LARGE = {
     "lists of CPUs": [
         lambda: capture(*(f"{NODE}/node{i}/cpulist 0-65535" for i in range(33))),
         lambda: graph([{"name": f"s{i}", "type": "socket", "cpus": "0-65535"} for i in range(33)]),
-        lambda: hwloc(f'<object type="Package" cpuset="{FULL_MASK}"/>' * 17),
+        lambda: hwloc(f'<object type="Package" cpuset="{FULL_MASK}"/>' * 33),
         lambda: "<system>" + f'<cpu numaid="0" affinity="{FULL_MASK}"/>' * 33 + "</system>",
     ],
     "RDMA ports times": [
@@ -104,6 +104,13 @@ def test_thousands_of_devices_may_share_one_list(tmp_path):
     assert {node.numa for node in machine.load().nodes("ethernet")} == {(1,)}
 
 
+def test_nodes_without_cpus_may_all_be_near_every_cpu(tmp_path):
+    mask = ",".join(["ffffffff"] * 256)
+    nodes = (f'<object type="NUMANode" os_index="{i}" cpuset="{mask}"/>' for i in range(260))
+    cpus = (f'<object type="PU" os_index="{i}"/>' for i in range(8192))
+    assert len(read(tmp_path, hwloc("".join([*cpus, *nodes]))).nodes("memory")) == 260
+
+
 def test_numbers_past_all_reason_are_unknown(tmp_path):
     machine = Machine(tmp_path / "machine")
     machine.write(f"{CPU}/cpu0/cache/index3", size="9" * 400 + "K")
@@ -122,8 +129,9 @@ def test_numbers_past_all_reason_are_unknown(tmp_path):
         '<system><cpu numaid="0"><pci busid="0000:01:00.0" class="0x030200"><gpu/>'
         '<pci busid="0000:02:00.0" class="0x020700"/></pci></cpu></system>',
         "EDGE socket " + "s" * 300,
+        capture("sys/bus/pci/devices/00000:00:01.0/class 0x030200"),
     ],
-    ids=["a card below a GPU", "a long name"],
+    ids=["a card below a GPU", "a long name", "a padded domain"],
 )
 def test_carto_reads_what_it_exports(text, tmp_path):
     host = read(tmp_path, text)

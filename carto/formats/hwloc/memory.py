@@ -1,6 +1,7 @@
 """NUMA nodes. hwloc gives each the CPUs near it, where the kernel gives the CPUs in it."""
 
 from collections import defaultdict
+from functools import cache
 
 from carto.formats.hwloc.matrices import numa_distances
 from carto.formats.hwloc.objects import infos
@@ -33,6 +34,7 @@ class Memory:
         self, topology: Element, machine: Element, processors: Processors, warnings: list[str]
     ) -> None:
         self._online, self._ids = processors.cpus, processors.ids
+        self._online_of = cache(self._online.intersection)
         if not processors.numa:  # format 1 on a machine without NUMA
             size = machine.optional("local_memory", amount) or None
             self.nodes = [MemoryNode(0, self._online, MemoryDetails(kind="dram", bytes=size))]
@@ -45,7 +47,8 @@ class Memory:
             if elements.setdefault(node.required("os_index", kernel_id), node) is not node:
                 raise node.error("repeats the os_index of another NUMA node")
         near = {
-            node_id: self._ids(node, "cpuset") & self._online for node_id, node in elements.items()
+            node_id: self._online_of(self._ids(node, "cpuset"))
+            for node_id, node in elements.items()
         }
         named = {node_id: _named_kind(node) for node_id, node in elements.items()}
         self._share_cpus(near, named)
@@ -82,7 +85,7 @@ class Memory:
         """
         if holder.attributes.get("type") == "Machine":
             return None, None
-        cpus = self._ids(holder, "cpuset") & self._online
+        cpus = self._online_of(self._ids(holder, "cpuset"))
         place = self._owners(cpus) or tuple(sorted(self._ids(holder, "nodeset")))
         narrower = len(place) == 1 and cpus and cpus < self._cpus.get(place[0], frozenset())
         return place or None, cpus if narrower else None

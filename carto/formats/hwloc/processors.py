@@ -22,6 +22,7 @@ class Processors:
         self.numa: list[tuple[Element, Element]] = []  # each NUMANode, after what holds it
         self.attached: list[tuple[Element, Element]] = []  # each top device, likewise
         self._listed: set[int] = set()
+        self._masks: dict[str, frozenset[int]] = {}
         self._budget = cpu_budget()
         self.cpus = self._walk(machine)
         if "online_cpuset" in machine.attributes:  # format 1 may list offline CPUs
@@ -39,10 +40,12 @@ class Processors:
 
     def ids(self, element: Element, name: str) -> frozenset[int]:
         """A set of CPUs or nodes. `0xf...f` is a set without end, which tells nothing."""
-        endless = "..." in element.attributes.get(name, "")
-        found = (None if endless else element.optional(name, parse_mask)) or frozenset()
-        self._budget.spend(len(found))
-        return found
+        text = element.attributes.get(name, "")
+        if text not in self._masks:  # each node without CPUs may repeat the whole machine's
+            found = None if "..." in text else element.optional(name, parse_mask)
+            self._masks[text] = found or frozenset()
+            self._budget.spend(len(self._masks[text]))
+        return self._masks[text]
 
     def _walk(self, element: Element) -> frozenset[int]:
         """Record this object and those below it, and return its CPUs."""
