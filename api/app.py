@@ -9,17 +9,15 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 import carto
-from carto.api.access import Access
-from carto.api.endpoint import Endpoint, SlowLane
-from carto.api.events import Events
-from carto.api.feeds import EVENTS, METRICS, add_feeds
-from carto.api.members import MemberEndpoint
-from carto.api.metrics import Metrics
-from carto.api.openapi import add_members, add_queries
-from carto.api.page import add_page
-from carto.api.reply import PROBLEM, problem
-from carto.api.requests import Requests
+from carto.api.answering.endpoint import Endpoint, SlowLane
+from carto.api.answering.members import MemberEndpoint
+from carto.api.feeds import events, metrics
+from carto.api.feeds.requests import Requests
+from carto.api.network.access import Access
+from carto.api.openapi import describe
+from carto.api.reply import PROBLEM, Reply, problem, success
 from carto.api.state import State
+from carto.formats.html import shell
 from carto.graph.names import unknown_name
 from carto.queries.catalog import all_queries
 from carto.queries.cluster import HOST_QUERIES, host_route
@@ -30,7 +28,7 @@ class App:
         self._state = state
         self._access = access
         self._queries = all_queries()
-        self._paths = [*(query.path for query in self._queries), EVENTS, METRICS]
+        self._paths = [*(query.path for query in self._queries), events.PATH, metrics.PATH]
         self._paths += map(host_route, HOST_QUERIES)
         self._direct: dict[tuple[str, str], Endpoint] = {}  # these skip FastAPI's middleware
         self.routes: FastAPI = FastAPIOffline(
@@ -51,12 +49,11 @@ class App:
                 self._direct[query.method, query.path] = endpoint
         for query in HOST_QUERIES:
             self._add(query.method, host_route(query), MemberEndpoint(query, state, lane))
-        self.events = Events(state)
+        self.events = events.Events(state)
         self._requests = Requests(self._paths)
-        metrics = Metrics(state, self._requests, self.events, lane)
-        for path, feed in ((EVENTS, self.events), (METRICS, metrics)):
-            self._add("GET", path, feed)
-        add_page(self.routes)
+        self._add("GET", events.PATH, self.events)
+        self._add("GET", metrics.PATH, metrics.Metrics(state, self._requests, self.events, lane))
+        self._add("GET", "/", _page())
         self.routes.openapi = self._describe  # type: ignore[method-assign]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -75,10 +72,7 @@ class App:
 
     def _describe(self) -> dict[str, Any]:
         if not self.routes.openapi_schema:
-            document = FastAPI.openapi(self.routes)
-            add_queries(document, self._queries)
-            add_members(document)
-            add_feeds(document)
+            describe(FastAPI.openapi(self.routes), self._queries)
         return self.routes.openapi_schema or {}
 
     async def _no_such_route(self, request: Request, error: HTTPException) -> Response:
@@ -87,3 +81,11 @@ class App:
             detail = str(unknown_name("route", request.scope["path"], self._paths))
         reply = problem(error.status_code, detail)
         return Response(reply.body, reply.status, error.headers, PROBLEM)
+
+
+def _page() -> Reply:
+    """The map. It holds nothing about the machine, so it needs no token."""
+    reply = success(shell().encode(), "text/html; charset=utf-8")
+    # The rest of the policy is in the page, but browsers take this part only from a header.
+    reply.headers.append((b"content-security-policy", b"frame-ancestors 'none'"))
+    return reply

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from carto.api.feeds import events, metrics
 from carto.api.reply import PROBLEM, Problem
 from carto.queries.cluster import HOST_QUERIES, host_route
 from carto.queries.query import JSON, Query
@@ -19,14 +20,33 @@ _PROBLEMS = {
     "409": "The request cannot be met",
     "413": "The input or the answer is past a stated limit",
     "422": "The input is malformed",
-    "429": "Too much slow work is in flight",
+    "429": "Too much slow work is in flight, or too many streams are open",
 }
 
 
-def add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
-    types = [Problem, *(kind for query in queries for kind in (query.parameters, query.returns))]
-    (problem, *schemas), components = msgspec.json.schema_components(
-        types, ref_template="#/components/schemas/{name}"
+_FEEDS = (
+    (
+        events,
+        "Follow changes as server-sent events",
+        "An endless stream: a `ready` event, then a message for each new generation. "
+        "Each `data` is an Event.",
+    ),
+    (metrics, "Report to Prometheus", "Devices, scans and requests."),
+)
+_REFERENCE = "#/components/schemas/{name}"
+
+
+def describe(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
+    """Add every route to FastAPI's empty description."""
+    _add_queries(document, queries)
+    _add_members(document)
+    _add_feeds(document)
+
+
+def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
+    types = [kind for query in queries for kind in (query.parameters, query.returns)]
+    (_, _, *schemas), components = msgspec.json.schema_components(
+        [Problem, events.Event, *types], ref_template=_REFERENCE
     )
     for query, asked, answer in zip(queries, schemas[::2], schemas[1::2], strict=True):
         summary, _, description = inspect.cleandoc(query.answer.__doc__ or "").partition("\n")
@@ -42,10 +62,7 @@ def add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
                     "description": "The answer",
                     "content": content | {JSON: {"schema": answer}},
                 },
-                **{
-                    status: {"description": meaning, "content": {PROBLEM: {"schema": problem}}}
-                    for status, meaning in _PROBLEMS.items()
-                },
+                **_problems(*_PROBLEMS),
             },
         }
         if query.method == "GET":
@@ -71,7 +88,7 @@ def add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
     document["security"] = [{}, {"token": []}]
 
 
-def add_members(document: Schema) -> None:
+def _add_members(document: Schema) -> None:
     """Describe each host query again, for a host of the cluster."""
     host = _parameter("host", {"type": "string", "examples": ["n01"]}, "path", True)
     for query in HOST_QUERIES:
@@ -80,6 +97,25 @@ def add_members(document: Schema) -> None:
         local = [p for p in operation["parameters"] if p["name"] != "pid"]  # no process is there
         changed = {"operationId": _id(method, path), "tags": ["cluster"]}
         document["paths"][path] = {method: operation | changed | {"parameters": [host, *local]}}
+
+
+def _add_feeds(document: Schema) -> None:
+    for feed, summary, description in _FEEDS:
+        content = {feed.MEDIA_TYPE: {"schema": {"type": "string"}}}
+        answer = {"description": "The answer", "content": content}
+        operation = {
+            "operationId": _id("GET", feed.PATH),
+            "tags": ["status"],
+            "summary": summary,
+            "description": description,
+            "responses": {"200": answer, **_problems("400", "401", "422", "429")},
+        }
+        document["paths"][feed.PATH] = {"get": operation}
+
+
+def _problems(*statuses: str) -> Schema:
+    content = {PROBLEM: {"schema": {"$ref": _REFERENCE.format(name="Problem")}}}
+    return {status: {"description": _PROBLEMS[status], "content": content} for status in statuses}
 
 
 def _parameter(name: str, schema: Schema, place: str, required: bool) -> Schema:

@@ -1,5 +1,6 @@
 """Responses, encoded once and ready to send."""
 
+from abc import ABC, abstractmethod
 from hashlib import sha1
 from http import HTTPStatus
 from typing import Annotated
@@ -7,6 +8,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 from starlette.types import Receive, Scope, Send
+
+from carto.errors import CartoError
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -39,6 +42,20 @@ class Reply(Struct, gc=False):
         await send({"type": "http.response.body", "body": body})
 
 
+class Responder(ABC):
+    """An ASGI application that sends its `reply`, or the problem that this raises."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            reply = await self.reply(scope, receive)
+        except CartoError as error:
+            reply = problem(error.status, str(error))
+        await reply(scope, receive, send)
+
+    @abstractmethod
+    async def reply(self, scope: Scope, receive: Receive) -> Reply: ...
+
+
 def success(body: bytes, media_type: str, *, tagged: bool = True) -> Reply:
     headers = _describing(body, media_type)
     if not tagged:
@@ -60,3 +77,6 @@ def _describing(body: bytes, media_type: str) -> Headers:
         (b"content-length", b"%d" % len(body)),
         (b"x-content-type-options", b"nosniff"),
     ]
+
+
+NO_PARAMETERS = problem(422, "this route takes no parameters")

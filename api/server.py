@@ -8,8 +8,8 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
-from typing import Any, Protocol
+from contextlib import ExitStack
+from typing import Any
 
 import uvicorn
 import uvloop
@@ -17,10 +17,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from carto.api.app import App
-from carto.api.connection import Connection
-from carto.api.folder import Follower
-from carto.api.listener import BACKLOG, Listener
-from carto.api.rescan import Rescanner
+from carto.api.keepers.folder import Follower
+from carto.api.keepers.keeper import Keeper, log
+from carto.api.keepers.rescan import Rescanner
+from carto.api.network.connection import Connection
+from carto.api.network.listener import BACKLOG, Listener
 from carto.api.state import State
 from carto.probes.live.kernel_events import Feed, kernel_events
 from carto.probes.live.processor import identify
@@ -28,16 +29,6 @@ from carto.queries.site import Origin
 
 MAX_CONNECTIONS = 4096
 _SHUTDOWN_GRACE_S = 3
-
-log = logging.getLogger("carto")
-
-
-class Keeper(Protocol):
-    """Keeps something true in the background, for as long as the server runs."""
-
-    def running(self) -> AbstractContextManager[None]: ...
-
-    def reload(self) -> None: ...
 
 
 class Kubernetes(Struct, frozen=True):
@@ -75,11 +66,11 @@ def _cluster_keepers(state: State, hosts: str | None, kubernetes: Kubernetes) ->
     if hosts is not None:
         yield Follower(hosts, state)
     if kubernetes.watch:
-        from carto.api.kubernetes.watcher import Watcher
+        from carto.api.keepers.kubernetes.watcher import Watcher
 
         yield Watcher(state)
     if kubernetes.publish is not None:
-        from carto.api.kubernetes.publisher import Publisher
+        from carto.api.keepers.kubernetes.publisher import Publisher
 
         yield Publisher(kubernetes.publish, state, kubernetes.heartbeat_s)
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from click.testing import CliRunner
 from starlette.testclient import TestClient
 
-from carto.api.access import Access
 from carto.api.app import App
+from carto.api.network.access import Access
 from carto.api.state import State
 from carto.cli import main
 

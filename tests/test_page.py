@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 import carto
-from carto.api.access import Access
 from carto.api.app import App
+from carto.api.network.access import Access
 from carto.api.state import State
 from carto.formats.html import render
 from carto.formats.html.picture import picture_of

@@ -52,7 +52,8 @@ _address_options = together(
 )
 def serve(token_file: str | None, **options: Any) -> None:
     """Answer over HTTP. The routes are described at /docs."""
-    from carto.api import listener, server
+    from carto.api import server
+    from carto.api.network import listener
 
     rescan_interval, heartbeat = options.pop("rescan_interval"), options.pop("heartbeat")
     for flag, seconds in (("--rescan-interval", rescan_interval), ("--heartbeat", heartbeat)):
@@ -72,7 +73,8 @@ def serve(token_file: str | None, **options: Any) -> None:
 def ping(host: str, port: int, unix_socket: str | None, tls_cert: str | None) -> None:
     """Exit with 0 if the server that these options or CARTO_* variables describe is healthy."""
     from carto.cli.client import Client
-    from carto.queries.status import Nothing, health
+    from carto.queries.query import Parameters
+    from carto.queries.status import health
 
     host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -80,4 +82,4 @@ def ping(host: str, port: int, unix_socket: str | None, tls_cert: str | None) ->
     if tls_cert:
         client.knock()  # a health check holds no client certificate, so it stops at the socket
     else:
-        client.ask(health, Nothing())
+        client.ask(health, Parameters())

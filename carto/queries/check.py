@@ -1,14 +1,13 @@
 """Whether a host is healthy."""
 
 from carto.graph.findings import Findings
-from carto.queries.query import query
+from carto.queries.query import Parameters, query
 from carto.queries.site import Site
-from carto.queries.status import Nothing
 from carto.text.findings import findings
 
 
 @query("GET /v1/check", slow=True, text=findings)
-def check(site: Site, ask: Nothing) -> Findings:
+def check(site: Site, ask: Parameters) -> Findings:
     """Look for slow links, dead ports, uneven memory and hidden topology."""
     from carto.host.check import check
 

@@ -1,12 +1,11 @@
 """What the map at GET / draws."""
 
 from carto.formats.html.picture import Picture, picture_of
-from carto.queries.query import query
+from carto.queries.query import Parameters, query
 from carto.queries.site import Site
-from carto.queries.status import Nothing
 
 
 @query("GET /v1/picture", slow=True)
-def picture(site: Site, ask: Nothing) -> Picture:
+def picture(site: Site, ask: Parameters) -> Picture:
     """Lay the host out for the map. Scripts should use /v1/graph, whose shape is stable."""
     return picture_of(site.host)

@@ -12,10 +12,6 @@ from carto.queries.site import ScanHealth, Site
 from carto.text.table import table
 
 
-class Nothing(Parameters, frozen=True):
-    pass
-
-
 class Health(Struct):
     """The graph is loaded."""
 
@@ -42,7 +38,7 @@ def _summary_text(summary: Summary) -> str:
 
 
 @query("GET /healthz", text=lambda answer: f"{answer.status}\n")
-def health(site: Site, ask: Nothing) -> Health:
+def health(site: Site, ask: Parameters) -> Health:
     """Say that the graph is loaded. Needs no token."""
     if site.loaded_cluster is None and site.cluster_awaited:
         raise CartoError("the cluster is not known yet")
@@ -50,7 +46,7 @@ def health(site: Site, ask: Nothing) -> Health:
 
 
 @query("GET /v1/host", text=_summary_text)
-def summary(site: Site, ask: Nothing) -> Summary:
+def summary(site: Site, ask: Parameters) -> Summary:
     """Summarise the host: its name, node counts, warnings and the health of its rescans."""
     host = site.host
     return Summary(

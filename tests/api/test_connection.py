@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 IMPATIENT_SERVER = """
-from carto.api import connection
+from carto.api.network import connection
 from carto.cli import main
 connection.PATIENCE_S = 0.3
 main(["serve", "--port", "0", "--input", "examples/server.json"])

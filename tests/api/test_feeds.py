@@ -6,8 +6,8 @@ import json
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from carto.api import events, metrics
-from carto.api.access import Access
+from carto.api.feeds import events, metrics
+from carto.api.network.access import Access
 from carto.api.state import State
 from carto.queries.site import Site
 from tests.machines import Machine

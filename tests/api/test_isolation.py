@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import carto
-from carto.api import bodies, isolation
+from carto.api.answering import bodies, isolation
 from carto.api.state import View
 from carto.errors import Busy
 from carto.queries.site import Site
@@ -50,7 +50,7 @@ def paused_workers(server, count):
 
     def started():
         children = psutil.Process(server.pid).children()
-        workers = [child for child in children if "carto.api.worker" in child.cmdline()]
+        workers = [child for child in children if "carto.api.answering.worker" in child.cmdline()]
         return len(workers) == count and workers
 
     workers = wait_for(started)

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from carto.api import state
-from carto.api.endpoint import SlowLane
+from carto.api.answering.endpoint import SlowLane
 from carto.queries.site import Site
 from tests.rules import shortest_paths
 from tests.serving import client_for

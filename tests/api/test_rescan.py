@@ -7,9 +7,9 @@ import time
 import msgspec
 import pytest
 
-from carto.api import reread, rescan
 from carto.api.changes import changes
-from carto.api.rescan import Rescanner
+from carto.api.keepers import reread, rescan
+from carto.api.keepers.rescan import Rescanner
 from carto.probes.live.kernel_events import kernel_events
 from carto.probes.pulse import READS_PER_BEAT, Pulse
 from carto.probes.source import directory

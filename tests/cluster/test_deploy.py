@@ -8,7 +8,7 @@ import msgspec
 import pytest
 import yaml
 
-from carto.api.kubernetes.publisher import MAX_RECORD_BYTES
+from carto.api.keepers.kubernetes.publisher import MAX_RECORD_BYTES
 from carto.cli.serve import serve
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

@@ -13,8 +13,8 @@ from msgspec import json as encoding
 from msgspec.structs import replace
 
 import carto
-from carto.api.kubernetes import mirror, watcher
-from carto.api.kubernetes.publisher import BEATS_PER_AUDIT, MAX_RECORD_BYTES, Publisher
+from carto.api.keepers.kubernetes import mirror, watcher
+from carto.api.keepers.kubernetes.publisher import BEATS_PER_AUDIT, MAX_RECORD_BYTES, Publisher
 from carto.api.state import State
 from carto.cluster.heartbeats import Beat, Heartbeats
 from carto.formats import packed_graph

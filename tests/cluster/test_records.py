@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import carto
-from carto.api.folder import Follower
+from carto.api.keepers.folder import Follower
 from carto.api.state import State
 from carto.cluster.records import Library
 from carto.inputs import cluster as inputs

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from carto.api.answering.worker import Job, Need
 from carto.api.state import View
-from carto.api.worker import Job, Need
 from carto.errors import Busy, CartoError
 from carto.fabric.network import Fabric
 from carto.host.host import Host
@@ -96,7 +96,7 @@ class _Worker:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "carto.api.worker", str(os.getpid())],
+                [sys.executable, "-P", "-m", "carto.api.answering.worker", str(os.getpid())],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},

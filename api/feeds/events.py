@@ -8,10 +8,11 @@ from msgspec import Meta, Struct, json
 from starlette.types import Receive, Scope, Send
 
 from carto.api.changes import Change, changes
-from carto.api.reply import problem
+from carto.api.reply import NO_PARAMETERS, problem
 from carto.api.state import State
 from carto.queries.site import Site
 
+PATH = "/v1/events"
 MAX_STREAMS = 256
 MAX_BACKLOG = 32  # events that wait for one slow reader
 MAX_EVENT_BYTES = 48 << 10
@@ -45,7 +46,7 @@ class Events:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["query_string"]:
-            return await problem(422, "this route takes no parameters")(scope, receive, send)
+            return await NO_PARAMETERS(scope, receive, send)
         if len(self.streams) >= MAX_STREAMS:
             refusal = problem(429, f"{MAX_STREAMS} event streams are already open")
             return await refusal(scope, receive, send)

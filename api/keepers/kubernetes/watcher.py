@@ -1,12 +1,8 @@
 """Keeping the Site's cluster true to the records, Leases and grouped pods in Kubernetes."""
 
 import asyncio
-import logging
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,8 +10,8 @@ from lightkube import ALL_NS, AsyncClient
 from lightkube.resources.coordination_v1 import Lease
 from lightkube.resources.core_v1 import Pod
 
-from carto.api.folder import publish
-from carto.api.kubernetes.client import (
+from carto.api.keepers.keeper import Jobs, Keeper, log, serve_cluster
+from carto.api.keepers.kubernetes.client import (
     BEATS_PER_LEASE,
     HEARTBEAT_S,
     HostRecord,
@@ -23,7 +19,7 @@ from carto.api.kubernetes.client import (
     explain,
     status_of,
 )
-from carto.api.kubernetes.mirror import Mirror
+from carto.api.keepers.kubernetes.mirror import Mirror
 from carto.api.state import State
 from carto.cluster.cluster import Cluster, Entry
 from carto.cluster.heartbeats import Beat, Heartbeats
@@ -36,13 +32,12 @@ JUDGE_S = 1.0
 _GATHER_S = 0.02  # changes that come together make one view
 _NO_BEAT = Beat(None, BEATS_PER_LEASE * HEARTBEAT_S)
 
-log = logging.getLogger("carto")
 
-
-class Watcher:
+class Watcher(Keeper):
     """Serves no cluster until it has listed everything once, and the last one in an outage."""
 
     def __init__(self, state: State) -> None:
+        super().__init__()
         self._state = state
         self._client = client = connect(AsyncClient)
         self._library = Library()
@@ -55,22 +50,11 @@ class Watcher:
             client, Pod, _member, self._changed.set, namespace=ALL_NS, labels={GROUP_LABEL: None}
         )
         self._mirrors: list[Mirror[Any]] = [self._records, self._leases, self._pods]
-        self._stopped = threading.Event()
         state.update(cluster_awaited="Kubernetes has not answered")
 
-    def reload(self) -> None:
-        """A watch misses nothing, so there is nothing to read again."""
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        # On a loop of its own, so that reading records holds up no request.
-        thread = threading.Thread(target=lambda: asyncio.run(self._run()), name="carto-watch")
-        thread.daemon = True
-        thread.start()
-        try:
-            yield
-        finally:
-            self._stopped.set()
+    def _jobs(self) -> Jobs:
+        """On a loop of its own, so that reading records holds up no request."""
+        return {"carto-watch": lambda: asyncio.run(self._run())}
 
     async def _run(self) -> None:
         jobs = [*(mirror.run() for mirror in self._mirrors), self._publish_changes()]
@@ -130,7 +114,7 @@ class Watcher:
         entries, stale = dict(self._records.items.values()), self._heartbeats.stale
         new = Cluster(entries, stale=stale, groups=groups, error=error)
         if old is None or not new.same_as(old):
-            publish(self._state, new)
+            serve_cluster(self._state, new)
 
     def _entry(self, found: Any) -> tuple[str, Entry]:
         about = found.metadata

@@ -1,6 +1,5 @@
-"""Keeping the Site true: when to scan, and what to publish. None of it runs on a request's path."""
+"""Keeping the Site true: when to scan, and what to publish."""
 
-import logging
 import os
 import threading
 import time
@@ -12,7 +11,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from carto.api.changes import changes
-from carto.api.reread import SETTLE_S, Files, Machine
+from carto.api.keepers.keeper import Jobs, Keeper, log
+from carto.api.keepers.reread import SETTLE_S, Files, Machine
 from carto.api.state import State
 from carto.errors import CartoError
 from carto.files import naming
@@ -31,13 +31,12 @@ _FIRST_RETRY_S = 2.0
 _INTERVAL_S, _LONGEST_INTERVAL_S = 60.0, 900.0
 _IDLE_SHARE = 0.0003  # of a CPU, for the timer's scans
 
-log = logging.getLogger("carto")
 
-
-class Rescanner:
+class Rescanner(Keeper):
     """Makes the first scan at once, and later ones while it is `running`."""
 
     def __init__(self, origin: Origin, interval_s: float | None = None) -> None:
+        super().__init__()
         root = _sysfs_root(origin)
         host_files = Files([None if root else origin.input, origin.overlay], origin.read_host)
         fabric_files = Files(origin.fabric, origin.read_fabric)
@@ -49,30 +48,13 @@ class Rescanner:
         }
         self._pulse = Pulse(root) if root else None
         self._interval_s = interval_s
-        self._cued, self._forced, self._stopped = (threading.Event() for _ in range(3))
         self._cost_s = 0.0
         self._health = ScanHealth(_now())
         self.state = State(replace(self._first_scan(origin), scan=self._health))
 
     def cue(self) -> None:
         """Something may have changed. Cues that come close together make one scan."""
-        self._cued.set()
-
-    def reload(self) -> None:
-        """Read everything again, even files that look untouched."""
-        self._forced.set()
-        self.cue()
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        # Daemons, since either can be stuck in a driver. Apart, so that one then goes on.
-        for name, job in (("carto-scan", self._scan_when_due), ("carto-poll", self._poll)):
-            threading.Thread(target=job, name=name, daemon=True).start()
-        try:
-            yield
-        finally:
-            self._stopped.set()
-            self.cue()
+        self._woken.set()
 
     def scan(self, forced: bool = False) -> None:
         """Publish what can be read now. A part that cannot stays as it was."""
@@ -95,6 +77,10 @@ class Rescanner:
             log.warning("keeping the last good graph: %s", safe(problem))
         self._health = ScanHealth(self._health.last_success if problem else _now(), problem)
         self.state.update(**fields, generation=site.generation + changed, scan=self._health)
+
+    def _jobs(self) -> Jobs:
+        """Apart, so that one goes on while the other is stuck in a driver."""
+        return {"carto-scan": self._scan_when_due, "carto-poll": self._poll}
 
     def _first_scan(self, origin: Origin) -> Site:
         pulse = self._pulse
@@ -121,17 +107,15 @@ class Rescanner:
             if self._health.error:
                 wait_s = min(retry_s, wait_s)
             retry_s = 2 * wait_s if self._health.error else _FIRST_RETRY_S
-            self._cued.wait(wait_s)
+            self._woken.wait(wait_s)
             # A long scan waits longer for a burst to end, so that a storm cannot take a whole CPU.
             latest = time.monotonic() + max(_LONGEST_BURST_S, 2 * self._cost_s)
-            while self._cued.is_set() and time.monotonic() < latest:
-                self._cued.clear()
+            while self._woken.is_set() and time.monotonic() < latest:
+                self._woken.clear()
                 time.sleep(SETTLE_S)
             if self._stopped.is_set():
                 return
-            if forced := self._forced.is_set():
-                self._forced.clear()
-            self.scan(forced)
+            self.scan(self._take_reload())
 
     def _poll(self) -> None:
         while not self._stopped.is_set():

@@ -1,11 +1,7 @@
 """Publishing this host: its graph and labels when they change, and a Lease as its heartbeat."""
 
-import logging
 import math
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,7 +11,8 @@ from lightkube.resources.core_v1 import Node
 from lightkube.types import PatchType
 from msgspec import Struct
 
-from carto.api.kubernetes.client import (
+from carto.api.keepers.keeper import Jobs, Keeper, log
+from carto.api.keepers.kubernetes.client import (
     BEATS_PER_LEASE,
     HEARTBEAT_S,
     HostRecord,
@@ -37,8 +34,6 @@ _LEAST_PAUSE_S = 1.0  # between writes, however a port flaps
 _FIRST_RETRY_S = 1.0
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
-log = logging.getLogger("carto")
-
 
 class _Report(Struct, frozen=True):
     generation: int
@@ -46,10 +41,11 @@ class _Report(Struct, frozen=True):
     labels: dict[str, str | None]
 
 
-class Publisher:
+class Publisher(Keeper):
     def __init__(self, node: str, state: State, heartbeat_s: float | None = None) -> None:
         if not _NODE_NAME.fullmatch(node):
             raise BadInput(f"--publish takes the name of a Kubernetes Node, not {quoted(node)}")
+        super().__init__()
         self._node = node
         self._state = state
         self._heartbeat_s = heartbeat_s or HEARTBEAT_S
@@ -57,27 +53,15 @@ class Publisher:
         self._report: _Report | None = None
         self._owner: dict[str, str] = {}
         self._beats_to_audit = 0
-        self._woken, self._stopped = threading.Event(), threading.Event()
         state.subscribe(self._hear)
-
-    def reload(self) -> None:
-        self._beats_to_audit = 0
-        self._woken.set()
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        threading.Thread(target=self._run, name="carto-publish", daemon=True).start()
-        try:
-            yield
-        finally:  # the Lease stays, so that a restart leaves no gap
-            self._stopped.set()
-            self._woken.set()
 
     def beat(self) -> None:
         """Renew the Lease, but only while the record is true and the scans succeed."""
         site = self._state.view.site
         if self._report is None or self._report.generation != site.generation:
             self._report, self._beats_to_audit = _report(site), 0
+        if self._take_reload():
+            self._beats_to_audit = 0
         # Until this beat has succeeded, the next one must audit.
         due, self._beats_to_audit = self._beats_to_audit, 0
         if not due:
@@ -85,6 +69,10 @@ class Publisher:
         if not (site.scan and (site.scan.stalled or site.scan.error)):
             self._renew()
         self._beats_to_audit = (due or BEATS_PER_AUDIT) - 1
+
+    def _jobs(self) -> Jobs:
+        """The Lease stays when it stops, so that a restart leaves no gap."""
+        return {"carto-publish": self._run}
 
     def _hear(self, old: Site, new: Site) -> None:
         if old.generation != new.generation:

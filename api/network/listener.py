@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from carto.api.access import Access, is_loopback
+from carto.api.network.access import Access, is_loopback
 from carto.errors import BadInput
 from carto.files import naming
 

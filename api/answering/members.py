@@ -1,17 +1,14 @@
 """Serving a host query for any host of the cluster, through the query's own Endpoint."""
 
 import asyncio
-from typing import Any
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
-from carto.api.endpoint import Endpoint, SlowLane
-from carto.api.reply import Reply, problem
+from carto.api.answering.endpoint import Endpoint
+from carto.api.reply import Reply
 from carto.api.state import Key, State, View
-from carto.errors import CartoError
 from carto.queries.cluster import host_site
 from carto.queries.host import QUICK_NODES
-from carto.queries.query import Query
 from carto.queries.site import Site
 
 
@@ -26,23 +23,14 @@ class _MemberView(View):
         self._whole.remember(key, reply)
 
 
-class MemberEndpoint:
-    def __init__(self, query: Query[Any, Any], state: State, lane: SlowLane) -> None:
-        self._query = query
-        self._state = state
-        self._lane = lane
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+class MemberEndpoint(Endpoint):
+    async def reply(self, scope: Scope, receive: Receive) -> Reply:
         whole, parameters = self._state.view, dict(scope["path_params"])
-        try:
-            site = await _site_of(whole.site, parameters.pop("host"))
-        except CartoError as error:
-            await problem(error.status, str(error))(scope, receive, send)
-            return
+        site = await _site_of(whole.site, parameters.pop("host"))
         state = State(site)
         state.view = _MemberView(site, whole)
         endpoint = Endpoint(self._query, state, self._lane)
-        await endpoint({**scope, "path_params": parameters}, receive, send)
+        return await endpoint.reply({**scope, "path_params": parameters}, receive)
 
 
 async def _site_of(whole: Site, name: str) -> Site:

@@ -74,7 +74,9 @@ def _leave_with(server: int) -> None:
 
 
 if __name__ == "__main__":
-    from carto.api.worker import _serve as serve  # so that messages pickle under the module's name
+    from carto.api.answering.worker import (
+        _serve as serve,  # so that messages pickle under the module's name
+    )
 
     os.nice(_NICENESS)
     threading.Thread(target=_leave_with, args=[int(sys.argv[1])], daemon=True).start()

@@ -7,11 +7,11 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 import msgspec
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
-from carto.api.bodies import Bodies
-from carto.api.isolation import IsolatedLane
-from carto.api.reply import Reply, problem, success
+from carto.api.answering.bodies import Bodies
+from carto.api.answering.isolation import IsolatedLane
+from carto.api.reply import Reply, Responder, success
 from carto.api.state import State, View
 from carto.errors import BadInput, Busy, CartoError, TooLarge, quoted
 from carto.queries.query import Format, Parameters, Query
@@ -42,20 +42,13 @@ class SlowLane:
         return await asyncio.shield(answer)
 
 
-class Endpoint:
+class Endpoint(Responder):
     def __init__(self, query: Query[Any, Any], state: State, lane: SlowLane) -> None:
         self._query = query
         self._state = state
         self._lane = lane
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            reply = await self._reply(scope, receive)
-        except CartoError as error:
-            reply = problem(error.status, str(error))
-        await reply(scope, receive, send)
-
-    async def _reply(self, scope: Scope, receive: Receive) -> Reply:
+    async def reply(self, scope: Scope, receive: Receive) -> Reply:
         query, view = self._query, self._state.view
         values = _query_values(scope["query_string"])
         format = values.pop("format", "") or "json"

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from lightkube import AsyncClient
 
-from carto.api.kubernetes.client import explain, status_of
+from carto.api.keepers.kubernetes.client import explain, status_of
 
 T = TypeVar("T")
 

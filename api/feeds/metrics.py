@@ -13,19 +13,19 @@ from prometheus_client.core import (
     Metric,
 )
 from prometheus_client.registry import Collector
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
-from carto.api.endpoint import SlowLane
-from carto.api.events import Events
-from carto.api.reply import Reply, problem, success
-from carto.api.requests import BUCKETS_S, Requests, Tally
+from carto.api.answering.endpoint import SlowLane
+from carto.api.feeds.events import Events
+from carto.api.feeds.requests import BUCKETS_S, Requests, Tally
+from carto.api.reply import NO_PARAMETERS, Reply, Responder, success
 from carto.api.state import State
-from carto.errors import Busy
 from carto.graph.details import MemoryDetails, PciDetails, PortDetails
 from carto.graph.model import Node
 from carto.host.host import TYPES, Host
 from carto.queries.site import Site
 
+PATH = "/metrics"
 MAX_DEVICES = 1024
 MAX_LABEL_LENGTH = 128
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -42,7 +42,7 @@ _DEVICE_GAUGES = {
 }
 
 
-class Metrics:
+class Metrics(Responder):
     def __init__(self, state: State, requests: Requests, events: Events, lane: SlowLane) -> None:
         self._state = state
         self._requests = requests
@@ -50,17 +50,10 @@ class Metrics:
         self._lane = lane
         self._inventory: tuple[Host | None, bytes] = None, b""  # written once for each graph
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            if scope["query_string"]:
-                reply = problem(422, "this route takes no parameters")
-            else:
-                reply = await self._reply(self._state.view.site)
-        except Busy as error:
-            reply = problem(error.status, str(error))
-        await reply(scope, receive, send)
-
-    async def _reply(self, site: Site) -> Reply:
+    async def reply(self, scope: Scope, receive: Receive) -> Reply:
+        if scope["query_string"]:
+            return NO_PARAMETERS
+        site = self._state.view.site
         host, (known, inventory) = site.loaded_host, self._inventory
         if host is not None and host is not known:
             written = await self._lane.run(lambda: success(_text(_devices(host)), MEDIA_TYPE))

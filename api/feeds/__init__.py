@@ -1,0 +1,1 @@
+"""The two routes that are not queries: events and metrics."""
