@@ -1,5 +1,6 @@
 """Mapping: carto.map_ranks against scotch_gmap, in cost and in CPU time.
 
+MAPPING_RANKS=100000 leaves out the three cases on which Scotch spends nine tenths of the time.
 MAPPING_SEED picks other generated cases. The methods were tuned on seeds 1 to 3 only.
 """
 
@@ -10,7 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from benchmarks.measure import Figure, ms
 from carto.mapping import Hosts
 
 SEED = int(os.environ.get("MAPPING_SEED", 4))
+MOST_RANKS = float(os.environ.get("MAPPING_RANKS", "inf"))
 GOALS = {"grids on tori": (0.5, 0.5), "grids on trees": (0.8, 0.5), "irregular graphs": (1.0, 10)}
 
 
@@ -98,9 +100,8 @@ def summary(name, results):
     large = [r for r in results if r.case.size >= 4096]
 
     def mean(what, ratios, goal=""):
-        result = (
-            f"{geometric_mean(ratios):.3f} of Scotch's ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+        spread = f"{min(ratios):.3g} to {max(ratios):.3g}, median {median(ratios):.3g}"
+        result = f"{geometric_mean(ratios):.3f} of Scotch's ({spread})"
         return Figure(f"**{name}: {what}**", f"{len(ratios)} cases", "", result, str(goal))
 
     def costs(chosen):
@@ -127,6 +128,7 @@ def warm_up(scratch):
 
 def run(scratch):
     groups = {"fixed": fixed_cases(), **generated_cases(SEED)}
+    groups = {name: [c for c in group if c.size <= MOST_RANKS] for name, group in groups.items()}
     cases = sorted(chain(*groups.values()), key=lambda case: -case.size)
     # Scotch takes minutes on the largest cases, so they start first and share the time.
     with ProcessPoolExecutor(2, initializer=warm_up, initargs=[scratch]) as pool:

@@ -40,7 +40,7 @@ def compete(contest: Contest, shape: Shape) -> None:
         if ragged and _SMALL <= size <= _PARTITIONED_RANKS:
             contest.enter(bisect(traffic, target, target.compact(size), 2, 1))
     rounds = afford(rounds * (4 if size < _SMALL else 1), _REFINED_PAIRS, len(traffic.first))
-    if rounds >= 8 and not (regular or contest.settled):
+    if rounds >= 12 and not (regular or contest.settled):
         contest.enter(anneal(traffic, target, contest.slots, rounds, _HEAT))
     if size < _SMALL and not contest.settled:
         graphs.compete(contest)
