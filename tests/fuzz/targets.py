@@ -15,7 +15,7 @@ import carto
 from carto import cpuset, hostlist
 from carto.formats import graph_json
 from carto.inputs.process_graph import load_process_graph
-from carto.queries import check, export, fabric, host, picture, plan, status
+from carto.queries import check, cluster, export, fabric, host, picture, plan, status
 from carto.queries.site import Site
 from tests.machines import NODE, Machine
 
@@ -141,6 +141,19 @@ def _fabric(path):
         ask_fabric(carto.load_fabric(path, EXAMPLES / "fabric.ibnetdiscover"))
 
 
+def _cluster(data):
+    """A record beside a sound one may share its hardware, and is then checked less."""
+    with TemporaryDirectory() as folder:
+        Path(folder, "n01.json").write_bytes(_json(GUEST))
+        Path(folder, "n02.json").write_bytes(data)
+        site = Site(loaded_cluster=carto.load_cluster(folder))
+        for query in (cluster.hosts, cluster.outliers):
+            _ask(site, query)
+        _ask(site, cluster.fit, ranks=1)
+        _ask(site, cluster.distance, to="n02/gpu0", **{"from": "n01/gpu0"})
+        ask_host(cluster.host_site(site, "n02").host)
+
+
 def _cpus(data):
     text = data.decode(errors="replace")
     for parse in (cpuset.parse_list, cpuset.parse_mask):
@@ -211,6 +224,7 @@ TARGETS = {
         [archive(b"sys/devices/system/cpu/online 0-1\nsys/class/net/a ->" + b"b" * 120)],
     ),
     "sysfs": (lambda data: _host(archive(data)), [_listing()]),
+    "cluster": (_cluster, [_json(GUEST)]),
     "cpus": (_cpus, [b"0-3,8", b"00000001,0000010f"]),
     "hosts": (_hosts, [b"n[08-10],login r[1-2]n[1,3]"]),
     "conf": (_fabric, [*_examples("topology.conf"), _BLOCKS, b"RingName=r Nodes=n[1-5]"]),
