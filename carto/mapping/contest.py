@@ -1,8 +1,8 @@
 """The best mapping so far, and the effort that may go into a better one."""
 
 from carto.mapping.arrays import Array
-from carto.mapping.lattice import Lattice
-from carto.mapping.target import Target
+from carto.mapping.machines.lattice import Lattice
+from carto.mapping.machines.target import Target
 from carto.mapping.traffic import Traffic
 
 

@@ -14,6 +14,7 @@ from carto.integers import integer, listed, shown
 from carto.mapping.model import Hosts, Level, Machine, Processes, Tree
 from carto.process.cart import Cart, CartSpec
 from carto.process.graph import ProcessGraph, ProcessGraphSpec
+from carto.process.group import group_size
 from carto.process.weights import checked_weights
 
 if TYPE_CHECKING:
@@ -70,9 +71,7 @@ class Problem:
 
     def group_size(self, size: int | None) -> int:
         """`size`, checked as a number of processes that run on the machine and hold the ranks."""
-        size = self.slots if size is None else integer(size, "size", 1)
-        if size < self.processes.size:
-            raise BadInput(f"the topology needs {self.processes.size:,} ranks, but size is {size}")
+        size = self.slots if size is None else group_size(size, self.processes.size)
         if size > self.slots:
             raise Infeasible(f"{shown(size)} processes do not fit in {self.slots:,} slots")
         return size

@@ -7,7 +7,7 @@ import numpy as np
 
 from carto.mapping import graphs, grids
 from carto.mapping.contest import Contest
-from carto.mapping.machines import lay_out
+from carto.mapping.machines.layout import lay_out
 from carto.mapping.model import Mapping
 from carto.mapping.problem import Problem
 from carto.mapping.progress import report

@@ -11,7 +11,7 @@ from msgspec.structs import astuple, force_setattr
 from carto.grid import Grid, lengths
 from carto.integers import check_answer_size, flags, integer, prefix
 from carto.numbering import Numbering
-from carto.process.group import place_in_order
+from carto.process.group import OverGroup
 from carto.process.weights import checked_weights
 
 
@@ -33,7 +33,7 @@ class CartSpec(Struct, frozen=True, forbid_unknown_fields=True):
         return Cart(*astuple(self))
 
 
-class Cart(CartSpec, Numbering, frozen=True, dict=True):
+class Cart(CartSpec, Numbering, OverGroup, frozen=True, dict=True):
     """A grid of ranks, in which the last coordinate varies fastest.
 
     Periodic coordinates wrap, and the others must be in range.
@@ -59,19 +59,6 @@ class Cart(CartSpec, Numbering, frozen=True, dict=True):
     @property
     def ndims(self) -> int:
         return len(self.dims)
-
-    def create(
-        self, size: int, ranks: Iterable[int] | None = None, reorder: bool = False
-    ) -> list[int | None]:
-        """The grid's rank for each of `ranks` (all) in a group of `size`; None if left over.
-
-        With no machine to fit, `reorder` changes nothing: `carto.mapping.reorder` takes one.
-        """
-        return self.map(size, ranks)
-
-    def map(self, size: int, ranks: Iterable[int] | None = None) -> list[int | None]:
-        """The ranks that `create` gives."""
-        return place_in_order(self.size, size, ranks)
 
     def get(self, rank: int, maxdims: int | None = None) -> tuple[list[int], list[bool], list[int]]:
         """The lengths, the periods and the coordinates of `rank`."""

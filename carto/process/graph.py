@@ -9,7 +9,7 @@ from msgspec.structs import astuple, force_setattr
 
 from carto.errors import BadInput
 from carto.integers import MAX_LIST, check_answer_size, integer, integers, prefix, shown
-from carto.process.group import place_in_order
+from carto.process.group import OverGroup
 from carto.process.weights import checked_weights
 
 MAX_EDGES = 1 << 25
@@ -36,7 +36,7 @@ class ProcessGraphSpec(Struct, frozen=True, forbid_unknown_fields=True):
         return ProcessGraph(*astuple(self))
 
 
-class ProcessGraph(ProcessGraphSpec, frozen=True):
+class ProcessGraph(ProcessGraphSpec, OverGroup, frozen=True):
     """Who talks to whom. Order, repeats, self-loops and one-way edges are kept.
 
     >>> ProcessGraph(index=[2, 3, 4, 6], edges=[1, 3, 0, 3, 0, 2]).neighbors(3)
@@ -63,15 +63,6 @@ class ProcessGraph(ProcessGraphSpec, frozen=True):
     @property
     def nedges(self) -> int:
         return len(self.edges)
-
-    def create(
-        self, size: int, ranks: Iterable[int] | None = None, reorder: bool = False
-    ) -> list[int | None]:
-        """The graph's rank for each of `ranks` (all) in a group of `size`; None if left over.
-
-        With no machine to fit, `reorder` changes nothing: `carto.mapping.reorder` takes one.
-        """
-        return place_in_order(self.size, size, ranks)
 
     def map(self, size: int, ranks: Iterable[int] | None = None) -> list[int | None]:
         """As `create`, except that MPI refuses to map an empty graph."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from carto.grid import Grid
 from carto.mapping.arrays import Array, inverse, places_in_runs, sort_within
-from carto.mapping.lattice import Lattice
-from carto.mapping.squeeze import Folded, Scattered, Style, squeeze
-from carto.mapping.target import Target
+from carto.mapping.grids.squeeze import Folded, Scattered, Style, squeeze
+from carto.mapping.machines.lattice import Lattice
+from carto.mapping.machines.target import Target
 
 
 class Room(NamedTuple):

@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 
 from carto.mapping.arrays import Array
-from carto.mapping.target import Target
+from carto.mapping.machines.target import Target
 from carto.mapping.traffic import Traffic
 
 

@@ -6,9 +6,9 @@ from itertools import cycle
 import numpy as np
 
 from carto.mapping.arrays import Array, inverse, places_in_runs, sort_within
-from carto.mapping.lattice import Lattice
+from carto.mapping.machines.lattice import Lattice
+from carto.mapping.machines.target import Target
 from carto.mapping.progress import report
-from carto.mapping.target import Target
 from carto.mapping.traffic import Traffic
 
 

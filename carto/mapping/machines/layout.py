@@ -12,11 +12,11 @@ from carto.fabric.torus import Torus
 from carto.graph.details import CacheDetails
 from carto.grid import Grid
 from carto.mapping.arrays import Array, inverse
-from carto.mapping.hierarchy import Hierarchy, Switched
-from carto.mapping.lattice import Lattice
+from carto.mapping.machines.hierarchy import Hierarchy, Switched
+from carto.mapping.machines.lattice import Lattice
+from carto.mapping.machines.target import Target
 from carto.mapping.model import Tree
 from carto.mapping.problem import Problem
-from carto.mapping.target import Target
 
 if TYPE_CHECKING:
     from carto.fabric.network import Fabric

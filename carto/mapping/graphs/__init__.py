@@ -2,11 +2,11 @@
 
 from math import sqrt
 
-from carto.mapping.annealing import anneal
-from carto.mapping.bisection import bisect
 from carto.mapping.contest import Contest, afford
-from carto.mapping.lattice import Lattice
-from carto.mapping.tabu import tabu_search
+from carto.mapping.graphs.annealing import anneal
+from carto.mapping.graphs.bisection import bisect
+from carto.mapping.graphs.tabu import tabu_search
+from carto.mapping.machines.lattice import Lattice
 
 _TINY = 48  # ranks
 _PARTITIONED_LINKS = 1 << 22  # in all of METIS's tries at one level

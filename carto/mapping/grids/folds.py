@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from carto.mapping.arrays import Array
-from carto.mapping.evolve import evolve, factor_pool
+from carto.mapping.grids.evolve import evolve, factor_pool
 from carto.mapping.traffic import Shape
 
 # What squeezing adds to a hop: for any squeeze at all, and for each factor of e in a length.

@@ -6,8 +6,8 @@ import numpy as np
 
 from carto.factors import divisors
 from carto.mapping.arrays import Array, run_starts
-from carto.mapping.hierarchy import Hierarchy
-from carto.mapping.lattice import Lattice
+from carto.mapping.machines.hierarchy import Hierarchy
+from carto.mapping.machines.lattice import Lattice
 from carto.mapping.traffic import Traffic
 
 _CHUNK = 1 << 15  # pairs at a time, so that the temporary arrays stay in the CPU's cache

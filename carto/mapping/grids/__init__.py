@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from carto.mapping import graphs
-from carto.mapping.annealing import anneal
-from carto.mapping.bisection import bisect
 from carto.mapping.contest import Contest, afford
-from carto.mapping.folds import Fold, Folder
-from carto.mapping.hierarchy import Switched
-from carto.mapping.lattice import Lattice
+from carto.mapping.graphs.annealing import anneal
+from carto.mapping.graphs.bisection import bisect
+from carto.mapping.grids.folds import Fold, Folder
+from carto.mapping.grids.room import room_for
+from carto.mapping.grids.squeeze import Folded, Style
+from carto.mapping.grids.strips import Cutter
+from carto.mapping.machines.hierarchy import Switched
+from carto.mapping.machines.lattice import Lattice
 from carto.mapping.progress import report
-from carto.mapping.room import room_for
-from carto.mapping.squeeze import Folded, Style
-from carto.mapping.strips import Cutter
 from carto.mapping.traffic import Shape
 
 _SMALL = 4096  # ranks, below which every method together takes a fraction of a second

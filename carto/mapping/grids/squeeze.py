@@ -9,7 +9,7 @@ import numpy as np
 
 from carto.grid import Grid
 from carto.mapping.arrays import Array, places_in_runs, sort_within
-from carto.mapping.folds import Fold
+from carto.mapping.grids.folds import Fold
 from carto.mapping.traffic import Shape
 
 _RIPPLES = (0, 2, 4, 8, 16)

@@ -6,10 +6,10 @@ from collections import deque
 import numpy as np
 
 from carto.mapping.arrays import Array, run_starts
-from carto.mapping.halving import Part, extract, halve
-from carto.mapping.lattice import Lattice
+from carto.mapping.graphs.halving import Part, extract, halve
+from carto.mapping.machines.lattice import Lattice
+from carto.mapping.machines.target import Target
 from carto.mapping.progress import report
-from carto.mapping.target import Target
 from carto.mapping.traffic import Traffic
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from carto.mapping.arrays import Array, inverse, run_starts, sort_within
-from carto.mapping.evolve import evolve, factor_pool
+from carto.mapping.grids.evolve import evolve, factor_pool
 from carto.mapping.traffic import Shape
 
 Tiers = Sequence[tuple[Array, float]]

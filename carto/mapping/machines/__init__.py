@@ -1,0 +1,1 @@
+"""Tori, trees and fabrics, in the form that the methods work on."""
