@@ -28,7 +28,7 @@ def online_cpus(source: Source) -> frozenset[int]:
 
 
 def cpu_groups(source: Source, online: frozenset[int]) -> list[CpuGroup]:
-    cores = list(_sibling_sets(source, online, _CORE_FILES))
+    cores = list(_sibling_sets(source, online, _CORE_FILES, ("physical_package_id", "core_id")))
     kinds = _core_kinds(source, cores)
     groups = [
         CpuGroup(core, CoreDetails(kind=kind)) for core, kind in zip(cores, kinds, strict=True)
@@ -36,21 +36,28 @@ def cpu_groups(source: Source, online: frozenset[int]) -> list[CpuGroup]:
     if unknown := online.difference(*cores):
         source.warn("unknown-cores", f"the cores of CPUs {cpuset.format_list(unknown)} are unknown")
     groups += _shared_caches(source, cores)
-    for cpus in _sibling_sets(source, online, _SOCKET_FILES):
+    for cpus in _sibling_sets(source, online, _SOCKET_FILES, ("physical_package_id",)):
         package_id = source.number(f"{CPUS}/cpu{min(cpus)}/topology/physical_package_id")
         groups.append(CpuGroup(cpus, SocketDetails(package_id=package_id)))
     return groups
 
 
 def _sibling_sets(
-    source: Source, online: frozenset[int], files: Sequence[str]
+    source: Source, online: frozenset[int], files: Sequence[str], ids: Sequence[str]
 ) -> Iterator[frozenset[int]]:
-    """Ids such as core_id are sparse, repeat across sockets, or are -1; sibling lists hold."""
+    """Ids such as core_id are sparse, repeat across sockets, or are -1; sibling lists hold.
+
+    So `ids` are used only for a copy of /sys that left the lists out.
+    """
     left = set(online)
     for cpu in sorted(online):
         if cpu in left and (siblings := source.id_set(f"{CPUS}/cpu{cpu}/topology", *files)):
             yield (siblings := siblings & left | {cpu})
             left -= siblings
+    alike: dict[tuple[int | None, ...], list[int]] = defaultdict(list)
+    for cpu in sorted(left) if left == online else ():
+        alike[tuple(source.number(f"{CPUS}/cpu{cpu}/topology/{name}") for name in ids)].append(cpu)
+    yield from (frozenset(cpus) for key, cpus in alike.items() if None not in key)
 
 
 def _shared_caches(source: Source, cores: Sequence[frozenset[int]]) -> Iterator[CpuGroup]:

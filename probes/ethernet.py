@@ -38,7 +38,7 @@ class Interfaces:
     def __init__(self, source: Source, bus: PciBus) -> None:
         self._source = source
         self._bus = bus
-        found = (self._interface(name) for name in source.names(NET) if name != "lo")
+        found = (self._interface(*member) for member in bus.class_members(NET).items())
         self.by_name = {interface.name: interface for interface in found if interface}
 
     def ethernet_ports(self) -> list[Port]:
@@ -64,9 +64,8 @@ class Interfaces:
                     names += [lower for lower in interface.lowers if lower not in names]
         return tuple(functions)
 
-    def _interface(self, name: str) -> Interface | None:
+    def _interface(self, name: str, folder: str) -> Interface | None:
         source = self._source
-        folder = source.resolve(f"{NET}/{name}")
         link_type = source.number(f"{folder}/type")
         entries = source.names(folder)
         if not entries or link_type not in (_ARPHRD_ETHER, _ARPHRD_INFINIBAND, None):

@@ -23,12 +23,15 @@ def rdma_ports(
     for port in ethernet:
         netdevs.setdefault(port.functions, []).append(port)
     ports = []
-    for name in source.names(RDMA):
-        for port in _device_ports(source, bus, name):
+    speeds = {port.name: port.details.speed_gbps for port in ethernet}
+    for name, folder in bus.class_members(RDMA).items():
+        for port in _device_ports(source, bus, name, folder):
             details = port.details
             beside = netdevs.get(port.functions, []) if port.functions else []
             if port.type == "rdma" and not details.netdev and len(beside) == 1:
                 port.details = details = replace(details, netdev=beside[0].name)
+            if details.software:  # its `rate` is made up
+                port.details = replace(details, speed_gbps=speeds.get(details.netdev or ""))
             bond = bonds.get(details.netdev or "")
             # A card that bonds in hardware may name a member as its netdev.
             if bond and (bond.name == details.netdev or "bond" in name):
@@ -38,8 +41,7 @@ def rdma_ports(
     return ports + list(_match_ipoib(source, interfaces, ports))
 
 
-def _device_ports(source: Source, bus: PciBus, name: str) -> Iterator[Port]:
-    folder = source.resolve(f"{RDMA}/{name}")
+def _device_ports(source: Source, bus: PciBus, name: str, folder: str) -> Iterator[Port]:
     numbers = source.numbered(f"{folder}/ports", "")
     if not numbers:
         source.warn("unreadable", f"/{RDMA}/{name} shows no ports")

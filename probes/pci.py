@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from carto.graph.details import PciDetails, PcieLink
 from carto.host import pcie
 from carto.host.inventory import MemoryNode, PciFunction
-from carto.host.pci_types import DEVICE_CLASSES
+from carto.host.pci_types import DEVICE_CLASSES, device_type
 from carto.probes import pci_ids
 from carto.probes.source.base import Source
 
 DEVICES = "sys/bus/pci/devices"
 
 _DOMAIN = "(?:[0-9a-f]{4}|[1-9a-f][0-9a-f]{4,7})"  # the kernel pads it to four digits only
+_CARDS = ("ethernet", "infiniband")
 _ADDRESS = re.compile(rf"(?<=/){_DOMAIN}:[0-9a-f]{{2}}:[0-9a-f]{{2}}\.[0-7](?=/|$)")
 _ROOT = re.compile(r"(?<=/)pci[0-9a-f]{4,8}:[0-9a-f]{2}(?=/)")
 
@@ -63,6 +64,14 @@ class PciBus:
                     )
                 parent = address
         return steps[-1][0]
+
+    def class_members(self, class_folder: str) -> dict[str, str]:
+        """Each member's folder, by name. A copy of /sys may have them only below their cards."""
+        source, folders = self._source, [class_folder]
+        if not source.names(class_folder):
+            cards = [a for a, f in self.functions.items() if device_type(f.details) in _CARDS]
+            folders = [f"{self.folders[a]}/{class_folder.rpartition('/')[2]}" for a in cards]
+        return {n: source.resolve(f"{f}/{n}") for f in folders for n in source.names(f)}
 
     def locality(self, folder: str) -> tuple[int, ...] | None:
         node_id = self._source.number(f"{folder}/numa_node")

@@ -50,6 +50,8 @@ def ask(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -
 
 def tell(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
     """Ask, then write the answer as --json, --format and --output say."""
+    if options.get("as_json") and (options.get("format") or "json").lower() not in ("json", "text"):
+        raise click.UsageError("--json and --format exclude each other")
     format = query.format("json" if options.get("as_json") else options.get("format") or "text")
     answer = ask(query, values, options)
     write(format.render(answer), options.get("output"))

@@ -49,6 +49,8 @@ class Client:
                 connection, prefix = self._connect()
                 with closing(connection):
                     connection.sock.settimeout(_ANSWER_TIMEOUT_S[query.method])
+                    if "/v1/" in prefix:  # one host of a cluster
+                        path = path.removeprefix("/v1")
                     connection.request(query.method, prefix + path, body, headers)
                     response = connection.getresponse()
                     content = response.read()

@@ -9,6 +9,7 @@ from carto.cli.asking import output_option, query_options, tell
 from carto.cli.host import type_option
 from carto.queries.export import FORMATS, graph
 
+_PICTURES = (".svg", ".png", ".pdf", ".jpg")
 _BY_ENDING = {".gv": "dot", ".txt": "text", ".xml": "nccl", ".conf": "gres", ".htm": "html"}
 
 
@@ -27,9 +28,10 @@ def export(type: str | None, no_routes: bool, **options: Any) -> None:
     """Write the graph for another tool, or as a picture."""
     ending = os.path.splitext(options["output"] or "")[1].lower()
     implied = _BY_ENDING.get(ending, ending[1:])
-    if options["as_json"] and (options["format"] or "json").lower() != "json":
-        raise click.UsageError("--json and --format exclude each other")
-    options["format"] = options["format"] or (implied if implied in FORMATS else "json")
-    if options["format"].lower() not in graph.formats:
+    if not options["format"] and not options["as_json"]:
+        if ending in _PICTURES:
+            raise click.UsageError(f"carto cannot write {ending}; use .html, or .dot for Graphviz")
+        options["format"] = implied if implied in FORMATS else "json"
+    if (options["format"] or "json").lower() not in graph.formats:
         raise click.BadParameter(f"use one of json, {', '.join(FORMATS)}", param_hint="--format")
     tell(graph, {"type": type, "routes": not no_routes}, options)

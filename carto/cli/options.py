@@ -50,6 +50,9 @@ token_option = setting(
 def take_origin(options: dict[str, Any]) -> Origin:
     """Remove from `options` those that say what to read."""
     prefer_command_line(options, "input", "root")
+    # click takes an empty variable for an unset one, but CARTO_INPUT=$TYPO must not mean "live".
+    if options.get("input", "") is None and os.environ.get("CARTO_INPUT") == "":
+        raise BadInput("CARTO_INPUT is empty; give it a path, or unset it to read this machine")
     return Origin(
         **{name: options.pop(name) for name in Origin.__struct_fields__ if name in options}
     )

@@ -1,6 +1,6 @@
 """One moment's view of all hosts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from typing import Annotated
@@ -52,6 +52,12 @@ class Cluster:
     @cached_property
     def unreadable(self) -> list[Unreadable]:
         return [entry for entry in self._ordered if isinstance(entry, Unreadable)]
+
+    @cached_property
+    def copies(self) -> set[Record]:
+        """The records that have another's GUIDs, as when one file is a copy of another."""
+        claims = Counter(record.guids[0] for record in self.records if record.guids)
+        return {record for record in self.records if record.guids and claims[record.guids[0]] > 1}
 
     def same_as(self, other: "Cluster") -> bool:
         mine, theirs = ((c.entries, c.stale, c.groups, c.error) for c in (self, other))

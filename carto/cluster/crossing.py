@@ -42,12 +42,14 @@ class _Exit(Struct, frozen=True):
     inside: Route | None = None
 
 
-def on_fabric(fabric: "Fabric", records: Iterable[Record]) -> list[str | None]:
+def on_fabric(cluster: Cluster, fabric: "Fabric", records: Iterable[Record]) -> list[str | None]:
     """The fabric's name for each host, found by GUID, or else by name."""
     places = _places.setdefault(fabric, WeakKeyDictionary())
     names = []
     for record in records:
-        if (name := places.get(record)) is None:
+        if record in cluster.copies:  # its GUIDs prove nothing
+            name = node.name if (node := fabric.find_host(record.name)) else None
+        elif (name := places.get(record)) is None:
             node = fabric.find_host(record.name, record.guids)
             name = places[record] = node.name if node else ""
         names.append(name or None)
@@ -66,11 +68,17 @@ def cross(cluster: Cluster, fabric: "Fabric | None", source: str, target: str) -
         return Crossing(source, target, cables, route.bandwidth_gbps, _within(first, route), route)
     if fabric is None:
         return Crossing(source, target)
-    exits = _exits(fabric, first, start, leaving=True), _exits(fabric, last, goal, leaving=False)
+    here, there = on_fabric(cluster, fabric, [first, last])
+    if here is None or there is None:
+        return Crossing(source, target)
+    exits = (
+        _exits(fabric, first, here, start, leaving=True),
+        _exits(fabric, last, there, goal, leaving=False),
+    )
     ways = []
     for out, into in product(*exits):
         between = fabric.between(out.end, into.end)
-        if not between.distance:  # 0: both records claim one adapter, so one of them is wrong
+        if not between.distance:  # 0: both records have one place, so one of them is wrong
             continue
         widths = [r.bandwidth_gbps for r in (out.inside, between, into.inside) if r]
         widths += [_flow(way.port) for way in (out, into) if way.port]
@@ -96,10 +104,12 @@ def _within(record: Record, route: Route | None) -> list[str]:
     return [f"{record.name}/{name}" for name in route.path] if route else [record.name]
 
 
-def _exits(fabric: "Fabric", record: Record, node: Node | None, *, leaving: bool) -> list[_Exit]:
+def _exits(
+    fabric: "Fabric", record: Record, place: str, node: Node | None, *, leaving: bool
+) -> list[_Exit]:
     host = record.host()
     exits = []
-    for end, port in _attached(fabric, record, host, node):
+    for end, port in _attached(fabric, place, host, node):
         if node is None or port is None:
             exits.append(_Exit(end, port))
             continue
@@ -110,17 +120,14 @@ def _exits(fabric: "Fabric", record: Record, node: Node | None, *, leaving: bool
 
 
 def _attached(
-    fabric: "Fabric", record: Record, host: Host, node: Node | None
+    fabric: "Fabric", place: str, host: Host, node: Node | None
 ) -> Iterator[tuple[Adapter | str, Node | None]]:
     """The working ports that lead to the fabric. An end that is a port uses no other."""
     nics = host.nodes("nic")
     ports = [node] if node and node in nics else nics
     adapters = {n.name: fabric.find_adapter(details(n).guid, details(n).node_guid) for n in nics}
-    if any(adapters.values()):
+    if any(adapter and adapter.host == place for adapter in adapters.values()):
         yield from ((end, port) for port in ports if port.usable and (end := adapters[port.name]))
-        return
-    (place,) = on_fabric(fabric, [record])
-    if place is None:
         return
     if fabric.wiring.adapters:  # a dump of InfiniBand, which no other port can join
         ports = [port for port in ports if port.type == "infiniband"]

@@ -42,7 +42,9 @@ def scores(
 
 def _places(cluster: Cluster, fabric: "Fabric", names: Sequence[str]) -> list[str | None]:
     entries = list(map(cluster.entries.get, names))
-    found = iter(on_fabric(fabric, [entry for entry in entries if isinstance(entry, Record)]))
+    found = iter(
+        on_fabric(cluster, fabric, [entry for entry in entries if isinstance(entry, Record)])
+    )
     return [next(found) if isinstance(entry, Record) else None for entry in entries]
 
 

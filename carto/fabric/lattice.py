@@ -9,7 +9,7 @@ from carto.errors import BadInput, NotFound, TooLarge, quoted
 from carto.fabric.network import Fabric, Placement, Spread, check_spread
 from carto.fabric.wiring import HOST, Lattice, Wiring
 from carto.graph.details import FabricDetails
-from carto.graph.graph import Graph
+from carto.graph.graph import Graph, Words, commas, name_of
 from carto.graph.legs import START, Leg
 from carto.graph.model import Link, Neighbor, Node, Route
 from carto.grid import Grid
@@ -40,7 +40,7 @@ class LatticeFabric(Fabric):
         self._hosts = {place: name for name, place in self._places.items()}
         super().__init__(Wiring(list(map(self._node, self._hosts)), lattices=lattices))
 
-    def distance(self, source: str, target: str) -> Route:
+    def distance(self, source: str | Node, target: str | Node) -> Route:
         """The path covers one dimension after another, the shorter way round each."""
         source, target = self.find_node(source).name, self.find_node(target).name
         (index, cell), (other, goal) = self._place(source), self._place(target)
@@ -139,8 +139,9 @@ class NumberedTorus(LatticeFabric):
     def counts(self) -> dict[str, int]:
         return {HOST: len(self)}
 
-    def find_node(self, name: str) -> Node:
+    def find_node(self, name: str | Node) -> Node:
         """The host with this name, or at these coordinates: `1,2,3`."""
+        name = name_of(name)
         wanted, grid = name.lower().replace(" ", ""), self._grids[0]
         if wanted in self:
             return self._node(self._place(wanted))
@@ -156,19 +157,19 @@ class NumberedTorus(LatticeFabric):
         short = (name or "").lower().partition(".")[0]
         return self.find_node(short) if short in self else None
 
-    def nodes(self, type: str | None = None) -> list[Node]:
-        if not self._wants_hosts(type):
+    def nodes(self, type: Words = None) -> list[Node]:
+        if not self._wants_hosts(commas(type)):
             return []
         _check_listed(len(self))
         return [self._node((0, cell)) for cell in range(len(self))]
 
     def distances(
-        self, source: str, type: str | None = None, limit: int | None = None
+        self, source: str | Node, type: Words = None, limit: int | None = None
     ) -> list[Neighbor]:
         if limit is not None and limit < 0:
             raise BadInput(f"limit must not be negative, but is {limit}")
         start = self._place(self.find_node(source).name)
-        if not self._wants_hosts(type):
+        if not self._wants_hosts(commas(type)):
             return []
         _check_listed(count := len(self) - 1 if limit is None else min(limit, len(self) - 1))
         return list(islice(self._outwards(start), count))

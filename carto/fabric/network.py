@@ -16,7 +16,7 @@ from carto.fabric.groups import Groups
 from carto.fabric.hierarchy import Hierarchy, hierarchy
 from carto.fabric.wiring import HOST, SWITCH, Adapter, Wiring, short_name
 from carto.graph.findings import Finding
-from carto.graph.graph import Graph
+from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Node, Route, both_ways
 from carto.graph.names import guid as plain_guid
 from carto.graph.names import natural
@@ -55,8 +55,9 @@ class Fabric(Graph):
         self._router = Router(*self._routing(), cables=True)
         self._groups = Groups(self._nodes.values(), self.links)
 
-    def find_node(self, name: str) -> Node:
+    def find_node(self, name: str | Node) -> Node:
         """The node with this name, description or GUID. A host's domain is optional."""
+        name = name_of(name)
         try:
             return super().find_node(name)
         except NotFound:

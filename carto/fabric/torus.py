@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
 from string import ascii_uppercase
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple, force_setattr
@@ -30,7 +30,7 @@ class TorusSpec(Struct, frozen=True, forbid_unknown_fields=True):
 
     dims: Annotated[Sequence[int], Meta(description="Lengths, in nodes", examples=[[4, 3, 2]])]
     wrap: Annotated[
-        Sequence[bool] | bool | None,
+        Sequence[bool | Literal[0, 1]] | bool | None,
         Meta(description="Whether each dimension wraps; all do", examples=[[True, True, True]]),
     ] = None
     ranks_per_node: Annotated[int, Meta(examples=[2])] = 1

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 MAX_MATRIX_CELLS = 1 << 20
 
+Words = str | Iterable[str] | None
+
 
 class Graph:
-    """A `type` argument is a comma-separated list of types, in any letter case."""
+    """Types are a list or a comma-separated string, in any letter case. A Node names itself."""
 
     # Subclasses say which words a type filter takes, and how their kinds of link rank.
     TYPE_WORDS: ClassVar[Mapping[str, tuple[str, ...]]] = {}
@@ -41,13 +43,13 @@ class Graph:
         """Whether a node has exactly this name."""
         return name in self._nodes
 
-    def find_node(self, name: str) -> Node:
+    def find_node(self, name: str | Node) -> Node:
         """The node with this name or alias."""
-        return self._names.find(name)
+        return self._names.find(name_of(name))
 
-    def nodes(self, type: str | None = None) -> list[Node]:
+    def nodes(self, type: Words = None) -> list[Node]:
         """The nodes of these types, or all of them, in graph order."""
-        if not type or not type.strip(", "):
+        if not (type := commas(type)).strip(", "):
             return list(self._nodes.values())
         held = [self._by_type[word] for word in self._types(type) if word in self._by_type]
         if len(held) == 1:
@@ -57,7 +59,7 @@ class Graph:
     def counts(self) -> dict[str, int]:
         return dict(Counter(node.type for node in self._nodes.values()))
 
-    def distance(self, source: str, target: str) -> Route:
+    def distance(self, source: str | Node, target: str | Node) -> Route:
         """The lightest path from one node to another."""
         source, target = self.find_node(source).name, self.find_node(target).name
         path = self._router.path(source, target)
@@ -68,7 +70,7 @@ class Graph:
         return Route(source, target, leg[0], self._classify(leg), _bandwidth(leg), names)
 
     def distances(
-        self, source: str, type: str | None = None, limit: int | None = None
+        self, source: str | Node, type: Words = None, limit: int | None = None
     ) -> list[Neighbor]:
         """Every other node of these types, nearest first and unreachable ones last."""
         if limit is not None and limit < 0:
@@ -80,9 +82,9 @@ class Graph:
         order = sorted(range(len(targets)), key=weights.__getitem__)[:limit]
         return [self._neighbor(targets[index], legs[index]) for index in order]
 
-    def nearest(self, source: str | Iterable[str], type: str | None = None) -> list[Neighbor]:
+    def nearest(self, source: str | Node | Iterable[str], type: Words = None) -> list[Neighbor]:
         """All usable nodes that tie for nearest to `source`, or to any of several."""
-        names = [source] if isinstance(source, str) else source
+        names = [source] if isinstance(source, str | Node) else source
         starts = {node.name: node for node in map(self.find_node, names)}
         targets = [node for node in self.nodes(type) if node.usable and node.name not in starts]
         least, best = inf, dict[int, Leg]()
@@ -94,7 +96,7 @@ class Graph:
                     best.setdefault(index, leg)
         return [self._neighbor(targets[index], best[index]) for index in sorted(best)]
 
-    def axes(self, rows: str | None, columns: str | None) -> tuple[list[Node], list[Node]]:
+    def axes(self, rows: Words, columns: Words) -> tuple[list[Node], list[Node]]:
         """The nodes of a matrix's rows and columns; by default, all."""
         sources = self._select(rows) if rows else self.nodes()
         targets = self._select(columns) if columns else sources
@@ -105,7 +107,7 @@ class Graph:
             )
         return sources, targets
 
-    def matrix(self, rows: str | None = None, columns: str | None = None) -> Matrix:
+    def matrix(self, rows: Words = None, columns: Words = None) -> Matrix:
         """From each row to each column. Both are comma-separated types or names."""
         sources, targets = self.axes(rows, columns)
         distance, classes = [], []
@@ -157,9 +159,9 @@ class Graph:
             types.update(self.TYPE_WORDS.get(word, ()), [word])
         return types
 
-    def _select(self, words: str) -> list[Node]:
+    def _select(self, words: Words) -> list[Node]:
         chosen: dict[str, Node] = {}
-        for word in filter(None, dict.fromkeys(part.strip() for part in words.split(","))):
+        for word in filter(None, dict.fromkeys(map(str.strip, commas(words).split(",")))):
             try:
                 found = self.nodes(word) if self._is_type(word.lower()) else [self.find_node(word)]
             except NotFound as error:
@@ -209,3 +211,11 @@ class Graph:
 
 def _bandwidth(leg: Leg) -> float | None:
     return None if leg[1] == inf else leg[1]
+
+
+def name_of(node: str | Node) -> str:
+    return node.name if isinstance(node, Node) else node
+
+
+def commas(words: Words) -> str:
+    return words if isinstance(words, str) else ",".join(words or ())

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from carto import cpuset
 from carto.errors import BadInput, NotFound
-from carto.graph.graph import Graph
+from carto.graph.graph import Graph, Words
 from carto.graph.legs import Leg
 from carto.graph.model import Link, Neighbor, Node, PathClass
 from carto.host import weights
@@ -77,7 +77,7 @@ class Host(Graph):
             free_form=graph.free_form,
         )
 
-    def graph(self, type: str | None = None, *, routes: bool = True) -> HostGraph:
+    def graph(self, type: Words = None, *, routes: bool = True) -> HostGraph:
         """The whole graph, or these types with the CPUs and sockets.
 
         With `routes`, the nodes between them stay too, so distances are unchanged.
@@ -100,10 +100,10 @@ class Host(Graph):
 
     def nearest(
         self,
-        source: str | Iterable[str] | None = None,
-        type: str | None = None,
+        source: str | Node | Iterable[str] | None = None,
+        type: Words = None,
         *,
-        cpus: str | None = None,
+        cpus: str | Iterable[int] | None = None,
     ) -> list[Neighbor]:
         """All usable nodes that tie for nearest to `source`, or to any of `cpus` ("0-7")."""
         if (source is None) == (cpus is None):
@@ -112,7 +112,7 @@ class Host(Graph):
             source = [f"cpu{cpu}" for cpu in sorted(self.online_cpus(cpus or ""))]
         return super().nearest(source, type)
 
-    def axes(self, rows: str | None, columns: str | None) -> tuple[list[Node], list[Node]]:
+    def axes(self, rows: Words, columns: Words) -> tuple[list[Node], list[Node]]:
         """By default between GPUs and NICs, or memory nodes where there are not two of those.
 
         Where that is past a screen, Ethernet gives way to RDMA, and the columns are only the GPUs,
@@ -126,9 +126,9 @@ class Host(Graph):
         rows = "gpu,rdma" if self.nodes("rdma") else "gpu,ethernet"
         return super().axes(rows, columns or ("gpu" if self.nodes("gpu") else "memory"))
 
-    def online_cpus(self, cpus: str) -> frozenset[int]:
+    def online_cpus(self, cpus: str | Iterable[int]) -> frozenset[int]:
         """The ids in a CPU list, all of which must be online here."""
-        ids = cpuset.parse_list(cpus)
+        ids = cpuset.parse_list(cpus) if isinstance(cpus, str) else frozenset(cpus)
         if not ids:
             raise BadInput("the CPU list is empty")
         if missing := [cpu for cpu in ids if f"cpu{cpu}" not in self._nodes]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple, force_setattr
@@ -20,7 +20,7 @@ class CartSpec(Struct, frozen=True, forbid_unknown_fields=True):
 
     dims: Annotated[Sequence[int], Meta(description="Lengths", examples=[[2, 3]])]
     periods: Annotated[
-        Sequence[bool] | None,
+        Sequence[bool | Literal[0, 1]] | None,
         Meta(description="Whether each dimension wraps; none does", examples=[[False, True]]),
     ] = None
     weights: Annotated[

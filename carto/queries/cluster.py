@@ -100,7 +100,7 @@ def host_site(site: Site, name: str) -> Site:
 
 def _members(site: Site, records: list[Record]) -> list[Member]:
     fabric, stale = site.loaded_fabric, site.cluster.stale
-    places = [None] * len(records) if fabric is None else on_fabric(fabric, records)
+    places = [None] * len(records) if fabric is None else on_fabric(site.cluster, fabric, records)
     return [
         Member(r.name, r.hardware.id, r.hardware.counts, r.errors, r.name in stale, r.updated, at)
         for r, at in zip(records, places, strict=True)

@@ -93,3 +93,18 @@ def test_shell_completion(typed, offered):
     variables = {"COMP_WORDS": f"carto {typed}", "COMP_CWORD": str(len(typed.split()))}
     result = carto_command(prog_name="carto", env={"_CARTO_COMPLETE": "bash_complete", **variables})
     assert f"plain,{offered}" in result.output.splitlines()
+
+
+def test_an_empty_input_variable_is_not_the_live_machine():
+    assert "CARTO_INPUT is empty" in carto_command("check", env={"CARTO_INPUT": ""}).output
+
+
+def test_a_url_can_name_one_host_of_a_cluster(server_root, tmp_path):
+    carto_command("export", "-i", server_root, "-o", tmp_path / "n1.json")
+    with running_server("--hosts", tmp_path) as (_, url):
+        shown = carto_command("show", "--url", f"{url}/v1/cluster/hosts/n1").output
+    assert "384 CPUs" in shown
+
+
+def test_a_picture_is_not_silently_json(server_root, tmp_path):
+    assert carto_command("export", "-i", server_root, "-o", tmp_path / "a.svg").exit_code == 2

@@ -165,7 +165,8 @@ def test_a_real_cluster_with_two_subnets(tmp_path):
     assert cables("mistral03", "mistral04") == 2
     assert cables("mistral03", "miriel001") is None  # on different subnets
     assert cables("souris", "miriel001") is None  # on neither
-    assert cables("miriel087", "miriel008") is None  # one file is a copy of the other
+    # These files are copies of miriel008's, GUID and all, so they join by name.
+    assert (cables("miriel078", "miriel079"), cables("miriel078", "miriel001")) == (2, 4)
     odd = {one["host"]: one for one in real.get("/v1/cluster/outliers").json()["outliers"]}
     assert list(odd) == ["mirage02", "mirage06", "mirage07", "mirage08"]
     assert odd["mirage08"]["differences"][0]["change"] == "missing"

@@ -106,3 +106,11 @@ def test_the_networkx_copy_is_independent(server):
     assert graph.edges["cpu0", "core0"]["weight"] == 1
     graph.clear()
     assert len(server.to_networkx()) == len(server)
+
+
+def test_nodes_lists_and_sets_are_taken_for_their_spellings(server):
+    gpu = server.find_node("gpu0")
+    assert server.distance(gpu, "eth0") == server.distance("gpu0", "eth0")
+    assert server.distances(gpu, ["nic", "gpu"]) == server.distances("gpu0", "nic,gpu")
+    assert server.nearest(type="gpu", cpus={0, 24}) == server.nearest(type="gpu", cpus="0,24")
+    assert server.matrix("gpu0", ["gpu1", "nic"]) == server.matrix("gpu0", "gpu1,nic")

@@ -284,3 +284,15 @@ def test_no_link_or_port_of_the_corpus_is_called_faulty(path):
 def test_a_real_node_that_lacks_a_dimm():
     host = carto.load(CORPUS / "hwloc-xml/netloc-plafrim-fourmi012.xml")
     assert ("warning", "uneven-memory", "numa1") in verdicts(host)
+
+
+def test_a_host_without_any_working_port_fails(tmp_path):
+    machine = Machine(tmp_path)
+    machine.rdma("mlx5_0", machine.pci("00:01.0", "infiniband"), state="DOWN")
+    assert [(f.severity, f.code) for f in carto.check(machine.load())] == [("error", "port-down")]
+
+
+def test_an_empty_file_does_not_pass_for_healthy(tmp_path):
+    (tmp_path / "empty").touch()
+    with pytest.raises(carto.BadInput, match="empty"):
+        carto.check(carto.load(tmp_path / "empty"))

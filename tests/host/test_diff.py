@@ -95,7 +95,9 @@ def test_a_new_memory_node_does_not_repeat_in_each_distance_row(healthy, machine
 
 
 def test_what_cannot_be_seen_is_not_missing(healthy, machine):
-    shutil.rmtree(machine.root / "sys/class")
+    for member in list(machine.root.glob("sys/class/*/*")):
+        shutil.rmtree(member.resolve())
+        member.unlink()
     assert told(healthy, machine.load()) == ["~ ports are visible only on the first"]
     shutil.rmtree(machine.root / "sys/bus")
     assert told(healthy, machine.load()) == ["~ PCI is visible only on the first"]

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -99,3 +100,23 @@ def test_this_machine():
     host = carto.discover()
     assert {int(node.cpus) for node in host.nodes("cpu")} >= os.sched_getaffinity(0)
     assert host.hostname == os.uname().nodename
+
+
+def test_a_copy_without_class_links_or_sibling_lists(tmp_path):
+    machine = Machine(tmp_path, sockets=2, threads=2)
+    machine.ethernet("eth0", machine.pci("00:01.0", "ethernet", 0))
+    machine.rdma("mlx5_0", machine.pci("00:02.0", "infiniband", 1))
+    whole = machine.load().graph()
+    shutil.rmtree(tmp_path / "sys/class")
+    for path in list(tmp_path.glob(f"{CPU}/cpu*/topology/*siblings*")):
+        path.unlink()
+    assert machine.load().graph() == whole
+
+
+def test_software_rdma_is_no_faster_than_its_port_and_the_last_resort(machine):
+    machine.ethernet("eth0", machine.pci("00:01.0", "ethernet", 0), gbps=1)
+    machine.rdma("rxe0", gbps=100, netdev="eth0")
+    host = machine.load()
+    assert host.distance("cpu0", "rxe0").bandwidth_gbps == 1
+    assert carto.plan(host, 1).ranks[0].nics == ["eth0"]
+    assert carto.plan(host, 1, nic_type="rdma").ranks[0].nics == ["rxe0:1"]

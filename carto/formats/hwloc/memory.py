@@ -21,6 +21,7 @@ _KINDS: dict[str, MemoryKind] = {
     "GPUMemory": "gpu",
     "SPM": "unknown",
 }
+_POWER9_GPU_NODES = range(250, 256)  # format 1 has no label for them
 _ACCESS_FIELDS = {
     "ReadLatency": "read_latency_ns",
     "WriteLatency": "write_latency_ns",
@@ -51,6 +52,8 @@ class Memory:
             for node_id, node in elements.items()
         }
         named = {node_id: _named_kind(node) for node_id, node in elements.items()}
+        if infos(machine).get("Architecture") == "ppc64le":
+            named |= {i: "gpu" for i in named if i in _POWER9_GPU_NODES and not near[i]}
         self._share_cpus(near, named)
         rows = numa_distances(topology, elements)
         if len(rows) < len(elements) > 1:

@@ -65,7 +65,7 @@ def _trained_low(wiring: Wiring, link: Connection, severity: Severity) -> Findin
     best = link_words(state.max_speed_gts, state.max_width)
     allowed = f"both ends allow {best}" if link.both_ends else f"its one visible end allows {best}"
     rates = f" ({link.gbps:.0f} of {link.supported_gbps:.0f} Gb/s)" if link.gbps else ""
-    runs = f"runs at {link_words(link.busy_speed_gts, state.width)}, but {allowed}{rates}"
+    runs = f"runs at {link_words(state.speed_gts, state.width)}, but {allowed}{rates}"
     return _finding(wiring, link, severity, "pcie-narrow" if _narrow(link) else "pcie-slow", runs)
 
 

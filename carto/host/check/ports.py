@@ -37,7 +37,7 @@ class _Ports:
                 groups[port.name if port.type == "ethernet" else port.type].append(port)
         self.groups = list(groups.values())
         # Many InfiniBand hosts use no Ethernet, but hardly any host has InfiniBand to spare.
-        working = {port.type for port in nics if port.usable}
+        self.working = working = {port.type for port in nics if port.usable}
         self.cut_off = {"infiniband"} - working if working else {port.type for port in nics}
         self.bonds = {
             member: bond
@@ -97,6 +97,7 @@ def _down(ports: _Ports, port: Node, up: int, peers: int, usual: float) -> Findi
         message = f"{said}, but is set up with {some(uses)}"
     elif details.enabled is not False and port.type in ports.cut_off:
         message = f"{said}, and this host has no working {port.type} port"
+        severity = "warning" if ports.working else "error"
     else:
         message = f"{said}, and nothing shows that it is meant to be in use"
         return Finding("note", "port-spare", port.name, message, affects)

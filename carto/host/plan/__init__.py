@@ -1,6 +1,6 @@
 """A plan for the ranks of a job on one host: GPUs first, then cores near them, then NICs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from carto.cpuset import format_list, parse_list
 from carto.errors import BadInput, Infeasible, TooLarge
@@ -27,7 +27,7 @@ def plan(
     cores_per_rank: int | None = None,
     gpus_per_rank: int | None = None,
     nic_type: str | None = None,
-    cpus: str | None = None,
+    cpus: str | Iterable[int] | None = None,
     gpus: Sequence[str] | str | None = None,
     memory: str | None = None,
     oversubscribe: bool = False,

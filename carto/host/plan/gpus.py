@@ -20,6 +20,11 @@ _STEP = 1 << 48  # more than any sum of lesser costs
 
 def free_gpus(host: Host, names: Sequence[str] | None) -> list[Node]:
     """These GPUs, or all, in graph order."""
+    if numbers := [name for name in names or () if str(name).isdecimal()]:
+        raise BadInput(
+            f"gpus: {numbers[0]} could be a CUDA, /dev or PCI-order number; "
+            f"give a name such as gpu{numbers[0]}, a PCI address or a UUID"
+        )
     named = {name: host.find_node(name) for name in names or ()}
     if others := [name for name, node in named.items() if node.type != "gpu"]:
         raise BadInput(f"gpus: {quoted(others[0])} is not a GPU")

@@ -24,7 +24,8 @@ def choose_ports(host: Host, nic_type: str | None) -> list[Node]:
     usable = [node for node in host.nodes(",".join(words) or "nic") if node.usable]
     if words and not usable:
         raise Infeasible(f"this host has no usable port of type {','.join(words)}")
-    ports = _distinct(usable)
+    # RDMA in software is slower than the sockets under it, so it is the last resort.
+    ports = _distinct([port for port in usable if not details(port).software] or usable)
     ports = [port for port in ports if has_address(port) or details(port).vlans] or ports
     if best := max(filter(None, map(_rate, ports)), default=None):
         ports = _visible(_fast(ports, best))
@@ -74,7 +75,6 @@ def _usefulness(port: Node) -> tuple[bool, ...]:
     known = details(port)
     return (
         not kernel_name(port),
-        known.software,
         port.type == "ethernet",
         not known.members,
         known.physical_function is not None,
@@ -96,7 +96,7 @@ def _main_network(ports: Sequence[Node], best: float | None) -> list[Node]:
     worth: dict[str, float] = defaultdict(float)
     for port in ports:
         speed = details(port).speed_gbps or min(_ceiling(port) or guess, guess)
-        worth[port.type] += 0 if details(port).software else speed * _WORTH[port.type]
+        worth[port.type] += speed * _WORTH[port.type]
     main = max(_WORTH, key=lambda type: worth.get(type, -1))
     return [port for port in ports if port.type == main]
 
