@@ -294,5 +294,5 @@ def test_a_host_without_any_working_port_fails(tmp_path):
 
 def test_an_empty_file_does_not_pass_for_healthy(tmp_path):
     (tmp_path / "empty").touch()
-    with pytest.raises(carto.BadInput, match="empty"):
+    with pytest.raises(carto.Infeasible, match="empty"):
         carto.check(carto.load(tmp_path / "empty"))

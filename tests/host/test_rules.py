@@ -1,10 +1,12 @@
 """The distance rules on generated machines."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from carto.errors import TooLarge
 from carto.graph.details import CacheDetails, CoreDetails, MemoryDetails, PciDetails, SocketDetails
-from carto.host.build import build
+from carto.host.build import build, draft
 from carto.host.inventory import (
     NVSWITCH,
     CpuGroup,
@@ -132,3 +134,16 @@ def test_a_nic_behind_switches_on_this_socket_beats_one_on_the_other(tmp_path):
     machine.ethernet("near", machine.pci(f"{switches}/15:00.0", "ethernet", 1))
     machine.ethernet("far", machine.pci("20:00.0/21:00.0", "ethernet", 2))
     assert [entry.name for entry in machine.load().nearest("cpu0", "nic")] == ["near"]
+
+
+def test_ports_with_one_name_stay_apart_with_short_names():
+    ports = [Port(name="eth0", type="ethernet") for _ in range(300)]
+    names = [node.name for node in build(Inventory(ports=ports)).nodes()]
+    assert (len(names), max(map(len, names))) == (300, len("ethernet:eth0@299"))
+
+
+def test_too_many_links_are_refused(monkeypatch):
+    monkeypatch.setattr(draft, "MAX_LINKS", 100)
+    nodes = [MemoryNode(node, None) for node in range(8)]
+    with pytest.raises(TooLarge, match="links"):
+        build(Inventory(cpus=frozenset(range(64)), memory=nodes))

@@ -134,8 +134,10 @@ def _add_port(
 
 def _add_unique(draft: Draft, node: Node) -> str:
     """An interface that an admin called gpu0 becomes ethernet:gpu0, and hides nothing."""
+    wanted, aliases = f"{node.type}:{node.name}", (node.name, *node.aliases)
     while node.name in draft.nodes:
-        node = replace(node, name=f"{node.type}:{node.name}", aliases=(node.name, *node.aliases))
+        node = replace(node, name=wanted, aliases=aliases)
+        wanted += f"@{len(draft.nodes)}"
     draft.add(node)
     return node.name
 

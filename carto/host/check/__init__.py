@@ -1,6 +1,6 @@
 """The health check. It reads only the graph, so it works on saved machines too."""
 
-from carto.errors import BadInput
+from carto.errors import Infeasible
 from carto.graph.findings import Finding, worst_first
 from carto.host.check.links import check_gpu_links, check_pcie
 from carto.host.check.machine import check_memory, check_visibility
@@ -14,6 +14,6 @@ _CHECKS = (check_pcie, check_gpu_links, check_ports, check_bonds, check_memory, 
 def check(host: Host) -> list[Finding]:
     """What is wrong or odd on this host: errors, then warnings, then notes."""
     if not len(host):  # an empty file is a valid carto file, but also what a failed export leaves
-        raise BadInput("the graph is empty, so there is nothing to check")
+        raise Infeasible("the graph is empty, so there is nothing to check")
     wiring = Wiring(host)
     return worst_first(finding for find in _CHECKS for finding in find(wiring))
