@@ -6,6 +6,7 @@ import click
 
 from carto.cli.options import (
     PATH,
+    Decorator,
     host_options,
     prefer_command_line,
     read_token,
@@ -15,22 +16,38 @@ from carto.cli.options import (
     token_option,
 )
 from carto.files import write_atomically
-from carto.queries.query import Query
+from carto.queries.query import Format, Query
 from carto.queries.site import Origin
 
 A = TypeVar("A")
 
-server_options = together(
-    setting("--url", help="Ask this server: http://HOST:PORT or unix:PATH."),
+credential_options = together(
     token_option,
     setting("--ca-cert", type=PATH, help="Trust this authority for an https server."),
     setting("--client-cert", type=PATH, help="A certificate and its key, in one PEM file."),
+)
+server_options = together(
+    setting("--url", help="Ask this server: http://HOST:PORT or unix:PATH."), credential_options
 )
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the answer as HTTP gives it."
 )
 output_option = click.option("--output", "-o", type=PATH, help="Write to this file, atomically.")
 query_options = together(host_options, server_options, json_option)
+
+
+def format_option(query: Query[Any, Any], default: str = "text") -> Decorator:
+    """Its help gives each format's first name, and not its other spellings."""
+    names: dict[Format[Any], str] = {}
+    for name, format in query.formats.items():
+        names.setdefault(format, name)
+    return click.option(
+        "--format",
+        "-f",
+        type=click.Choice(list(query.formats), case_sensitive=False),
+        metavar="FORMAT",
+        help=f"{', '.join(names.values())}.  [default: {default}]",
+    )
 
 
 def ask(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
@@ -50,12 +67,17 @@ def ask(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -
 
 def tell(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
     """Ask, then write the answer as --json, --format and --output say."""
-    if options.get("as_json") and (options.get("format") or "json").lower() not in ("json", "text"):
-        raise click.UsageError("--json and --format exclude each other")
-    format = query.format("json" if options.get("as_json") else options.get("format") or "text")
+    format = chosen_format(query, options)
     answer = ask(query, values, options)
     write(format.render(answer), options.get("output"))
     return answer
+
+
+def chosen_format(query: Query[Any, A], options: dict[str, Any]) -> Format[A]:
+    name = options.get("format") or ("json" if options["as_json"] else "text")
+    if options["as_json"] and name != "json":
+        raise click.UsageError("--json and --format exclude each other")
+    return query.format(name)
 
 
 def write(content: str | bytes, path: str | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from carto.cli.asking import write
-from carto.cli.options import PATH, setting, take_origin
+from carto.cli.options import PATH, root_option, setting, take_origin
 from carto.errors import BadInput
 from carto.files import naming
 from carto.text.table import safe
@@ -17,9 +17,12 @@ _DEFAULT_OUTPUT = "carto-capture.tar.gz"
 
 @click.command()
 @setting("--input", "-i", type=PATH, help="A directory or tar archive that holds sys/.")
-@setting("--root", type=PATH, help="The folder that holds this machine's sys/.")
+@root_option
 @click.option(
-    "--output", "-o", type=PATH, help=f"- is standard output.  [default: {_DEFAULT_OUTPUT}]"
+    "--output",
+    "-o",
+    type=PATH,
+    help=f"The archive; - is standard output.  [default: {_DEFAULT_OUTPUT}]",
 )
 @click.option(
     "--keep-identifiers",

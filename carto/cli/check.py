@@ -3,22 +3,28 @@
 from typing import Any
 
 import click
-import msgspec
 
-from carto.cli.asking import ask, json_option, query_options, tell, write
-from carto.cli.options import PATH, setting, token_option
+from carto.cli.asking import (
+    ask,
+    chosen_format,
+    credential_options,
+    json_option,
+    query_options,
+    tell,
+    write,
+)
+from carto.cli.options import PATH
 from carto.graph.findings import Findings, has_errors, worst_first
 from carto.host.host import Host
 from carto.queries import check as queries
+from carto.queries.query import to_json
 from carto.queries.site import Origin
 
 _URL_SCHEMES = ("http://", "https://", "unix:")
 
 
 @click.command()
-@click.option(
-    "--expect", metavar="FILE", help="Also fail where it differs from this saved machine."
-)
+@click.option("--expect", type=PATH, help="Also fail where it differs from this saved machine.")
 @query_options
 def check(expect: str | None, **options: Any) -> None:
     """Look for slow links, dead ports and other faults. Exits with 1 if any is an error."""
@@ -31,7 +37,7 @@ def check(expect: str | None, **options: Any) -> None:
         expected, host = _named(expect, options), _host(options)
         differences = [difference.as_finding() for difference in diff(expected, host)]
         answer = Findings(worst_first([*differences, *check(host)]))
-        write(queries.check.format("json" if options["as_json"] else "text").render(answer))
+        write(chosen_format(queries.check, options).render(answer))
     if has_errors(answer.findings):
         raise SystemExit(1)
 
@@ -39,9 +45,7 @@ def check(expect: str | None, **options: Any) -> None:
 @click.command()
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH, required=False)
-@token_option
-@setting("--ca-cert", type=PATH, help="Trust this authority for an https server.")
-@setting("--client-cert", type=PATH, help="A certificate and its key, in one PEM file.")
+@credential_options
 @json_option
 def diff(a: str, b: str | None, **options: Any) -> None:
     """Tell how B differs from A. Exits with 1 if it does.
@@ -52,8 +56,7 @@ def diff(a: str, b: str | None, **options: Any) -> None:
     from carto.text.differences import differences
 
     found = diff(_named(a, options), _named(b, options))
-    as_json = options["as_json"]
-    write(msgspec.json.encode(Differences(found)) + b"\n" if as_json else differences(found))
+    write(to_json(Differences(found)) if options["as_json"] else differences(found))
     if found:
         raise SystemExit(1)
 

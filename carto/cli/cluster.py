@@ -5,8 +5,17 @@ from typing import Any
 import click
 
 from carto.cli.asking import json_option, server_options, tell
-from carto.cli.options import Decorator, fabric_option, hosts_option, together
+from carto.cli.options import (
+    Decorator,
+    candidates_option,
+    ends_arguments,
+    fabric_option,
+    hosts_option,
+    share_options,
+    together,
+)
 from carto.cluster.fit import Need
+from carto.host.plan.ports import NIC_TYPES
 from carto.queries import cluster as queries
 
 cluster_options = together(hosts_option, fabric_option, server_options, json_option)
@@ -35,8 +44,7 @@ def outliers(**options: Any) -> None:
 
 
 @cluster.command()
-@click.argument("source", metavar="FROM")
-@click.argument("target", metavar="TO")
+@ends_arguments
 @cluster_options
 def distance(source: str, target: str, **options: Any) -> None:
     """Measure the way between two ends, each HOST or HOST/NODE. Exits with 1 if none is known."""
@@ -51,20 +59,17 @@ def _class_option(flag: str, between: str, *classes: str) -> Decorator:
 
 @cluster.command()
 @click.argument("ranks", type=click.IntRange(1), default=1)
-@click.option("--cores-per-rank", type=click.IntRange(1), metavar="N", help="[default: 1]")
-@click.option("--gpus-per-rank", type=click.IntRange(0), metavar="N", help="[default: 0]")
+@share_options(cores="1", gpus="0")
 @click.option(
-    "--nic-type", type=click.Choice(["infiniband", "rdma", "ethernet", "nic"], case_sensitive=False)
+    "--nic-type", type=click.Choice(NIC_TYPES, case_sensitive=False), help="A port that it needs."
 )
 @_class_option("--cpu-class", "from a rank's CPUs to its GPUs")
 @_class_option("--gpu-class", "among a rank's GPUs", "NVL", "PIX", "PXB")
 @_class_option("--nic-class", "from each GPU, or else the CPUs, to a NIC", "PIX", "PXB")
-@click.option("--candidates", "-c", metavar="HOSTS", help="A Slurm host list.  [default: all]")
+@candidates_option
 @cluster_options
 def fit(**options: Any) -> None:
     """List the healthy hosts that can each take RANKS ranks. Exits with 1 if none can."""
     values = {name: options.pop(name) for name in (*Need.__struct_fields__, "candidates")}
-    if values["candidates"] == "":
-        raise click.BadParameter("the list is empty", param_hint="--candidates")
     if not tell(queries.fit, values, options).names:
         raise SystemExit(1)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from carto.cli.asking import output_option, query_options, tell
-from carto.cli.host import type_option
+from carto.cli.asking import format_option, output_option, query_options, tell
+from carto.cli.options import type_option
 from carto.queries.export import FORMATS, graph
 
 _PICTURES = (".svg", ".png", ".pdf", ".jpg")
@@ -14,12 +14,7 @@ _BY_ENDING = {".gv": "dot", ".txt": "text", ".xml": "nccl", ".conf": "gres", ".h
 
 
 @click.command()
-@click.option(
-    "--format",
-    "-f",
-    metavar="FORMAT",
-    help=f"json, {', '.join(FORMATS)}.  [default: by the ending of --output, else json]",
-)
+@format_option(graph, "by the ending of --output, else json")
 @output_option
 @type_option
 @click.option("--no-routes", is_flag=True, help="With --type, drop the nodes in between too.")
@@ -32,6 +27,4 @@ def export(type: str | None, no_routes: bool, **options: Any) -> None:
         if ending in _PICTURES:
             raise click.UsageError(f"carto cannot write {ending}; use .html, or .dot for Graphviz")
         options["format"] = implied if implied in FORMATS else "json"
-    if (options["format"] or "json").lower() not in graph.formats:
-        raise click.BadParameter(f"use one of json, {', '.join(FORMATS)}", param_hint="--format")
     tell(graph, {"type": type, "routes": not no_routes}, options)

@@ -6,13 +6,16 @@ from typing import Any
 import click
 
 from carto.cli.asking import json_option, output_option, server_options, tell
-from carto.cli.host import limit_option, tell_found
-from carto.cli.options import fabric_option, together
-from carto.files import decode, naming, read_bytes
+from carto.cli.host import tell_found
+from carto.cli.options import (
+    candidates_option,
+    ends_arguments,
+    fabric_option,
+    limit_option,
+    together,
+)
 from carto.graph.findings import has_errors
 from carto.queries import fabric as queries
-
-_MAX_LIST_BYTES = 64 << 20
 
 fabric_options = together(fabric_option, server_options, json_option)
 type_option = click.option("--type", "-t", metavar="TYPE", help="host or switch.")
@@ -33,8 +36,7 @@ def find(name: str | None, type: str | None, **options: Any) -> None:
 
 
 @fabric.command()
-@click.argument("source", metavar="FROM")
-@click.argument("target", metavar="TO")
+@ends_arguments
 @fabric_options
 def distance(source: str, target: str, **options: Any) -> None:
     """Count the cables between two nodes. Exits with 1 if no path is known."""
@@ -54,21 +56,11 @@ def distances(source: str, type: str | None, limit: int | None, **options: Any) 
 
 @fabric.command()
 @click.argument("count", type=click.IntRange(1))
-@click.option(
-    "--candidates",
-    "-c",
-    metavar="HOSTS",
-    help="The free hosts as a Slurm host list, or - to read it.  [default: all]",
-)
+@candidates_option
 @fabric_options
-def select(count: int, candidates: str | None, **options: Any) -> None:
+def select(count: int, candidates: list[str] | None, **options: Any) -> None:
     """Choose the COUNT most compact hosts, and print them as a Slurm host list."""
-    if candidates == "-":
-        with naming("standard input"):
-            candidates = decode(read_bytes("/dev/stdin", _MAX_LIST_BYTES))
-    # In a list, so that no free hosts is not taken for the default of all hosts.
-    values = {"count": count, "candidates": None if candidates is None else [candidates]}
-    tell(queries.fabric_select, values, options)
+    tell(queries.fabric_select, {"count": count, "candidates": candidates}, options)
 
 
 @fabric.command()

@@ -5,26 +5,9 @@ from typing import Any
 import click
 
 from carto.cli.asking import query_options, tell
-from carto.host.host import Host
+from carto.cli.options import ends_arguments, limit_option, type_option
 from carto.queries import host as queries
 from carto.queries.query import Query
-
-
-def _complete_type(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
-    earlier, comma, start = typed.rpartition(",")
-    return [earlier + comma + word for word in Host.TYPE_WORDS if word.startswith(start)]
-
-
-type_option = click.option(
-    "--type",
-    "-t",
-    metavar="TYPES",
-    shell_complete=_complete_type,
-    help="Comma-separated: gpu, nic, memory, infiniband...",
-)
-limit_option = click.option(
-    "--limit", "-n", type=click.IntRange(0), help="Only the nearest this many."
-)
 
 
 def tell_found(
@@ -62,8 +45,7 @@ def find(name: str | None, type: str | None, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("source", metavar="FROM")
-@click.argument("target", metavar="TO")
+@ends_arguments
 @query_options
 def distance(source: str, target: str, **options: Any) -> None:
     """Measure the lightest path between two nodes. Exits with 1 if there is none."""

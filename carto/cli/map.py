@@ -10,7 +10,7 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from carto.cli.asking import json_option, output_option, server_options, tell
+from carto.cli.asking import format_option, json_option, output_option, server_options, tell
 from carto.cli.options import PATH, Decorator, fabric_option, host_options
 from carto.errors import quoted
 from carto.inputs.process_graph import load_process_graph
@@ -52,7 +52,7 @@ def _level(text: str) -> dict[str, float]:
 @click.option(
     "--hosts",
     "host_list",
-    metavar="LIST",
+    metavar="HOSTS",
     help="Hosts of the fabric, or names for a torus or tree.",
 )
 @click.option(
@@ -68,7 +68,7 @@ def _level(text: str) -> dict[str, float]:
     "caches too. Typing --input implies it.",
 )
 @click.option("--packed", is_flag=True, help="Use only the first slots; mpich implies it.")
-@click.option("--format", "-f", type=click.Choice(list(mapping.formats), case_sensitive=False))
+@format_option(mapping)
 @output_option
 @fabric_option
 @host_options

@@ -8,9 +8,12 @@ import click
 
 from carto.errors import BadInput
 from carto.files import decode, naming, read_bytes
+from carto.host.host import Host
 from carto.queries.site import Origin
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_MAX_LIST_BYTES = 64 << 20
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Decorator:
@@ -30,9 +33,10 @@ def together(*options: Decorator) -> Decorator:
 
 PATH = click.Path(readable=False)  # completes as a path; carto words the errors itself
 
+root_option = setting("--root", type=PATH, help="The folder that holds this machine's sys/.")
 host_options = together(
     setting("--input", "-i", type=PATH, help="A saved machine to read instead of this one."),
-    setting("--root", type=PATH, help="The folder that holds this machine's sys/."),
+    root_option,
     setting("--overlay", type=PATH, help="An NCCL topology file with what a guest hides."),
 )
 fabric_option = setting(
@@ -45,6 +49,61 @@ hosts_option = setting("--hosts", type=PATH, help="A folder with one saved machi
 token_option = setting(
     "--token-file", type=PATH, help="The bearer token; CARTO_TOKEN may hold it instead."
 )
+
+
+ends_arguments = together(
+    click.argument("source", metavar="FROM"), click.argument("target", metavar="TO")
+)
+
+
+def _complete_type(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    earlier, comma, start = typed.rpartition(",")
+    return [earlier + comma + word for word in Host.TYPE_WORDS if word.startswith(start)]
+
+
+type_option = click.option(
+    "--type",
+    "-t",
+    metavar="TYPES",
+    shell_complete=_complete_type,
+    help="Comma-separated: gpu, nic, memory, infiniband...",
+)
+limit_option = click.option(
+    "--limit", "-n", type=click.IntRange(0), help="Only the nearest this many."
+)
+
+
+def _read_candidates(
+    context: click.Context, option: click.Parameter, hosts: str | None
+) -> list[str] | None:
+    if hosts == "-":
+        with naming("standard input"):
+            hosts = decode(read_bytes("/dev/stdin", _MAX_LIST_BYTES))
+    # In a list, so that no free hosts is not taken for the default of all hosts.
+    return None if hosts is None else [hosts]
+
+
+candidates_option = click.option(
+    "--candidates",
+    metavar="HOSTS",
+    callback=_read_candidates,
+    help="The free hosts as a Slurm host list, or - to read it.  [default: all]",
+)
+
+
+def share_options(*, cores: str, gpus: str) -> Decorator:
+    """What each rank gets. The arguments word the defaults."""
+    return together(
+        click.option(
+            "--cores-per-rank",
+            "-c",
+            type=click.IntRange(1),
+            help=f"Whole cores.  [default: {cores}]",
+        ),
+        click.option(
+            "--gpus-per-rank", "-g", type=click.IntRange(0), help=f"Whole GPUs.  [default: {gpus}]"
+        ),
+    )
 
 
 def take_origin(options: dict[str, Any]) -> Origin:

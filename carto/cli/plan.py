@@ -6,8 +6,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from carto.cli.asking import output_option, query_options, tell, write
-from carto.cli.options import prefer_command_line, take_origin, together
+from carto.cli.asking import chosen_format, format_option, output_option, query_options, tell, write
+from carto.cli.options import prefer_command_line, share_options, take_origin, together
 from carto.cpuset import format_list
 from carto.host.plan.model import Plan
 from carto.probes.live.confinement import Confinement
@@ -15,12 +15,10 @@ from carto.probes.live.visible_gpus import VisibleGpus
 from carto.queries.plan import Job
 from carto.queries.plan import plan as query
 from carto.queries.site import Origin, Site
+from carto.words import split_commas
 
 job_options = together(
-    click.option(
-        "--cores-per-rank", "-c", type=click.IntRange(1), help="[default: the most that are local]"
-    ),
-    click.option("--gpus-per-rank", "-g", type=click.IntRange(0), help="[default: an equal share]"),
+    share_options(cores="the most that are local", gpus="an equal share"),
     click.option("--nic-type", metavar="TYPES", help="infiniband, rdma, ethernet or nic (any)."),
     click.option("--cpus", metavar="LIST", help="The free CPUs, such as 0-23,48-71."),
     click.option("--gpus", metavar="NAMES", help="The free GPUs, by name, PCI address or UUID."),
@@ -31,14 +29,14 @@ job_options = together(
 
 @click.command()
 @click.argument("count", metavar="[RANKS]", type=click.IntRange(1), required=False)
-@click.option("--ranks", "-n", type=click.IntRange(1), help="How many ranks run on the host.")
+@click.option("--ranks", "-n", type=click.IntRange(1), help="How many ranks run on this host.")
 @job_options
 @click.option("--rank", type=click.IntRange(0), help="Print this rank alone.")
 @click.option("--cpuset", metavar="LIST", help="For a rankfile: the CPUs of mpirun's cgroup.")
 @click.option(
     "--slot-unit", type=click.Choice(["core", "thread"]), help="What a rankfile's slots count."
 )
-@click.option("--format", "-f", type=click.Choice(list(query.formats), case_sensitive=False))
+@format_option(query)
 @output_option
 @query_options
 def plan(count: int | None, **options: Any) -> None:
@@ -55,7 +53,7 @@ def plan(count: int | None, **options: Any) -> None:
     if options["url"] or options["input"]:
         tell(query, values, options)
         return
-    format = query.format("json" if options["as_json"] else options["format"] or "text")
+    format = chosen_format(query, options)
     write(format.render(_plan_here(take_origin(options), values)), options["output"])
 
 
@@ -66,7 +64,7 @@ def take_job(options: dict[str, Any]) -> dict[str, Any]:
         if values[name] == "":  # an unset shell variable must not free the whole machine
             raise click.UsageError(f"--{name} is empty")
     if values["gpus"] is not None:
-        values["gpus"] = [name for name in map(str.strip, values["gpus"].split(",")) if name]
+        values["gpus"] = split_commas(values["gpus"])
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -20,7 +20,13 @@ from carto.cli.options import (
 
 _address_options = together(
     setting("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
-    setting("--port", type=click.IntRange(0, 65535), default=8000, show_default=True),
+    setting(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=8000,
+        show_default=True,
+        help="0 takes any that is free.",
+    ),
     setting("--unix-socket", type=PATH, help="Listen here instead, for the owner and group."),
 )
 

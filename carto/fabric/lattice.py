@@ -9,10 +9,11 @@ from carto.errors import BadInput, NotFound, TooLarge, quoted
 from carto.fabric.network import Fabric, Placement, Spread, check_spread
 from carto.fabric.wiring import HOST, Lattice, Wiring
 from carto.graph.details import FabricDetails
-from carto.graph.graph import Graph, Words, commas, name_of
+from carto.graph.graph import Graph, name_of
 from carto.graph.legs import START, Leg
 from carto.graph.model import Link, Neighbor, Node, Route
 from carto.grid import Grid
+from carto.words import Words, commas
 
 if TYPE_CHECKING:
     import networkx

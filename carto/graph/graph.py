@@ -12,13 +12,12 @@ from carto.graph.legs import START, Extend, Leg, Out, adjacency
 from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass, Route
 from carto.graph.names import Names
 from carto.graph.router import Router
+from carto.words import Words, commas, split_commas
 
 if TYPE_CHECKING:
     import networkx
 
 MAX_MATRIX_CELLS = 1 << 20
-
-Words = str | Iterable[str] | None
 
 
 class Graph:
@@ -153,7 +152,7 @@ class Graph:
 
     def _types(self, words: str) -> set[str]:
         types: set[str] = set()
-        for word in filter(None, (part.strip() for part in words.lower().split(","))):
+        for word in split_commas(words.lower()):
             if not (self._is_type(word) or self.free_form):
                 raise BadInput(f"unknown type {quoted(word)}; {self._valid_types()}")
             types.update(self.TYPE_WORDS.get(word, ()), [word])
@@ -161,7 +160,7 @@ class Graph:
 
     def _select(self, words: Words) -> list[Node]:
         chosen: dict[str, Node] = {}
-        for word in filter(None, dict.fromkeys(map(str.strip, commas(words).split(",")))):
+        for word in dict.fromkeys(split_commas(words)):
             try:
                 found = self.nodes(word) if self._is_type(word.lower()) else [self.find_node(word)]
             except NotFound as error:
@@ -215,7 +214,3 @@ def _bandwidth(leg: Leg) -> float | None:
 
 def name_of(node: str | Node) -> str:
     return node.name if isinstance(node, Node) else node
-
-
-def commas(words: Words) -> str:
-    return words if isinstance(words, str) else ",".join(words or ())

@@ -7,10 +7,11 @@ from msgspec import Meta, Struct
 
 from carto import cpuset
 from carto.errors import BadInput, NotFound
-from carto.graph.graph import Graph, Words
+from carto.graph.graph import Graph
 from carto.graph.legs import Leg
 from carto.graph.model import Link, Neighbor, Node, PathClass
 from carto.host import weights
+from carto.words import Words
 
 FORMAT = 1
 _MATRIX_ON_A_SCREEN = 20

@@ -13,6 +13,7 @@ from carto.cluster.fit import Need, refusals
 from carto.cluster.records import Record
 from carto.graph.findings import Finding
 from carto.queries import check, export, host, picture, plan, status
+from carto.queries.fabric import FreeHosts
 from carto.queries.query import Parameters, Query, query
 from carto.queries.site import ScanHealth, Site
 from carto.text import cluster as text
@@ -49,7 +50,7 @@ class Ends(Parameters, frozen=True):
 class FitJob(Need, Parameters, frozen=True, kw_only=True):
     """What a job needs on each host. A class is the farthest that it accepts."""
 
-    candidates: Annotated[str | None, Meta(description="A Slurm host list; all by default")] = None
+    candidates: FreeHosts = None
 
 
 class Member(Struct, frozen=True, gc=False):
@@ -162,7 +163,8 @@ def fit(site: Site, ask: FitJob) -> Fit:
     cluster = site.cluster
     names = cluster.names
     if ask.candidates is not None:
-        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(ask.candidates))))
+        lists = ask.candidates if isinstance(ask.candidates, str) else ",".join(ask.candidates)
+        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(lists))))
     refused = refusals(cluster, convert(ask, Need, from_attributes=True), names)
     able = [name for name in names if name not in refused]
     return Fit(hostlist.compress(able), able, refused)

@@ -24,6 +24,11 @@ Types = Annotated[str | None, Meta(description="`host` or `switch`", examples=["
 HostList = Annotated[str, Meta(description="A Slurm host list", examples=["n[01-16]"])]
 
 
+FreeHosts = Annotated[
+    HostList | list[str] | None, Meta(description="The free hosts; all by default")
+]
+
+
 class FabricOfType(host.OfType, frozen=True):
     type: Types = None
 
@@ -44,9 +49,7 @@ class FabricAround(host.Around, frozen=True):
 
 class Wanted(Parameters, frozen=True):
     count: Annotated[int, Meta(ge=1, description="How many hosts", examples=[4])]
-    candidates: Annotated[
-        HostList | list[str] | None, Meta(description="The free hosts; all by default")
-    ] = None
+    candidates: FreeHosts = None
 
 
 class Expected(Parameters, frozen=True):

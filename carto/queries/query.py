@@ -51,7 +51,7 @@ class Query(Generic[P, A]):
     ) -> None:
         self.method, self.path = route.split()
         self.answer = answer
-        self.formats: dict[str, Format[A]] = {"json": Format(_to_json, JSON), **formats}
+        self.formats: dict[str, Format[A]] = {"json": Format(to_json, JSON), **formats}
         self.slow = slow
         self.isolated = isolated
         _, parameters, returns = get_type_hints(answer).values()
@@ -116,5 +116,5 @@ def _test(when: When) -> Callable[[Site, Any], bool]:
     return when if callable(when) else lambda site, parameters: when
 
 
-def _to_json(answer: object) -> bytes:
+def to_json(answer: object) -> bytes:
     return msgspec.json.encode(answer) + b"\n"

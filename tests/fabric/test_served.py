@@ -25,7 +25,7 @@ QUESTIONS = [
         {"from": "n01", "distances": FABRIC.distances("n01", "host", 4)},
     ),
     (
-        "select 2 -c n[01-05]",
+        "select 2 --candidates n[01-05]",
         {"count": 2, "candidates": "n[01-05]"},
         {"hosts": "n[04-05]", "names": FABRIC.select(2, "n[01-05]")},
     ),
@@ -86,11 +86,21 @@ def test_without_a_fabric(client, request_):
 
 
 def test_no_free_hosts_is_not_all_hosts():
-    assert carto_command("fabric", "select", 1, "-c", "", "--fabric", DUMP).exit_code == 1
+    assert carto_command("fabric", "select", 1, "--candidates", "", "--fabric", DUMP).exit_code == 1
 
 
 def test_candidates_from_a_pipe():
-    command = [sys.executable, "-m", "carto", "fabric", "select", "2", "-c-", "--fabric", DUMP]
+    command = [
+        sys.executable,
+        "-m",
+        "carto",
+        "fabric",
+        "select",
+        "2",
+        "--candidates=-",
+        "--fabric",
+        DUMP,
+    ]
     assert subprocess.check_output(command, input=b"n01\nn07\r\nn09\n") == b"n[07,09]\n"
 
 

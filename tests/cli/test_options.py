@@ -1,0 +1,42 @@
+"""The commands agree with each other."""
+
+from collections import defaultdict
+
+import click
+import pytest
+
+from carto.cli import main
+from tests.serving import carto_command
+
+
+def options_below(group):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from options_below(command)
+        yield from ((name, p) for p in command.params if isinstance(p, click.Option))
+
+
+def test_every_option_has_help():
+    assert [(name, option.name) for name, option in options_below(main) if not option.help] == []
+
+
+def test_a_short_option_means_one_thing():
+    meanings = defaultdict(set)
+    for _, option in options_below(main):
+        for flag in option.opts:
+            if not flag.startswith("--"):
+                meanings[flag].add(option.name)
+    # mpirun and head each have their -n, and no command takes both.
+    assert {f: names for f, names in meanings.items() if len(names) > 1} == {
+        "-n": {"limit", "ranks"}
+    }
+
+
+@pytest.mark.parametrize("command", ["export", "plan 1", "map --cart 2 --torus 2"])
+@pytest.mark.parametrize("options", ["--json --format text", "--format nonsense"])
+def test_a_wrong_format_is_wrong_usage(command, options):
+    result = carto_command(*command.split(), *options.split())
+    assert result.exit_code == 2
+    assert "--format" in result.stderr
