@@ -10,7 +10,7 @@ from carto.graph.details import GpuDetails, PciDetails
 from carto.graph.graph import Graph
 from carto.graph.model import Node
 from carto.host.host import Host
-from carto.host.pci_types import AMD
+from carto.host.pci_types import AMD, BRIDGE_CLASS
 
 _SPEED, _WIDTH = "details.link.speed_gts", "details.link.width"
 _PCIE_KINDS = ("pcie", "root")  # their bandwidth repeats the nodes' PCIe links
@@ -64,7 +64,7 @@ def _noise(node: Node) -> tuple[str, ...]:
         # An idle GPU slows its link, and AMD's narrow it too. A UUID shows only after first use.
         idling = (_SPEED, _WIDTH) if details.vendor_id == AMD else (_SPEED,)
         return idling if details.uuid else (*idling, "details.uuid", "aliases")
-    if isinstance(details, PciDetails) and details.pci_class == "0604":
+    if isinstance(details, PciDetails) and details.pci_class == BRIDGE_CLASS:
         return _SPEED, _WIDTH  # a bridge's link follows the device below, which speaks for itself
     return ()
 

@@ -54,3 +54,13 @@ def write_atomically(path: StrPath, data: bytes) -> None:
         finally:
             if os.path.exists(draft):
                 os.unlink(draft)
+
+
+def printable(name: str) -> str:
+    """A file name as valid text: Linux allows any bytes in an interface's name."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def stamp(status: os.stat_result) -> tuple[int, int, int, int]:
+    """It changes when the file is written or replaced."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -7,6 +7,7 @@ from math import prod
 
 from carto.budget import Budget
 from carto.errors import BadInput, TooLarge, quoted
+from carto.words import commas
 
 MAX_HOSTS = 1 << 20
 MAX_NAME_LENGTH = 255
@@ -21,12 +22,13 @@ _RANGE = re.compile(rf"\s*([0-9]{{1,{_MAX_DIGITS}}})\s*(?:-\s*([0-9]{{1,{_MAX_DI
 _RESERVED = re.compile(r"""[\[\]#="'\\]""")
 
 
-def expand(text: str, limit: int = MAX_HOSTS) -> list[str]:
-    """The names in a list. Commas or white space separate its items.
+def expand(lists: str | Iterable[str], limit: int = MAX_HOSTS) -> list[str]:
+    """The names in one list or several. Commas or white space separate a list's items.
 
     >>> expand("n[08-10],login,r[1-2]n1")
     ['n08', 'n09', 'n10', 'login', 'r1n1', 'r2n1']
     """
+    text = commas(lists)
     if _PLAIN.fullmatch(text) and len(plain := text.replace(",", " ").split(None, limit)) <= limit:
         return plain
     names: list[str] = []

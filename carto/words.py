@@ -1,8 +1,22 @@
 """Counts and lists as people write them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 Words = str | Iterable[str] | None  # a list, or its entries with commas between them
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "core"), counted(8, "core")
+    ('1 core', '8 cores')
+    """
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str], shown: int = 4) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
 
 
 def commas(words: Words) -> str:

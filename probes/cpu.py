@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from carto import cpuset
 from carto.graph.details import CacheDetails, CoreDetails, CoreKind, SocketDetails
-from carto.host.inventory import CpuGroup
+from carto.host.inventory import CpuGroup, efficiency_cores
 from carto.probes.source.base import Source
 
 CPUS = "sys/devices/system/cpu"
@@ -16,7 +16,6 @@ CPUS = "sys/devices/system/cpu"
 _CORE_FILES = ("thread_siblings_list", "core_cpus_list", "thread_siblings", "core_cpus")
 _SOCKET_FILES = ("core_siblings_list", "package_cpus_list", "core_siblings", "package_cpus")
 _SIZE_UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
-_EFFICIENCY_RATIO = 0.8  # favoured cores differ from their peers by a few percent only
 
 
 def online_cpus(source: Source) -> frozenset[int]:
@@ -101,7 +100,6 @@ def _core_kinds(source: Source, cores: Sequence[frozenset[int]]) -> list[CoreKin
                 break
             strengths.append(strength)
         else:
-            weakest = min(strengths, default=0)
-            if weakest < _EFFICIENCY_RATIO * max(strengths, default=0):
-                return ["efficiency" if s < 1.1 * weakest else "performance" for s in strengths]
+            if any(weak := efficiency_cores(strengths)):
+                return ["efficiency" if is_weak else "performance" for is_weak in weak]
     return [None] * len(cores)

@@ -5,10 +5,11 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
+from carto.files import printable
 from carto.graph.details import PortDetails
 from carto.host.inventory import Port
 from carto.probes.pci import PciBus
-from carto.probes.source.base import Source, printable
+from carto.probes.source.base import Source
 
 NET = "sys/class/net"
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from carto.files import printable
 from carto.graph.details import PortDetails
-from carto.graph.names import guid
+from carto.graph.names import guid, port_guid
 from carto.host.inventory import Port
 from carto.probes.ethernet import Interface, Interfaces
 from carto.probes.pci import PciBus
-from carto.probes.source.base import Source, printable
+from carto.probes.source.base import Source
 
 RDMA = "sys/class/infiniband"
 
@@ -63,7 +64,7 @@ def _device_ports(source: Source, bus: PciBus, name: str, folder: str) -> Iterat
             speed_gbps=source.parse(f"{port}/rate", _rate, may_stall=True),
             link_layer=link_layer,
             protocol=_protocol(link_layer, node_type, driver or name),
-            guid=guid(gid[-19:]) if gid and gid[-19:].strip("0:") else None,
+            guid=port_guid(gid or ""),
             node_guid=node_guid,
             netdev=parent or source.read(f"{port}/gid_attrs/ndevs/0", optional=True) or None,
             software=not function and ("/virtual/" in folder or bool(parent)),
@@ -97,11 +98,9 @@ def _match_ipoib(source: Source, interfaces: Interfaces, ports: Sequence[Port]) 
     for interface in interfaces.by_name.values():
         if not interface.is_ipoib:
             continue
-        # Its hardware address ends in the port's GUID.
-        address = source.read(f"{interface.folder}/address") or ""
-        port_guid = guid(address.replace(":", "")[-16:])
+        own_guid = port_guid(source.read(f"{interface.folder}/address") or "")
         functions = (interface.function,) if interface.function else ()
-        port = by_guid.get(port_guid or "")
+        port = by_guid.get(own_guid or "")
         if not port and functions:
             port = by_number.get((functions, _port_number(source, interface)))
         if port:
@@ -110,7 +109,7 @@ def _match_ipoib(source: Source, interfaces: Interfaces, ports: Sequence[Port]) 
                 mtu = source.number(f"{interface.folder}/mtu")
                 port.details = replace(port.details, netdev=interface.name, mtu=mtu)
         elif functions:
-            details = replace(interfaces.details(interface), guid=port_guid, netdev=interface.name)
+            details = replace(interfaces.details(interface), guid=own_guid, netdev=interface.name)
             yield Port(name=interface.name, type="infiniband", functions=functions, details=details)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from carto.graph.details import PciDetails, PcieLink
 from carto.host import pcie
 from carto.host.inventory import MemoryNode, PciFunction
-from carto.host.pci_types import DEVICE_CLASSES, device_type
+from carto.host.pci_types import DEVICE_CLASSES, device_type, parse_class, parse_code
 from carto.probes import pci_ids
 from carto.probes.source.base import Source
 
@@ -93,8 +93,7 @@ class PciBus:
         return near if near and len(near) < len(with_cpus) else None
 
     def _class(self, folder: str) -> str | None:
-        code = self._source.parse(f"{folder}/class", _hex)
-        return None if code is None else f"{code >> 8:04x}"
+        return self._source.parse(f"{folder}/class", parse_class)
 
     def _details(self, folder: str, pci_class: str | None) -> PciDetails:
         source = self._source
@@ -122,11 +121,5 @@ class PciBus:
         return None if link == PcieLink() else link
 
 
-def _hex(text: str) -> int:
-    if not 0 <= (number := int(text, 16)) <= 0xFFFFFF:
-        raise ValueError
-    return number
-
-
 def _id(text: str) -> str:
-    return f"{_hex(text):04x}"
+    return f"{parse_code(text):04x}"

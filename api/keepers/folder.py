@@ -6,8 +6,8 @@ from carto.api.keepers.keeper import Jobs, Keeper, serve_cluster
 from carto.api.state import State
 from carto.cluster.cluster import Cluster
 from carto.errors import CartoError
+from carto.files import printable
 from carto.inputs.cluster import Folder
-from carto.probes.source.base import printable
 
 POLL_S, LONGEST_POLL_S = 1.0, 15.0
 RETRY_S = 60.0  # for files that could not be read, and look the same

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from carto.api.changes import changes
 from carto.errors import CartoError
+from carto.files import stamp
 from carto.host.host import Host
 from carto.probes.source.deadline import STALLED
 
@@ -88,4 +89,4 @@ def _stamp(path: str) -> Stamp:
         return None
     if not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
         return ()
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return stamp(found)

@@ -15,10 +15,9 @@ from carto.api.keepers.keeper import Jobs, Keeper, log
 from carto.api.keepers.reread import SETTLE_S, Files, Machine
 from carto.api.state import State
 from carto.errors import CartoError
-from carto.files import naming
+from carto.files import naming, printable
 from carto.probes.live.machine import live_root
 from carto.probes.pulse import Pulse
-from carto.probes.source.base import printable
 from carto.probes.source.deadline import Deadline
 from carto.probes.source.saved import machine_directory
 from carto.queries.site import Origin, ScanHealth, Site

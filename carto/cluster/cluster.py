@@ -1,6 +1,6 @@
 """One moment's view of all hosts."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from typing import Annotated
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from carto.cluster.records import Record
 from carto.errors import BadInput, Infeasible, quoted
-from carto.fabric.wiring import short_name
+from carto.fabric.host_names import HostNames
 from carto.graph.names import natural, unknown_name
 from carto.host.host import Host
 
@@ -78,10 +78,7 @@ class Cluster:
         """The cluster's own name for a host. Letter case and a domain on one side do not count."""
         if name in self.entries:
             return name
-        short, full = short_name(name.strip()), name.strip().lower()
-        alike = self._short_names.get(short, [])
-        exact = [known for known in alike if known.lower() == full]
-        fitting = exact or [known for known in alike if short in (full, known.lower())]
+        fitting = self._spellings.fitting(name.strip())
         if len(fitting) > 1:
             raise BadInput(f"{quoted(name)} is ambiguous: it could be {', '.join(fitting)}")
         return fitting[0] if fitting else name
@@ -91,8 +88,5 @@ class Cluster:
         return [self.entries[name] for name in self.names]
 
     @cached_property
-    def _short_names(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
-        for name in self.entries:
-            index[short_name(name)].append(name)
-        return index
+    def _spellings(self) -> HostNames:
+        return HostNames(dict.fromkeys(self.entries, ()))

@@ -10,9 +10,9 @@ from msgspec import Meta, Struct, field
 from carto.cluster.cluster import Cluster
 from carto.cluster.records import Record
 from carto.fabric.wiring import Adapter
-from carto.graph.model import Bandwidth, Node, Route
+from carto.graph.model import Bandwidth, Node, Route, port_details
 from carto.host.host import Host
-from carto.host.plan.ports import choose_ports, details
+from carto.host.plan.ports import choose_ports
 
 if TYPE_CHECKING:
     from carto.fabric.network import Fabric
@@ -125,7 +125,9 @@ def _attached(
     """The working ports that lead to the fabric. An end that is a port uses no other."""
     nics = host.nodes("nic")
     ports = [node] if node and node in nics else nics
-    adapters = {n.name: fabric.find_adapter(details(n).guid, details(n).node_guid) for n in nics}
+    adapters = {
+        n.name: fabric.find_adapter(port_details(n).guid, port_details(n).node_guid) for n in nics
+    }
     if any(adapter and adapter.host == place for adapter in adapters.values()):
         yield from ((end, port) for port in ports if port.usable and (end := adapters[port.name]))
         return
@@ -139,7 +141,7 @@ def _attached(
 
 
 def _flow(port: Node) -> float | None:
-    known = details(port)
+    known = port_details(port)
     return known.flow_gbps or known.speed_gbps
 
 

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from carto.graph.details import DriveDetails, GpuDetails, MemoryDetails, PciDetails, PortDetails
 from carto.graph.model import Link, Node
 from carto.host.host import FORMAT, Host, HostGraph
+from carto.host.pci_types import BRIDGE_CLASS
 from carto.host.plan.ports import has_address
-
-_BRIDGE = "0604"
 
 
 class _Own(Struct):
@@ -110,4 +109,4 @@ def _anonymous(node: Node, places: Mapping[str, str]) -> Node:
 
 def _may_idle(node: Node, details: PciDetails) -> bool:
     known = details.link is not None and details.link.width is not None
-    return known and (node.type == "gpu" or details.pci_class == _BRIDGE)
+    return known and (node.type == "gpu" or details.pci_class == BRIDGE_CLASS)

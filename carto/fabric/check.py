@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from carto.fabric.domains import islands
-from carto.fabric.wiring import HOST, Cable, Rate, Wiring, details_of
+from carto.fabric.wiring import HOST, Cable, Rate, Wiring
 from carto.graph.findings import Finding, Severity, worst_first
+from carto.graph.model import fabric_details
 from carto.graph.names import natural
 from carto.hostlist import compress
 
@@ -36,7 +37,7 @@ def check(wiring: Wiring) -> list[Finding]:
 class _Survey:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
-        self._levels = {n.name: details_of(n).level for n in wiring.nodes if n.type != HOST}
+        self._levels = {n.name: fabric_details(n).level for n in wiring.nodes if n.type != HOST}
         # For each node, its cables as seen from its own end: those to hosts, and to switches.
         self._down: dict[str, list[Cable]] = {node.name: [] for node in wiring.nodes}
         self._across: dict[str, list[Cable]] = {node.name: [] for node in wiring.nodes}

@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from carto.errors import Infeasible
 from carto.fabric.domains import islands
-from carto.fabric.wiring import HOST, Wiring, details_of, short_name
+from carto.fabric.host_names import short_name
+from carto.fabric.wiring import HOST, Wiring
+from carto.graph.model import fabric_details
 from carto.graph.names import natural
 from carto.hostlist import compress
 
@@ -35,7 +37,7 @@ def hierarchy(wiring: Wiring) -> Hierarchy:
     if wiring.lattices:
         raise Infeasible("a torus or ring has no switches to write as a tree")
     names = _slurm_names(wiring)
-    levels = {n.name: details_of(n).level or 0 for n in wiring.nodes if n.type != HOST}
+    levels = {n.name: fabric_details(n).level or 0 for n in wiring.nodes if n.type != HOST}
     neighbors: dict[str, set[str]] = {name: set() for name in levels}
     hosts: dict[str, set[str]] = defaultdict(set)
     for cable in wiring.cables:

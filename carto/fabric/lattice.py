@@ -13,6 +13,7 @@ from carto.graph.graph import Graph, name_of
 from carto.graph.legs import START, Leg
 from carto.graph.model import Link, Neighbor, Node, Route
 from carto.grid import Grid
+from carto.integers import integer
 from carto.words import Words, commas
 
 if TYPE_CHECKING:
@@ -167,8 +168,7 @@ class NumberedTorus(LatticeFabric):
     def distances(
         self, source: str | Node, type: Words = None, limit: int | None = None
     ) -> list[Neighbor]:
-        if limit is not None and limit < 0:
-            raise BadInput(f"limit must not be negative, but is {limit}")
+        limit = None if limit is None else integer(limit, "limit", 0)
         start = self._place(self.find_node(source).name)
         if not self._wants_hosts(commas(type)):
             return []

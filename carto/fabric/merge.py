@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from carto.errors import BadInput
-from carto.fabric.wiring import HOST, Adapter, Cable, Wiring, details_of, one_name_each
+from carto.fabric.host_names import one_name_each
+from carto.fabric.wiring import HOST, Adapter, Cable, Wiring
 from carto.graph.findings import Finding
-from carto.graph.model import Node
+from carto.graph.model import Node, fabric_details
 
 
 def merge(wirings: Sequence[Wiring]) -> Wiring:
@@ -55,7 +56,7 @@ def _names(wirings: Sequence[Wiring]) -> list[dict[str, str]]:
             for node in wiring.nodes:
                 if (node.name not in wiring.nameless) != named:
                     continue
-                guids = details_of(node).guids
+                guids = fabric_details(node).guids
                 if node.type == HOST and named:
                     origin = 0, hosts[node.name]
                 else:
@@ -87,7 +88,7 @@ def _combined(known: Node | None, node: Node, name: str) -> Node:
     if known is None and node.name == name:
         return node
     known = known or node
-    first, second = details_of(known), details_of(node)
+    first, second = fabric_details(known), fabric_details(node)
     aliases = dict.fromkeys([*known.aliases, node.name, *node.aliases])
     aliases.pop(name, None)
     details = replace(

@@ -14,7 +14,8 @@ from carto.fabric import select
 from carto.fabric.check import check
 from carto.fabric.groups import Groups
 from carto.fabric.hierarchy import Hierarchy, hierarchy
-from carto.fabric.wiring import HOST, SWITCH, Adapter, Wiring, short_name
+from carto.fabric.host_names import HostNames
+from carto.fabric.wiring import HOST, SWITCH, Adapter, Wiring
 from carto.graph.findings import Finding
 from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Node, Route, both_ways
@@ -74,11 +75,8 @@ class Fabric(Graph):
             return None
         if name in self._groups.of:
             return self._nodes[name]
-        short, full = short_name(name), name.lower()
-        alike = self._short_names.get(short, [])
-        exact = [node for node in alike if full in map(str.lower, (node.name, *node.aliases))]
-        fitting = exact or [node for node in alike if short in (full, node.name.lower())]
-        return fitting[0] if len(fitting) == 1 else None
+        fitting = self._spellings.fitting(name)
+        return self._nodes[fitting[0]] if len(fitting) == 1 else None
 
     def find_adapter(self, *guids: str | None) -> Adapter | None:
         """The port with one of these GUIDs. A node GUID finds it if no other port shares it."""
@@ -140,14 +138,14 @@ class Fabric(Graph):
         count = integer(count, "count", 1)
         if candidates is None:
             return self._choose(count, None)
-        names = set(listed := _expanded(candidates))
+        names = set(listed := hostlist.expand(candidates))
         if not names <= self._groups.of.keys():
             names = set(self.host_names(listed))
         return self._choose(count, names)
 
     def check(self, hosts: str | Iterable[str] | None = None) -> list[Finding]:
         """What is amiss with the cabling, and which of `hosts` are not on the fabric."""
-        absent = [name for name in _expanded(hosts or "") if not self.find_host(name)]
+        absent = [name for name in hostlist.expand(hosts or "") if not self.find_host(name)]
         message = f"not on the fabric: {hostlist.compress(absent)}"
         missing = [Finding("error", "absent-hosts", None, message, tuple(absent))] * bool(absent)
         return missing + check(self.wiring)
@@ -209,11 +207,8 @@ class Fabric(Graph):
         return index
 
     @cached_property
-    def _short_names(self) -> dict[str, list[Node]]:
-        index: dict[str, list[Node]] = defaultdict(list)
-        for node in self.nodes(HOST):
-            index[short_name(node.name)].append(node)
-        return index
+    def _spellings(self) -> HostNames:
+        return HostNames({node.name: node.aliases for node in self.nodes(HOST)})
 
 
 def check_spread(groups: int) -> None:
@@ -222,10 +217,6 @@ def check_spread(groups: int) -> None:
             f"the hosts are in {groups:,} places on the fabric, past the limit of "
             f"{MAX_SPREAD_GROUPS:,}"
         )
-
-
-def _expanded(lists: str | Iterable[str]) -> list[str]:
-    return hostlist.expand(lists if isinstance(lists, str) else ",".join(lists))
 
 
 def _links(wiring: Wiring) -> list[Link]:

@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from carto.errors import BadInput, quoted
 from carto.fabric.descriptions import host_and_device, is_aggregation_node, switch_name
-from carto.fabric.wiring import Adapter, Cable, Rate, Wiring, host, one_name_each, switch
+from carto.fabric.host_names import one_name_each
+from carto.fabric.wiring import Adapter, Cable, Rate, Wiring, host, switch
 from carto.graph.details import FabricDetails
 from carto.graph.findings import Finding
 from carto.graph.model import Node
-from carto.graph.names import natural
+from carto.graph.names import natural, spell_guid
 
 
 class Device(Struct, eq=False, gc=False):
@@ -180,7 +181,7 @@ def _host(name: str, ports: list[Port]) -> Node:
 
 
 def _switch(name: str, device: Device, level: int | None) -> Node:
-    guid, description = _spelled(device.guid), device.description or None
+    guid, description = spell_guid(device.guid), device.description or None
     aliases = tuple(a for a in (description, device.identity, guid) if a and a != name)
     return switch(name, FabricDetails(description=description, guids=(guid,), level=level), aliases)
 
@@ -189,13 +190,9 @@ def _guids(port: Port) -> tuple[str | None, str | None]:
     """Those of the port and of its node."""
     device = port.device
     return (
-        _spelled(port.guid) if port.guid else None,
-        _spelled(device.guid) if device.has_node_guid else None,
+        spell_guid(port.guid) if port.guid else None,
+        spell_guid(device.guid) if device.has_node_guid else None,
     )
-
-
-def _spelled(guid: int) -> str:
-    return f"{guid:019_x}".replace("_", ":")
 
 
 def _shared_name(description: str) -> Finding:

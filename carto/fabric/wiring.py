@@ -1,6 +1,5 @@
 """What a fabric file says, in the records that every reader yields."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
@@ -105,28 +104,3 @@ def host(name: str, aliases: tuple[str, ...] = (), details: FabricDetails = _NO_
 
 def switch(name: str, details: FabricDetails, aliases: tuple[str, ...] = ()) -> Node:
     return Node(name, SWITCH, aliases, transit=True, details=details)
-
-
-def details_of(node: Node) -> FabricDetails:
-    return node.details if isinstance(node.details, FabricDetails) else _NO_DETAILS
-
-
-def short_name(name: str) -> str:
-    """A host's name without its domain, in lower case. An address stays whole."""
-    label = name.partition(".")[0]
-    return (label if label and not label.isdigit() else name).lower()
-
-
-def one_name_each(names: Iterable[str]) -> dict[str, str]:
-    """Maps each spelling of a host's name to the shortest.
-
-    `n1` and `N1.example` are one host, unless there is also an `n1.other`.
-    """
-    spellings: dict[str, dict[str, None]] = defaultdict(dict)
-    for name in names:
-        spellings[short_name(name)][name] = None
-    chosen = {}
-    for short, alike in spellings.items():
-        one_host = len({name.lower() for name in alike} - {short}) < 2
-        chosen.update({name: min(alike, key=len) if one_host else name for name in alike})
-    return chosen

@@ -6,7 +6,7 @@ from carto.cpuset import format_list, parse_list
 from carto.errors import Infeasible, TooLarge
 from carto.formats.values import label
 from carto.graph.details import GpuDetails
-from carto.graph.model import Node
+from carto.graph.model import Node, gpu_details
 from carto.host.host import Host, HostGraph
 from carto.host.pci_types import AMD, NVIDIA
 
@@ -37,7 +37,7 @@ def _lines(host: Host) -> Iterator[str]:
     if len(gpus) > MAX_GPUS:
         raise TooLarge(f"{len(gpus):,} GPUs are past the limit of {MAX_GPUS:,} for a gres.conf")
     sockets = _socket_cores(host)
-    files = [_device_file(_details(gpu)) for gpu in gpus]
+    files = [_device_file(gpu_details(gpu)) for gpu in gpus]
     yield f"# For a node with Gres=gpu:{len(gpus)} in slurm.conf."
     if sockets:
         each = len(next(iter(sockets.values())))
@@ -48,7 +48,7 @@ def _lines(host: Host) -> Iterator[str]:
     if not all(files):
         yield from (f"# {line}" for line in _UNKNOWN_FILES)
     for gpu, file in zip(gpus, files, strict=True):
-        details = _details(gpu)
+        details = gpu_details(gpu)
         near = parse_list(gpu.cpus or "")
         # Newer Slurm drains a node whose Cores= are not whole sockets.
         cores = [core for cpus, numbers in sockets.items() if cpus & near for core in numbers]
@@ -87,18 +87,14 @@ def _device_file(gpu: GpuDetails) -> str | None:
 
 def _links(gpu: Node, gpus: Sequence[Node]) -> str | None:
     """Through NVSwitch, two GPUs have as many links as the one with fewer, as in nvidia-smi."""
-    own = _details(gpu).link_counts
-    if not any(_details(other).link_counts for other in gpus):
+    own = gpu_details(gpu).link_counts
+    if not any(gpu_details(other).link_counts for other in gpus):
         return None
     counts = []
     for other in gpus:
-        theirs = _details(other).link_counts
+        theirs = gpu_details(other).link_counts
         if own is None or theirs is None:
             return None
         switched = min(own.get("nvswitch0", 0), theirs.get("nvswitch0", 0))
         counts.append(-1 if other is gpu else own.get(other.name, 0) + switched)
     return ",".join(map(str, counts))
-
-
-def _details(gpu: Node) -> GpuDetails:
-    return gpu.details if isinstance(gpu.details, GpuDetails) else GpuDetails()

@@ -41,7 +41,7 @@ _SIGN = re.compile(
 _KINDS = {"SW": "S", "CA": "H", "RT": "R"}
 
 
-def recognizes(text: str) -> bool:
+def recognises(text: str) -> bool:
     return _SIGN.search(text, 0, 1 << 20) is not None
 
 

@@ -5,6 +5,7 @@ import shlex
 from carto.cpuset import parse_list
 from carto.errors import Infeasible
 from carto.formats import rankfile, variables
+from carto.formats.values import label
 from carto.host.plan.model import Plan
 
 
@@ -56,4 +57,4 @@ def _rankfile(plan: Plan, options: str, slots: list[str]) -> str:
 
 def _word(value: str) -> str:
     """No real name holds a control character, and none may reach a terminal."""
-    return shlex.quote("".join(char if char.isprintable() else "?" for char in value))
+    return shlex.quote(label(value))

@@ -30,8 +30,8 @@ class Lists:
     def __init__(self) -> None:
         self._names = Budget(MAX_CABLES, "the lists add up to more than {} names")
 
-    def expand(self, text: str) -> list[str]:
-        names = hostlist.expand(text)
+    def expand(self, lists: str | list[str]) -> list[str]:
+        names = hostlist.expand(lists)
         self._names.spend(len(names))
         return names
 

@@ -97,7 +97,7 @@ class _Topology(Struct):
     torus3d: _Tori | None = None
 
 
-def recognizes(text: str) -> bool:
+def recognises(text: str) -> bool:
     return _SIGN.search(text, 0, 1 << 20) is not None
 
 
@@ -119,12 +119,9 @@ def read(text: str, name: str | None = None) -> Wiring:
 
 
 def _wiring(topology: _Topology, everything: list[_Topology], lists: Lists) -> Wiring:
-    def expand(names: Names) -> list[str]:
-        return lists.expand(names if isinstance(names, str) else ",".join(names))
-
     def unit(kind: str, name: str, hosts: Names, children: Names = "") -> Unit:
         with naming(place := f"{kind} {quoted(name)}"):
-            return Unit(lists.one(name), place, expand(hosts), expand(children))
+            return Unit(lists.one(name), place, lists.expand(hosts), lists.expand(children))
 
     with naming(f"topology {quoted(topology.topology)}"):
         parts = (topology.tree, topology.block, topology.ring, topology.torus3d)
@@ -143,7 +140,8 @@ def _wiring(topology: _Topology, everything: list[_Topology], lists: Lists) -> W
             by_name([unit("torus", torus.name, "") for torus in tori])
             return Wiring(
                 lattices=[
-                    _lattice(torus, [expand(r.nodes) for r in _regions(torus)]) for torus in tori
+                    _lattice(torus, [lists.expand(r.nodes) for r in _regions(torus)])
+                    for torus in tori
                 ]
             )
         # A flat topology lists no hosts, and says that all are equally near.

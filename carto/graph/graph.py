@@ -12,6 +12,7 @@ from carto.graph.legs import START, Extend, Leg, Out, adjacency
 from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass, Route
 from carto.graph.names import Names
 from carto.graph.router import Router
+from carto.integers import integer
 from carto.words import Words, commas, split_commas
 
 if TYPE_CHECKING:
@@ -72,8 +73,7 @@ class Graph:
         self, source: str | Node, type: Words = None, limit: int | None = None
     ) -> list[Neighbor]:
         """Every other node of these types, nearest first and unreachable ones last."""
-        if limit is not None and limit < 0:
-            raise BadInput(f"limit must not be negative, but is {limit}")
+        limit = None if limit is None else integer(limit, "limit", 0)
         start = self.find_node(source)
         targets = [node for node in self.nodes(type) if node.name != start.name]
         legs = self._legs(start, targets)

@@ -4,10 +4,19 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from carto.graph.details import Details, NoDetails
+from carto.graph.details import (
+    Details,
+    FabricDetails,
+    GpuDetails,
+    MemoryDetails,
+    NoDetails,
+    PciDetails,
+    PortDetails,
+)
 
 PathClass = Literal["SELF", "CORE", "CACHE", "NVL", "PIX", "PXB", "PHB", "NODE", "SYS", "UNKNOWN"]
 
+Place = tuple[int, ...] | None  # the NUMA nodes that something is in or local to; None if unknown
 Distance = Annotated[
     int | None, Meta(description="An ordering cost, not a time; null if unreachable")
 ]
@@ -28,7 +37,7 @@ class Node(Struct, frozen=True, gc=False):
     cpus: Annotated[
         str | None, Meta(description="The CPUs it holds or is local to", examples=["0-23,48-71"])
     ] = None
-    numa: tuple[int, ...] | None = None
+    numa: Place = None
     pci: Annotated[str | None, Meta(examples=["0000:3b:00.0"])] = None
     details: Details = NoDetails()
 
@@ -73,7 +82,7 @@ class Matrix(Struct, frozen=True):
     distance: list[list[int | None]]
     path_class: list[list[PathClass | None]] = field(name="class")
     cpus: list[str | None]
-    numa: list[tuple[int, ...] | None]
+    numa: list[Place]
 
 
 def both_ways(
@@ -83,3 +92,26 @@ def both_ways(
         Link(one, other, weight, kind, bandwidth_gbps),
         Link(other, one, weight, kind, bandwidth_gbps),
     )
+
+
+# A node's details of one kind. A node of another kind has them all unknown.
+
+
+def pci_details(node: Node) -> PciDetails:
+    return node.details if isinstance(node.details, PciDetails) else PciDetails()
+
+
+def port_details(node: Node) -> PortDetails:
+    return node.details if isinstance(node.details, PortDetails) else PortDetails()
+
+
+def gpu_details(node: Node) -> GpuDetails:
+    return node.details if isinstance(node.details, GpuDetails) else GpuDetails()
+
+
+def memory_details(node: Node) -> MemoryDetails:
+    return node.details if isinstance(node.details, MemoryDetails) else MemoryDetails()
+
+
+def fabric_details(node: Node) -> FabricDetails:
+    return node.details if isinstance(node.details, FabricDetails) else FabricDetails()

@@ -36,7 +36,21 @@ def guid(text: str) -> str | None:
     match = _GUID.fullmatch(text.strip().lower())
     if not match:
         return None
-    return f"{int((match[1] or match[2]).replace(':', ''), 16):019_x}".replace("_", ":")
+    return spell_guid(int((match[1] or match[2]).replace(":", ""), 16))
+
+
+def spell_guid(number: int) -> str:
+    return f"{number:019_x}".replace("_", ":")
+
+
+def port_guid(address: str) -> str | None:
+    """The GUID that a GID or an IPoIB address ends in. All zeros is the kernel's word for none.
+
+    >>> port_guid("fe80:0000:0000:0000:0002:c903:00f9:bfa1"), port_guid("fe80" + ":0000" * 7)
+    ('0002:c903:00f9:bfa1', None)
+    """
+    digits = address.replace(":", "")[-16:]
+    return guid(digits) if digits.strip("0") else None
 
 
 def natural(name: str) -> list[str]:

@@ -1,5 +1,7 @@
 """What the probes and every importer report: plain facts, with no weights yet."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from carto.budget import Budget
@@ -16,6 +18,17 @@ from carto.graph.details import (
 NVSWITCH = "nvswitch"  # the far end of a GpuLink that goes to any of the host's switches
 MAX_MEMORY_NODES = 1024  # as in Linux
 MAX_LISTED_CPUS = 1 << 21
+
+
+def efficiency_cores(strengths: Sequence[int]) -> list[bool]:
+    """The weakest, if they are far below the rest. Favoured cores differ by a few percent only.
+
+    >>> efficiency_cores([5000, 4900, 3600]), efficiency_cores([5000, 4900])
+    ([False, False, True], [False, False])
+    """
+    weakest = min(strengths, default=0)
+    hybrid = weakest < 0.8 * max(strengths, default=0)
+    return [hybrid and strength < 1.1 * weakest for strength in strengths]
 
 
 def check_memory_nodes(count: int) -> None:

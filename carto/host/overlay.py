@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from carto.cpuset import format_list
-from carto.host.build.draft import some
 from carto.host.inventory import Inventory, PciFunction
 from carto.host.pci_types import BRIDGE_CLASS, device_type
+from carto.words import some
 
 _Locality = tuple[tuple[int, ...] | None, frozenset[int] | None]  # a function's numa and cpus
 

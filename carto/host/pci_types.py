@@ -56,3 +56,18 @@ def rdma_protocol(device: str, is_infiniband: bool) -> str | None:
     if is_infiniband:
         return "omni-path" if device.startswith(("hfi1", "opa")) else "infiniband"
     return next((word for start, word in _PROTOCOLS.items() if device.startswith(start)), None)
+
+
+def parse_code(text: str) -> int:
+    """A vendor, device or class in hexadecimal, as sysfs writes it. Raises ValueError."""
+    if not 0 <= (number := int(text, 16)) <= 0xFFFFFF:
+        raise ValueError
+    return number
+
+
+def parse_class(text: str) -> str:
+    """
+    >>> parse_class("0x030200")
+    '0302'
+    """
+    return f"{parse_code(text) >> 8:04x}"

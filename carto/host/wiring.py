@@ -7,15 +7,16 @@ from functools import cached_property
 from msgspec import Struct
 
 from carto.errors import TooLarge
-from carto.graph.details import PciDetails, PcieLink, PortDetails
-from carto.graph.model import Link, Node
+from carto.graph.details import PcieLink
+from carto.graph.model import Link, Node, pci_details, port_details
 from carto.host import pcie, weights
 from carto.host.build.pci_tree import MAX_DEPTH
 from carto.host.host import Host
+from carto.host.pci_types import BRIDGE_CLASS
 
 # A hypervisor makes up these links: QEMU, virtio, VMware, and the bridges that QEMU imitates.
 _EMULATED = ("1b36:", "1af4:", "15ad:", "104c:8232", "104c:8233", "8086:3420")
-_BRIDGE_CLASSES = ("0604", None)
+_BRIDGE_CLASSES = (BRIDGE_CLASS, None)
 
 
 class Connection(Struct):
@@ -88,7 +89,9 @@ class Wiring:
     def cards(self) -> list[Node]:
         """The PCI functions that are a device or carry a port, GPUs first."""
         leaves = (n for name, n in self.nodes.items() if name not in self.children)
-        cards = (n for n in leaves if n.name in self.uplinks and pci_details(n).pci_class != "0604")
+        cards = (
+            n for n in leaves if n.name in self.uplinks and pci_details(n).pci_class != BRIDGE_CLASS
+        )
         return sorted(cards, key=lambda card: card.type != "gpu")
 
     def chain(self, card: Node) -> list[Node]:
@@ -156,14 +159,6 @@ class Wiring:
         now = pcie.bandwidth_gbps(own.speed_gts, own.width)
         idles = bool(now and (self.uplinks[lower.name].bandwidth_gbps or 0) > now)
         return Connection(upper, lower, [], state, both_ends, idles)
-
-
-def pci_details(node: Node) -> PciDetails:
-    return node.details if isinstance(node.details, PciDetails) else PciDetails()
-
-
-def port_details(node: Node) -> PortDetails:
-    return node.details if isinstance(node.details, PortDetails) else PortDetails()
 
 
 def slot_of(node: Node) -> str:

@@ -12,11 +12,10 @@ import msgspec
 from carto.cluster.cluster import Cluster, Entry, Unreadable
 from carto.cluster.records import Library, Record
 from carto.errors import CartoError
-from carto.files import StrPath, decode, naming, read_bytes
+from carto.files import StrPath, decode, naming, printable, read_bytes, stamp
 from carto.formats import graph_json, packed_graph
 from carto.host.host import HostGraph
 from carto.inputs.host import MAX_FILE_BYTES, load
-from carto.probes.source.base import printable
 
 _ENDING = re.compile(r"\.(json|xml|carto|tar|tgz|txz|tar\.\w{2,3})$", re.IGNORECASE)
 # Left by editors, by writers that rename into place, and by people.
@@ -86,18 +85,17 @@ class Folder:
                 try:
                     if not file.is_file():
                         continue
-                    found = file.stat()
-                    stamp = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+                    found = stamp(file.stat())
                 except FileNotFoundError:
                     continue
                 except OSError:  # reading it will tell why
-                    stamp = 0, 0, 0, 0
-                stamps[printable(_ENDING.sub("", file.name))].append((file.name, *stamp))
+                    found = 0, 0, 0, 0
+                stamps[printable(_ENDING.sub("", file.name))].append((file.name, *found))
         return stamps
 
     def _read(self, name: str, stamps: list[Stamp]) -> Entry:
         if len(stamps) > 1:
-            files = printable(" and ".join(sorted(stamp[0] for stamp in stamps)))
+            files = printable(" and ".join(sorted(file for file, *_ in stamps)))
             return Unreadable(name, f"{files} both describe it; remove one")
         file, _, _, modified_ns, _ = stamps[0]
         path = os.path.join(self._path, file)

@@ -62,9 +62,9 @@ def _read(source: str) -> Wiring:
         if "#" in source and not os.path.exists(source):
             path, _, topology = source.rpartition("#")
         text = (files := _Files()).read(path)
-        if ibnetdiscover.recognizes(text) and not topology:
+        if ibnetdiscover.recognises(text) and not topology:
             wiring = ibnetdiscover.read(text)
-        elif topology_yaml.recognizes(text) or path.lower().endswith((".yaml", ".yml")):
+        elif topology_yaml.recognises(text) or path.lower().endswith((".yaml", ".yml")):
             wiring = topology_yaml.read(text, topology)
         elif topology:
             raise BadInput("only a topology.yaml has topologies to choose from with #")

@@ -163,8 +163,7 @@ def fit(site: Site, ask: FitJob) -> Fit:
     cluster = site.cluster
     names = cluster.names
     if ask.candidates is not None:
-        lists = ask.candidates if isinstance(ask.candidates, str) else ",".join(ask.candidates)
-        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(lists))))
+        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(ask.candidates))))
     refused = refusals(cluster, convert(ask, Need, from_attributes=True), names)
     able = [name for name in names if name not in refused]
     return Fit(hostlist.compress(able), able, refused)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from carto.host.build.draft import some
 from carto.host.diff import Difference
 from carto.text.table import lines
+from carto.words import some
 
 _SIGNS = {"missing": "-", "added": "+", "moved": "~", "changed": "~"}
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 
-from carto.fabric.wiring import details_of
-from carto.graph.model import Neighbor, Node
+from carto.graph.model import Neighbor, Node, fabric_details
 from carto.text.table import table
 
 
 def nodes(found: Iterable[Node]) -> str:
     return table(
         ("NAME", "TYPE", "LEVEL", "DESCRIPTION"),
-        ((n.name, n.type, details_of(n).level, details_of(n).description) for n in found),
+        ((n.name, n.type, fabric_details(n).level, fabric_details(n).description) for n in found),
     )
 
 

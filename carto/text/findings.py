@@ -5,6 +5,7 @@ from typing import get_args
 
 from carto.graph.findings import Findings, Severity
 from carto.text.table import table
+from carto.words import counted
 
 
 def findings(answer: Findings) -> str:
@@ -13,5 +14,5 @@ def findings(answer: Findings) -> str:
         return "no findings\n"
     rows = [(f.severity, f.code, f.node, f.message) for f in answer.findings]
     counts = Counter(finding.severity for finding in answer.findings)
-    totals = (f"{counts[word]} {word}{'s' * (counts[word] != 1)}" for word in get_args(Severity))
+    totals = (counted(counts[word], word) for word in get_args(Severity))
     return table(("SEVERITY", "CODE", "NODE", "MESSAGE"), rows) + ", ".join(totals) + "\n"

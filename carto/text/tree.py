@@ -7,12 +7,13 @@ from itertools import pairwise
 from msgspec import Struct
 
 from carto.cpuset import format_list, parse_list
-from carto.graph.details import CacheDetails, CoreDetails, MemoryDetails
-from carto.graph.model import Node
+from carto.graph.details import CacheDetails, CoreDetails
+from carto.graph.model import Node, Place, memory_details
 from carto.host.host import Host, HostGraph
 from carto.host.wiring import Wiring
 from carto.text.table import lines, size, table
-from carto.text.tree_devices import Place, device_lines, fold, gpu_link_lines
+from carto.text.tree_devices import device_lines, fold, gpu_link_lines
+from carto.words import counted
 
 _SCREEN = 32  # lines; a taller tree joins its alike branches
 _LONGEST_CPU_LIST = 60
@@ -59,8 +60,8 @@ def tree(graph: HostGraph) -> str:
 def _title(host: Host) -> str:
     counts = host.counts()
     words = {"socket": "socket", "core": "core", "cpu": "CPU"}
-    known = [_count(counts[type], word) for type, word in words.items() if type in counts]
-    total = sum(_memory(node).bytes or 0 for node in host.nodes("memory") if node.usable)
+    known = [counted(counts[type], word) for type, word in words.items() if type in counts]
+    total = sum(memory_details(node).bytes or 0 for node in host.nodes("memory") if node.usable)
     known.append(f"{size(total)} of memory" if total else "memory size unknown")
     return f"{host.hostname or 'host'}: {', '.join(known)}"
 
@@ -74,7 +75,7 @@ def _branches(wiring: Wiring, *, compact: bool) -> list[_Branch]:
     memory: dict[Place, _Branch] = {}
     empty: list[int] = []
     for node in host.nodes("memory"):
-        if not (node.cpus or node.numa in devices) and _memory(node).kind == "empty":
+        if not (node.cpus or node.numa in devices) and memory_details(node).kind == "empty":
             empty += node.numa or ()
         else:
             summary, local = _summary(processors.pop(node.numa, [])), devices.pop(node.numa, [])
@@ -136,12 +137,8 @@ def _group_sockets(sockets: Iterable[Node]) -> dict[Place, list[Node]]:
     return groups
 
 
-def _memory(node: Node) -> MemoryDetails:
-    return node.details if isinstance(node.details, MemoryDetails) else MemoryDetails()
-
-
 def _memory_facts(node: Node) -> str:
-    details, facts = _memory(node), []
+    details, facts = memory_details(node), []
     if details.kind == "empty":
         return "no memory"
     if details.bytes:
@@ -176,7 +173,7 @@ def _summary(processors: Iterable[Node]) -> str:
             amount = f" {size(node.details.bytes)}" if node.details.bytes else ""
             caches[f"L{node.details.level}{amount}"] += 1
     return ", ".join(
-        [_count(count, word) for word, count in cores.items()]
+        [counted(count, word) for word, count in cores.items()]
         + [f"{count} x {cache}" if count > 1 else cache for cache, count in caches.items()]
     )
 
@@ -187,7 +184,3 @@ def _adjacency(graph: HostGraph) -> str:
         links[link.source].append(f"{link.target}:{link.weight}")
     rows = ((node.name, node.type, " ".join(links[node.name])) for node in graph.nodes)
     return table(("NAME", "TYPE", "LINKS"), rows)
-
-
-def _count(count: int, word: str) -> str:
-    return f"{count} {word}{'s' if count != 1 else ''}"

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from carto.cpuset import format_list
 from carto.graph.details import GpuDetails, PortDetails
-from carto.graph.model import Node
-from carto.host.wiring import Wiring, model_name, pci_details
-
-Place = tuple[int, ...] | None
+from carto.graph.model import Node, Place, pci_details
+from carto.host.wiring import Wiring, model_name
 
 _DEVICE_TYPES = ("gpu", "accelerator", "infiniband", "rdma", "ethernet", "nvme")
 _LISTED = 4  # more alike names than this fold to a count

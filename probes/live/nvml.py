@@ -5,6 +5,7 @@ from typing import Any
 
 import pynvml as nvml
 
+from carto.graph.names import pci_address
 from carto.probes.nvidia import NvLink, NvmlGpu, Remote
 
 _REMOTES: dict[int, Remote] = {0: "gpu", 1: "cpu", 2: "switch"}  # nvmlIntNvLinkDeviceType_t
@@ -80,8 +81,7 @@ def _field(handle: object, field: int, link: int = 0) -> int | None:
 
 def _address(pci: Any) -> str:
     """As the kernel spells it: NVML writes 00000000:3B:00.0."""
-    domain, _, rest = pci.busId.lower().partition(":")
-    return f"{domain.lstrip('0'):0>4}:{rest}"
+    return pci_address(pci.busId) or str(pci.busId)
 
 
 def _ask(function: Callable[..., Any], *arguments: object) -> Any:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from carto.errors import Infeasible, quoted
 from carto.formats.variables import HIP_FILTERS
-from carto.graph.model import Node
+from carto.graph.model import Node, gpu_details
 from carto.host.host import Host
 from carto.host.pci_types import AMD, NVIDIA
 from carto.host.plan.gpus import vendor
-from carto.host.plan.identity import device, facts, selectors
+from carto.host.plan.identity import device, selectors
 from carto.host.plan.model import Device
 
 _KFD_NODES = "sys/class/kfd/kfd/topology/nodes"
@@ -56,7 +56,9 @@ class VisibleGpus:
         guessed = False
         for word in map(str.strip, value.split(",")):
             if word.upper().startswith(("GPU-", "MIG-")):
-                found = [g for g in gpus if (facts(g).uuid or "").lower().startswith(word.lower())]
+                found = [
+                    g for g in gpus if (gpu_details(g).uuid or "").lower().startswith(word.lower())
+                ]
                 if len(found) != 1:
                     raise Infeasible(
                         f"{variable} names {quoted(word)}, which is not the UUID of one whole "
@@ -65,7 +67,7 @@ class VisibleGpus:
                     )
             elif re.fullmatch(r"[0-9]{1,9}", word) and int(word) < len(gpus):
                 found = [gpus[int(word)]]
-                guessed |= not in_order or any(facts(gpu).partitions for gpu in gpus)
+                guessed |= not in_order or any(gpu_details(gpu).partitions for gpu in gpus)
             else:
                 break  # the runtimes stop at the first entry that is no GPU, such as -1
             chosen[found[0].name] = found[0]
@@ -81,8 +83,8 @@ class VisibleGpus:
         if not gpus or not self._may_open("nvidiactl"):
             return gpus if self._saved else []
         # A container is told only the minor numbers of its own GPUs.
-        if any(facts(gpu).minor is not None for gpu in gpus):
-            return [gpu for gpu in gpus if self._may_open(f"nvidia{facts(gpu).minor}")]
+        if any(gpu_details(gpu).minor is not None for gpu in gpus):
+            return [gpu for gpu in gpus if self._may_open(f"nvidia{gpu_details(gpu).minor}")]
         count = sum(self._may_open(path.name) for path in self._root.glob("dev/nvidia[0-9]*"))
         if 0 < count < len(gpus):
             raise Infeasible(
@@ -103,7 +105,7 @@ class VisibleGpus:
                 continue
             if minor and self._may_open(f"dri/renderD{int(minor[1])}"):
                 order.append(f"renderD{int(minor[1])}")
-        reachable = {facts(g).render_node: g for g in gpus if self._may_open(_render_path(g))}
+        reachable = {gpu_details(g).render_node: g for g in gpus if self._may_open(_render_path(g))}
         if set(order) != set(reachable):
             return list(reachable.values()), False
         return [reachable[name] for name in order], True
@@ -114,4 +116,4 @@ class VisibleGpus:
 
 
 def _render_path(gpu: Node) -> str:
-    return f"dri/{facts(gpu).render_node}"
+    return f"dri/{gpu_details(gpu).render_node}"

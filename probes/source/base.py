@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from carto import cpuset
 from carto.errors import CartoError, quoted
+from carto.files import printable
 from carto.host.inventory import cpu_budget
 
 T = TypeVar("T")
@@ -165,8 +166,3 @@ def _cause(error: OSError) -> str:
     if error.errno in (errno.EMFILE, errno.ENFILE):  # carto's trouble, and no fact of the machine
         raise CartoError(f"cannot read the machine: {error.strerror}")
     return str(error.strerror)
-
-
-def printable(name: str) -> str:
-    """A file name as valid text: Linux allows any bytes in an interface's name."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

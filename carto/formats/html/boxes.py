@@ -9,10 +9,9 @@ from msgspec import Struct, to_builtins
 
 from carto.cpuset import format_list, parse_list
 from carto.graph.details import MemoryDetails, SocketDetails
-from carto.graph.model import Node
-from carto.host.wiring import Wiring, model_name, pci_details, port_details, slot_of
+from carto.graph.model import Node, Place, memory_details, pci_details, port_details
+from carto.host.wiring import Wiring, model_name, slot_of
 
-Place = tuple[int, ...] | None
 Uplink = tuple[float | None, int | None, float]  # GT/s, lanes and Gb/s
 
 _UNFOLDED = 12  # more alike devices than this, side by side, fold into one
@@ -81,7 +80,7 @@ def boxes(wiring: Wiring, faulty: Set[str]) -> list[Box]:
 
 
 def _memory(node: Node, caches: Sequence[Box], devices: list[Box], *, named: bool) -> Box:
-    kind = node.details.kind if isinstance(node.details, MemoryDetails) else "unknown"
+    kind = memory_details(node).kind
     caption = "" if kind in ("dram", "unknown") else kind
     box = Box("memory", node.name, caption, facts=_facts(node), children=devices)
     if named:

@@ -7,10 +7,10 @@ from msgspec import Meta, Struct
 
 from carto.formats.html.boxes import Box, boxes
 from carto.graph.findings import Finding
-from carto.graph.model import Link, PathClass
+from carto.graph.model import Link, PathClass, pci_details, port_details
 from carto.host.check import check
 from carto.host.host import Host
-from carto.host.wiring import Wiring, pci_details, port_details
+from carto.host.wiring import Wiring
 
 MAX_ROUTE_ENDS = 128
 MAX_HEAT_ROWS, MAX_HEAT_COLUMNS = 32, 64

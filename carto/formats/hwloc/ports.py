@@ -11,7 +11,7 @@ from carto.formats.hwloc.objects import infos
 from carto.formats.values import label
 from carto.formats.xml_tree import Element
 from carto.graph.details import PortDetails
-from carto.graph.names import guid
+from carto.graph.names import guid, port_guid
 from carto.host.inventory import PciFunction, Port
 from carto.host.pci_types import device_type, rdma_protocol
 
@@ -43,8 +43,8 @@ def ports_of(
     aliases = {alias for port in ports for alias in port.aliases}
     for netdev in interfaces:
         if netdev.is_ipoib and netdev.name not in aliases:
-            port_guid = guid(netdev.address.replace(":", "")[-16:])
-            details = PortDetails(link_layer="infiniband", guid=port_guid, netdev=netdev.name)
+            own_guid = port_guid(netdev.address)
+            details = PortDetails(link_layer="infiniband", guid=own_guid, netdev=netdev.name)
             ports.append(Port(name=netdev.name, type="infiniband", details=details))
         elif not netdev.is_ipoib and not netdev.name.startswith(("wl", "bxi")):
             details = PortDetails(mac=netdev.address or None)
@@ -81,7 +81,7 @@ def _rdma_ports(
             state=_STATES.get(facts.get(f"Port{number}State", "")),
             link_layer="infiniband" if is_infiniband else "ethernet" if own else None,
             protocol=rdma_protocol(name, is_infiniband),
-            guid=guid(gid) if is_infiniband and gid.strip("0:") else None,
+            guid=port_guid(gid) if is_infiniband else None,
             node_guid=node_guid if node_guid and node_guid.strip("0:") else None,
             netdev=own[0].name if own else None,
         )

@@ -7,13 +7,12 @@ from carto.formats.hwloc.objects import infos
 from carto.formats.values import amount, kernel_id
 from carto.formats.xml_tree import Element
 from carto.graph.details import CacheDetails, CoreDetails, CoreKind, SocketDetails
-from carto.host.inventory import CpuGroup, cpu_budget
+from carto.host.inventory import CpuGroup, cpu_budget, efficiency_cores
 
 _DEVICES = ("Bridge", "PCIDev", "OSDev")
 _CACHES = ("Cache", "L1Cache", "L2Cache", "L3Cache", "L4Cache", "L5Cache")
 _INSTRUCTION_CACHE = "2"
 _CORE = CoreDetails()
-_EFFICIENCY_RATIO = 0.8  # favoured cores of one design differ by less
 
 
 class Processors:
@@ -104,8 +103,5 @@ def _efficient(kinds: list[Element]) -> list[Element]:
     for measure in ("LinuxCapacity", "FrequencyMaxMHz"):
         texts = [fact.get(measure, "")[:9] for fact in facts]
         if texts and not any(weak) and all(text.isdecimal() for text in texts):
-            strengths = list(map(int, texts))
-            weakest = min(strengths)
-            if weakest < _EFFICIENCY_RATIO * max(strengths):
-                weak = [strength < 1.1 * weakest for strength in strengths]
+            weak = efficiency_cores(list(map(int, texts)))
     return [kind for kind, is_weak in zip(kinds, weak, strict=True) if is_weak]

@@ -24,7 +24,7 @@ from carto.host.inventory import (
     cpu_budget,
 )
 from carto.host.nvlink import link_gbps
-from carto.host.pci_types import NVSWITCH_CLASS, device_type, rdma_protocol
+from carto.host.pci_types import NVSWITCH_CLASS, device_type, parse_class, parse_code, rdma_protocol
 
 _CPU_CLASS = 0x068001  # NCCL's own code for an NVLink to a CPU
 _VIRTUAL = re.compile(
@@ -103,7 +103,7 @@ class _Reader:
             numa=None if node_id is None else (node_id,),
             whole_switch=bool(below),
             details=PciDetails(
-                pci_class=pci.optional("class", _pci_class),
+                pci_class=pci.optional("class", parse_class),
                 vendor_id=pci.optional("vendor", _pci_id),
                 device_id=pci.optional("device", _pci_id),
                 link=PcieLink(speed_gts=speed, width=width) if speed or width else None,
@@ -120,7 +120,10 @@ class _Reader:
     def _add_links(self, gpu: Element, source: str, each_gbps: float | None) -> None:
         self._inspected.add(source)
         for link in gpu.each("nvlink") + gpu.each("xgmi"):
-            count, far_class = link.required("count", kernel_id), link.optional("tclass", _hex) or 0
+            count, far_class = (
+                link.required("count", kernel_id),
+                link.optional("tclass", parse_code) or 0,
+            )
             if far_class == _CPU_CLASS or not count:
                 continue
             # A guest cannot see its switches, and gives them an address that is none.
@@ -171,15 +174,5 @@ def _peer(text: str) -> str:
     return "" if text.startswith("fffffff") else address(text)
 
 
-def _hex(text: str) -> int:
-    if not 0 <= (number := int(text, 16)) <= 0xFFFFFF:
-        raise ValueError
-    return number
-
-
-def _pci_class(text: str) -> str:
-    return f"{_hex(text) >> 8:04x}"
-
-
 def _pci_id(text: str) -> str | None:
-    return f"{number:04x}" if 0 < (number := _hex(text)) < 0xFFFF else None
+    return f"{number:04x}" if 0 < (number := parse_code(text)) < 0xFFFF else None

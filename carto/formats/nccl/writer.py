@@ -14,11 +14,11 @@ from carto.cpuset import parse_list
 from carto.errors import Infeasible
 from carto.formats.values import label
 from carto.graph.details import GpuDetails
-from carto.graph.model import Node
+from carto.graph.model import Node, gpu_details, pci_details, port_details
 from carto.host import pcie, weights
 from carto.host.host import Host, HostGraph
 from carto.host.pci_types import AMD, BRIDGE_CLASS, NVSWITCH_CLASS
-from carto.host.wiring import Wiring, pci_details, port_details
+from carto.host.wiring import Wiring
 
 _MAX_VALUE_LENGTH = 254
 _UNKNOWN_NODE = -1
@@ -164,7 +164,7 @@ class _Writer:
 
 
 def _is_amd(gpu: Node) -> bool:
-    architecture = gpu.details.architecture if isinstance(gpu.details, GpuDetails) else None
+    architecture = gpu_details(gpu).architecture
     return pci_details(gpu).vendor_id == AMD or (architecture or "").startswith("gfx")
 
 

@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from carto.cpuset import format_list
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PortDetails
-from carto.graph.model import Node
+from carto.graph.model import Node, Place
 from carto.graph.names import natural
 from carto.host import weights
-from carto.host.build.draft import Draft, some
+from carto.host.build.draft import Draft
 from carto.host.build.gpu_links import add_gpu_links
-from carto.host.build.memory import Locality, Place
+from carto.host.build.memory import Locality
 from carto.host.build.pci_tree import PciTree
 from carto.host.inventory import Inventory, PciFunction, Port
 from carto.host.pci_types import device_type
+from carto.words import some
 
 D = TypeVar("D", bound=PciDetails)
 

@@ -1,7 +1,5 @@
 """A graph while it is being built."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 
 from carto.errors import TooLarge
@@ -24,9 +22,3 @@ class Draft(Struct):
         if len(self.links) >= MAX_LINKS:
             raise TooLarge(f"the graph has more than the limit of {MAX_LINKS:,} links")
         self.links += both_ways(one, other, weight, kind, bandwidth_gbps)
-
-
-def some(names: Sequence[str], shown: int = 4) -> str:
-    """The first few names, for a message."""
-    more = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more

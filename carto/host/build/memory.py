@@ -3,12 +3,10 @@
 from collections.abc import Iterable
 
 from carto.cpuset import format_list
-from carto.graph.model import Link, Node
+from carto.graph.model import Link, Node, Place
 from carto.host import weights
 from carto.host.build.draft import Draft
 from carto.host.inventory import Inventory
-
-Place = tuple[int, ...] | None  # the NUMA nodes that something is local to; None if unknown
 
 
 class Locality:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from carto.errors import BadInput, TooLarge
 from carto.graph.details import PciDetails
-from carto.graph.model import Node
+from carto.graph.model import Node, Place
 from carto.host import pcie, weights
 from carto.host.build.draft import Draft
-from carto.host.build.memory import Locality, Place
+from carto.host.build.memory import Locality
 from carto.host.inventory import PciFunction
 from carto.host.pci_types import device_type
 

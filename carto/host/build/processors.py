@@ -4,11 +4,12 @@ from msgspec import Struct
 
 from carto.cpuset import format_list
 from carto.graph.details import CacheDetails, CoreDetails, SocketDetails
-from carto.graph.model import Node
+from carto.graph.model import Node, Place
 from carto.host import weights
-from carto.host.build.draft import Draft, some
-from carto.host.build.memory import Locality, Place
+from carto.host.build.draft import Draft
+from carto.host.build.memory import Locality
 from carto.host.inventory import CpuGroup, Inventory
+from carto.words import some
 
 
 class _Part(Struct, eq=False):

@@ -6,17 +6,10 @@ from math import inf
 
 from carto.graph.details import PcieLink
 from carto.graph.findings import Finding, Severity
-from carto.graph.model import Node
+from carto.graph.model import Node, port_details
 from carto.host import pcie
-from carto.host.build.draft import some
-from carto.host.wiring import (
-    Connection,
-    Wiring,
-    link_words,
-    model_id,
-    pcie_end,
-    port_details,
-)
+from carto.host.wiring import Connection, Wiring, link_words, model_id, pcie_end
+from carto.words import some
 
 _PROCESSORS = ("gpu", "accelerator")
 _IDLE_GTS = 5  # an idle GPU drops to the first or second generation

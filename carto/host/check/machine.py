@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from carto.graph.details import MemoryDetails
 from carto.graph.findings import Finding, Severity
-from carto.host.build.draft import some
 from carto.host.wiring import Wiring
+from carto.words import some
 
 GIB = 1 << 30
 _RESERVED = 3 * GIB

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator
 
 from carto.cpuset import format_list
 from carto.graph.findings import Finding, Severity
-from carto.graph.model import Node
-from carto.host.build.draft import some
-from carto.host.wiring import Wiring, model_id, pci_details, port_details, slot_of
+from carto.graph.model import Node, pci_details, port_details
+from carto.host.wiring import Wiring, model_id, slot_of
+from carto.words import some
 
 _CABLE_IN = ("init", "armed")  # InfiniBand states in which only the subnet manager is missing
 

@@ -6,19 +6,12 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from carto.cpuset import format_list, parse_list
-from carto.graph.details import CacheDetails, GpuDetails, MemoryDetails, SocketDetails
-from carto.graph.model import Node
-from carto.host.build.draft import some
+from carto.graph.details import CacheDetails, GpuDetails, SocketDetails
+from carto.graph.model import Node, memory_details, pci_details, port_details
 from carto.host.host import Host
 from carto.host.pci_types import device_type
-from carto.host.wiring import (
-    Wiring,
-    link_words,
-    model_id,
-    model_name,
-    pci_details,
-    port_details,
-)
+from carto.host.wiring import Wiring, link_words, model_id, model_name
+from carto.words import some
 
 Value = str | int | float
 
@@ -80,7 +73,7 @@ def _processors(host: Host) -> Part:
 
 def _memory(host: Host) -> Iterator[Part]:
     for node in host.nodes("memory"):
-        details = node.details if isinstance(node.details, MemoryDetails) else MemoryDetails()
+        details = memory_details(node)
         facts = _facts(
             memory_bytes=details.bytes and round(details.bytes / _MEMORY_STEP) * _MEMORY_STEP,
             kind=None if details.kind in ("unknown", "empty") else details.kind,

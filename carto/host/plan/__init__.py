@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from carto.cpuset import format_list, parse_list
-from carto.errors import BadInput, Infeasible, TooLarge
+from carto.errors import Infeasible, TooLarge
 from carto.graph.model import Node
 from carto.host.host import Host
 from carto.host.plan.cores import Core, all_cores, best_cores, cpu_list
@@ -16,6 +16,8 @@ from carto.host.plan.paths import worst
 from carto.host.plan.placement import place, share_threads
 from carto.host.plan.ports import choose_ports
 from carto.host.plan.slots import Slots
+from carto.integers import integer
+from carto.words import counted, split_commas
 
 MAX_SHARES = 16_384  # ranks times their cores, or times their GPUs
 
@@ -39,11 +41,13 @@ def plan(
     `cpus`, `gpus` and `memory` say what is free; by default, everything. `cpuset` and
     `slot_unit` describe what mpirun sees, for the ranks' `slots`.
     """
-    _check_count("ranks", ranks, 1)
-    _check_count("cores_per_rank", 1 if cores_per_rank is None else cores_per_rank, 1)
-    _check_count("gpus_per_rank", gpus_per_rank or 0, 0)
+    ranks = integer(ranks, "ranks", 1)
+    if cores_per_rank is not None:
+        cores_per_rank = integer(cores_per_rank, "cores_per_rank", 1)
+    if gpus_per_rank is not None:
+        gpus_per_rank = integer(gpus_per_rank, "gpus_per_rank", 0)
     if isinstance(gpus, str):
-        gpus = [name for name in map(str.strip, gpus.split(",")) if name]
+        gpus = split_commas(gpus)
     confined = None if cpuset is None else host.online_cpus(cpuset)
     cores = all_cores(host, confined if cpus is None else host.online_cpus(cpus))
     free = free_gpus(host, gpus)
@@ -95,24 +99,15 @@ def plan(
     )
 
 
-def _check_count(name: str, count: object, least: int) -> None:
-    if not isinstance(count, int) or count < least:
-        raise BadInput(f"{name} must be a whole number of at least {least}, but is {count!r}")
-
-
 def _check_fit(what: str, ranks: int, each: int, free: int, may_share: bool, which: str) -> None:
     if each > free or (ranks * each > free and not may_share):
         advice = "; ask to oversubscribe if ranks may share" if each <= free else ""
         raise Infeasible(
-            f"{_counted(ranks, 'rank')} of {_counted(each, what)} cannot fit in "
-            f"{_counted(free, f'free {what}')}{f' ({which})' if which else ''}{advice}"
+            f"{counted(ranks, 'rank')} of {counted(each, what)} cannot fit in "
+            f"{counted(free, f'free {what}')}{f' ({which})' if which else ''}{advice}"
         )
     if ranks * each > MAX_SHARES:
         raise TooLarge(f"ranks times {what}s is {ranks * each:,}, past the limit of {MAX_SHARES:,}")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _where(cores: Sequence[Core]) -> str:

@@ -6,8 +6,7 @@ from functools import cache
 from itertools import combinations
 
 from carto.errors import BadInput, TooLarge, quoted
-from carto.graph.details import PciDetails
-from carto.graph.model import Node, PathClass, Route
+from carto.graph.model import Node, PathClass, Route, pci_details
 from carto.host.host import Host
 from carto.host.pci_types import AMD, NVIDIA
 from carto.host.plan.homes import Home, Homes
@@ -43,7 +42,7 @@ def one_make(gpus: Sequence[Node], wanted: int) -> Sequence[Node]:
 
 
 def vendor(node: Node) -> str | None:
-    return node.details.vendor_id if isinstance(node.details, PciDetails) else None
+    return pci_details(node).vendor_id
 
 
 class GpuChooser:

@@ -7,11 +7,10 @@ from math import inf
 
 from carto.cpuset import format_list
 from carto.errors import Infeasible
-from carto.graph.model import Route
+from carto.graph.model import Place, Route
 from carto.host.host import Host
 from carto.host.plan.cores import Core
 
-Place = tuple[int, ...] | None  # the NUMA nodes that a core is in; nearly always one
 Home = frozenset[Place]
 
 

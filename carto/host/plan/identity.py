@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
-from carto.graph.details import GpuDetails
-from carto.graph.model import Node
+from carto.graph.model import Node, gpu_details
 from carto.host.pci_types import NVIDIA
 from carto.host.plan.gpus import vendor
 from carto.host.plan.model import Device
 from carto.host.plan.ports import has_address, kernel_name
 
 
-def facts(gpu: Node) -> GpuDetails:
-    return gpu.details if isinstance(gpu.details, GpuDetails) else GpuDetails()
-
-
 def selectors(gpus: Sequence[Node], *, in_runtime_order: bool) -> dict[str, str]:
     """UUIDs for one vendor's GPUs, else indexes if these are just what the runtime counts."""
-    whole = [gpu for gpu in gpus if not facts(gpu).partitions]  # the runtimes count partitions
-    uuids = {gpu.name: uuid for gpu in whole if (uuid := facts(gpu).uuid)}
+    whole = [
+        gpu for gpu in gpus if not gpu_details(gpu).partitions
+    ]  # the runtimes count partitions
+    uuids = {gpu.name: uuid for gpu in whole if (uuid := gpu_details(gpu).uuid)}
     if len(set(uuids.values())) == len(whole):
         return uuids
     countable = in_runtime_order and len(whole) == len(gpus)
@@ -33,7 +30,9 @@ def describe(
         own = [gpu for gpu in free if vendor(gpu) == make]
         # CUDA can count in PCI order, but skips GPUs that a cgroup hides or another driver has.
         countable = make == NVIDIA and own == [
-            gpu for gpu in gpus if vendor(gpu) == make and facts(gpu).driver in (None, "nvidia")
+            gpu
+            for gpu in gpus
+            if vendor(gpu) == make and gpu_details(gpu).driver in (None, "nvidia")
         ]
         names |= selectors(own, in_runtime_order=countable)
     return {node.name: device(node, names) for node in nodes}

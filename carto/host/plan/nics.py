@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from carto.graph.model import Node, PathClass
+from carto.graph.model import Node, PathClass, port_details
 from carto.host.host import Host
 from carto.host.plan.matching import match
 from carto.host.plan.paths import farness, worst
-from carto.host.plan.ports import details
 
 
 class _Reach(NamedTuple):
@@ -34,7 +33,7 @@ class NicSharer:
         self._nearest = cache(self._find_nearest)
         self._alike: dict[object, list[int]] = defaultdict(list)  # to a CPU
         for index, port in enumerate(ports):
-            self._alike[port.numa, details(port).members].append(index)
+            self._alike[port.numa, port_details(port).members].append(index)
 
     def farness(self, user: str) -> int:
         return next((reach.grade[0] for reach in self._nearest(user).values()), 0)
@@ -71,7 +70,7 @@ class NicSharer:
 
     def _reach(self, user: Node, port: Node) -> _Reach:
         """Any member of a bond may carry a flow, so a bond is as far as its farthest member."""
-        members = [self._ethernet[m] for m in details(port).members if m in self._ethernet]
+        members = [self._ethernet[m] for m in port_details(port).members if m in self._ethernet]
         return max(self._reach_wire(user, wire) for wire in members or [port])
 
     def _reach_wire(self, user: Node, port: Node) -> _Reach:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from carto.errors import BadInput, Infeasible, quoted
-from carto.graph.details import PcieLink, PortDetails
-from carto.graph.model import Node
+from carto.graph.details import PcieLink
+from carto.graph.model import Node, port_details
 from carto.host import pcie
 from carto.host.host import Host
+from carto.words import split_commas
 
 NIC_TYPES = ("nic", "infiniband", "rdma", "ethernet")
 
@@ -17,7 +18,7 @@ _WORTH = {"infiniband": 8, "rdma": 4, "ethernet": 1}
 
 def choose_ports(host: Host, nic_type: str | None) -> list[Node]:
     """Without `nic_type` they are all of one type, so that every rank can reach every other."""
-    words = [word for word in map(str.strip, (nic_type or "").lower().split(",")) if word]
+    words = split_commas((nic_type or "").lower())
     for word in words:
         if word not in NIC_TYPES:
             raise BadInput(f"nic_type: {quoted(word)} is not one of {', '.join(NIC_TYPES)}")
@@ -25,18 +26,14 @@ def choose_ports(host: Host, nic_type: str | None) -> list[Node]:
     if words and not usable:
         raise Infeasible(f"this host has no usable port of type {','.join(words)}")
     # RDMA in software is slower than the sockets under it, so it is the last resort.
-    ports = _distinct([port for port in usable if not details(port).software] or usable)
-    ports = [port for port in ports if has_address(port) or details(port).vlans] or ports
+    ports = _distinct([port for port in usable if not port_details(port).software] or usable)
+    ports = [port for port in ports if has_address(port) or port_details(port).vlans] or ports
     if best := max(filter(None, map(_rate, ports)), default=None):
         ports = _visible(_fast(ports, best))
     if not words:
         ports = _main_network(ports, best)
     # A slot only bounds its port's speed, so slots are compared last and within one network.
     return _visible(_fast(ports, best or max(filter(None, map(_ceiling, ports)), default=0)))
-
-
-def details(port: Node) -> PortDetails:
-    return port.details if isinstance(port.details, PortDetails) else PortDetails()
 
 
 def kernel_name(port: Node) -> str | None:
@@ -46,7 +43,7 @@ def kernel_name(port: Node) -> str | None:
 
 def has_address(port: Node) -> bool:
     """False for an Ethernet port that is known to have no routable address for sockets."""
-    addresses = details(port).addresses
+    addresses = port_details(port).addresses
     if port.type != "ethernet" or addresses is None:
         return True
     return any(not address.startswith("fe80:") for address in addresses)
@@ -58,7 +55,7 @@ def _distinct(ports: Sequence[Node]) -> list[Node]:
     wires: set[str] = set()
     kept = set()
     for port in sorted(ports, key=_usefulness):
-        known = details(port)
+        known = port_details(port)
         physical = known.physical_function or port.pci
         if physical and functions.setdefault(physical, port.pci) != port.pci:
             continue
@@ -72,7 +69,7 @@ def _distinct(ports: Sequence[Node]) -> list[Node]:
 
 
 def _usefulness(port: Node) -> tuple[bool, ...]:
-    known = details(port)
+    known = port_details(port)
     return (
         not kernel_name(port),
         port.type == "ethernet",
@@ -95,17 +92,17 @@ def _main_network(ports: Sequence[Node], best: float | None) -> list[Node]:
     guess = best or max(filter(None, map(_ceiling, ports)), default=1)
     worth: dict[str, float] = defaultdict(float)
     for port in ports:
-        speed = details(port).speed_gbps or min(_ceiling(port) or guess, guess)
+        speed = port_details(port).speed_gbps or min(_ceiling(port) or guess, guess)
         worth[port.type] += speed * _WORTH[port.type]
     main = max(_WORTH, key=lambda type: worth.get(type, -1))
     return [port for port in ports if port.type == main]
 
 
 def _rate(port: Node) -> float | None:
-    return details(port).flow_gbps or details(port).speed_gbps
+    return port_details(port).flow_gbps or port_details(port).speed_gbps
 
 
 def _ceiling(port: Node) -> float | None:
     """The port's speed or, where that is unknown, its slot's."""
-    speed, link = details(port).speed_gbps, details(port).link or PcieLink()
+    speed, link = port_details(port).speed_gbps, port_details(port).link or PcieLink()
     return speed or link.bandwidth_gbps or pcie.bandwidth_gbps(link.speed_gts, link.width)
