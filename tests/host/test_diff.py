@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import carto
+from carto.graph.details import MemoryDetails
 from carto.graph.model import Node, both_ways
 from carto.host.diff import profile
 from carto.text.differences import differences
@@ -162,3 +163,12 @@ def test_a_dgx2_that_lost_one_nvlink():
     [line] = told(host, carto.Host(host.nodes(), links))
     assert line.startswith("~ NVLink from gpu3")
     assert line.endswith("speed 1200 Gb/s -> 1000 Gb/s")
+
+
+def test_the_order_of_a_distance_row_is_no_difference():
+    def host(row):
+        node = Node("numa0", "memory", numa=(0,), details=MemoryDetails(distances=row))
+        return carto.Host([node], [])
+
+    assert carto.diff(host({0: 10, 1: 21}), host({1: 21, 0: 10})) == []
+    assert carto.diff(host({0: 10, 1: 21}), host({1: 10, 0: 21}))

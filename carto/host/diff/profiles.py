@@ -74,11 +74,12 @@ def _processors(host: Host) -> Part:
 def _memory(host: Host) -> Iterator[Part]:
     for node in host.nodes("memory"):
         details = memory_details(node)
+        row = details.distances or {}
         facts = _facts(
             memory_bytes=details.bytes and round(details.bytes / _MEMORY_STEP) * _MEMORY_STEP,
             kind=None if details.kind in ("unknown", "empty") else details.kind,
             cpus="none" if node.cpus == "" else node.cpus,
-            distances=" ".join(map(str, (details.distances or {}).values())) or None,
+            distances=" ".join(str(row[node_id]) for node_id in sorted(row)) or None,
         )
         yield Part(node.name, "memory", node.name, node.name, facts)
 
