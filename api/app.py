@@ -17,7 +17,7 @@ from carto.api.network.access import Access
 from carto.api.openapi import describe
 from carto.api.reply import PROBLEM, Reply, problem, success
 from carto.api.state import State
-from carto.formats.html import shell
+from carto.formats.host.html import shell
 from carto.graph.names import unknown_name
 from carto.queries.catalog import all_queries
 from carto.queries.cluster import HOST_QUERIES, host_route

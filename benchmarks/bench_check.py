@@ -9,7 +9,7 @@ import msgspec
 import carto
 from benchmarks.bench_discovery import KEEP_IMPORTANT, hwloc_environment
 from benchmarks.measure import CARTO, Figure, medians, ms
-from carto.formats.html import render
+from carto.formats.host.html import render
 from carto.host.diff import compare, profile
 from tests.faults import GPU, unplug
 from tests.machines import gpu_server

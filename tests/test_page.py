@@ -15,8 +15,8 @@ import carto
 from carto.api.app import App
 from carto.api.network.access import Access
 from carto.api.state import State
-from carto.formats.html import render
-from carto.formats.html.picture import picture_of
+from carto.formats.host.html import render
+from carto.formats.host.html.picture import picture_of
 from carto.graph.model import Node, both_ways
 from carto.queries.site import Site
 from tests.faults import UPLINK, small_server, train

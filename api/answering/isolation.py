@@ -141,4 +141,4 @@ class _Pickler(pickle.Pickler):
         """A graph is built anew from its records: its caches change while it is being sent."""
         if isinstance(value, Host):
             return Host.from_graph, (value.graph(),)
-        return (Fabric, (value.wiring,)) if type(value) is Fabric else NotImplemented
+        return (Fabric, (value.cabling,)) if type(value) is Fabric else NotImplemented

@@ -12,7 +12,7 @@ from carto.cli.options import host_options, take_origin
 from carto.cli.plan import find_gpus, job_options, plan_with, take_job
 from carto.cpuset import format_list, parse_list
 from carto.errors import Infeasible
-from carto.formats import variables
+from carto.formats.ranks import variables
 from carto.host.host import Host
 from carto.host.plan.model import Plan
 from carto.probes.live import binding, launcher

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from carto.cluster.cluster import Cluster
 from carto.cluster.records import Record
-from carto.fabric.wiring import Adapter
+from carto.fabric.cabling import Adapter
 from carto.graph.model import Bandwidth, Node, Route, port_details
 from carto.host.host import Host
 from carto.host.plan.ports import choose_ports
@@ -131,7 +131,7 @@ def _attached(
     if any(adapter and adapter.host == place for adapter in adapters.values()):
         yield from ((end, port) for port in ports if port.usable and (end := adapters[port.name]))
         return
-    if fabric.wiring.adapters:  # a dump of InfiniBand, which no other port can join
+    if fabric.cabling.adapters:  # a dump of InfiniBand, which no other port can join
         ports = [port for port in ports if port.type == "infiniband"]
     elif ports is nics:
         ports = choose_ports(host, None) or nics

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from carto.fabric.cabling import HOST, Cable, Cabling, Rate
 from carto.fabric.domains import islands
-from carto.fabric.wiring import HOST, Cable, Rate, Wiring
 from carto.graph.findings import Finding, Severity, worst_first
 from carto.graph.model import fabric_details
 from carto.graph.names import natural
@@ -17,13 +17,13 @@ T = TypeVar("T", int, float)
 _NAMED = 8  # how many nodes a message names
 
 
-def check(wiring: Wiring) -> list[Finding]:
-    if wiring.lattices:
+def check(cabling: Cabling) -> list[Finding]:
+    if cabling.lattices:
         return []
-    survey = _Survey(wiring)
+    survey = _Survey(cabling)
     return worst_first(
         [
-            *wiring.findings,
+            *cabling.findings,
             *survey.slow_cables(),
             *(finding for family in survey.families() for finding in survey.uplinks(family)),
             *(finding for family in survey.families() for finding in survey.few_hosts(family)),
@@ -35,13 +35,13 @@ def check(wiring: Wiring) -> list[Finding]:
 
 
 class _Survey:
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
-        self._levels = {n.name: fabric_details(n).level for n in wiring.nodes if n.type != HOST}
+    def __init__(self, cabling: Cabling) -> None:
+        self._cabling = cabling
+        self._levels = {n.name: fabric_details(n).level for n in cabling.nodes if n.type != HOST}
         # For each node, its cables as seen from its own end: those to hosts, and to switches.
-        self._down: dict[str, list[Cable]] = {node.name: [] for node in wiring.nodes}
-        self._across: dict[str, list[Cable]] = {node.name: [] for node in wiring.nodes}
-        for c in wiring.cables:
+        self._down: dict[str, list[Cable]] = {node.name: [] for node in cabling.nodes}
+        self._across: dict[str, list[Cable]] = {node.name: [] for node in cabling.nodes}
+        for c in cabling.cables:
             for cable in c, Cable(c.other, c.one, c.rate, c.other_end, c.one_end):
                 if cable.one != cable.other:
                     side = self._across if cable.other in self._levels else self._down
@@ -119,8 +119,8 @@ class _Survey:
     def missing_adapters(self) -> Iterator[Finding]:
         """Hosts whose names differ only in their numbers should have as many cables."""
         kinds: dict[str, list[str]] = defaultdict(list)
-        for name in self._wiring.host_names():
-            if name not in self._wiring.nameless:
+        for name in self._cabling.host_names():
+            if name not in self._cabling.nameless:
                 kinds[re.sub(r"[0-9]+", "", name)].append(name)
         for names in kinds.values():
             usual, votes = _usual(len(self._across[name]) for name in names)
@@ -139,7 +139,7 @@ class _Survey:
                 yield Finding("warning", "disconnected", name, message, apart)
 
     def nameless(self) -> Iterator[Finding]:
-        if names := tuple(sorted(self._wiring.nameless)):
+        if names := tuple(sorted(self._cabling.nameless)):
             message = f"adapters that name no host count as one host each: {len(names):,} of them"
             yield Finding("note", "nameless-adapters", None, message, names)
 

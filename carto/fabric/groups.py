@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from carto.fabric.cabling import HOST
 from carto.fabric.domains import Domain, domains
-from carto.fabric.wiring import HOST
 from carto.graph.model import Link, Node
 
 

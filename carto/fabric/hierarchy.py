@@ -8,9 +8,9 @@ from itertools import count
 from msgspec import Struct
 
 from carto.errors import Infeasible
+from carto.fabric.cabling import HOST, Cabling
 from carto.fabric.domains import islands
 from carto.fabric.host_names import short_name
-from carto.fabric.wiring import HOST, Wiring
 from carto.graph.model import fabric_details
 from carto.graph.names import natural
 from carto.hostlist import compress
@@ -33,14 +33,14 @@ class Hierarchy(Struct, frozen=True):
     left_out: list[str]
 
 
-def hierarchy(wiring: Wiring) -> Hierarchy:
-    if wiring.lattices:
+def hierarchy(cabling: Cabling) -> Hierarchy:
+    if cabling.lattices:
         raise Infeasible("a torus or ring has no switches to write as a tree")
-    names = _slurm_names(wiring)
-    levels = {n.name: fabric_details(n).level or 0 for n in wiring.nodes if n.type != HOST}
+    names = _slurm_names(cabling)
+    levels = {n.name: fabric_details(n).level or 0 for n in cabling.nodes if n.type != HOST}
     neighbors: dict[str, set[str]] = {name: set() for name in levels}
     hosts: dict[str, set[str]] = defaultdict(set)
-    for cable in wiring.cables:
+    for cable in cabling.cables:
         for near, far in (cable.one, cable.other), (cable.other, cable.one):
             if near in levels and far in levels:
                 neighbors[near].add(far)
@@ -60,13 +60,13 @@ def hierarchy(wiring: Wiring) -> Hierarchy:
             lines.add("root", switches=lines.tops(members))
     if not lines.switches:
         raise Infeasible("no host of this fabric is cabled to a switch")
-    return Hierarchy(lines.switches, [name for name in wiring.host_names() if name not in names])
+    return Hierarchy(lines.switches, [name for name in cabling.host_names() if name not in names])
 
 
-def _slurm_names(wiring: Wiring) -> dict[str, str]:
+def _slurm_names(cabling: Cabling) -> dict[str, str]:
     """Slurm knows a discovered host by its short name."""
-    hosts = wiring.schedulable()
-    discovered = {adapter.host for adapter in wiring.adapters}
+    hosts = cabling.schedulable()
+    discovered = {adapter.host for adapter in cabling.adapters}
     short = {h: h[: len(short_name(h))] if h in discovered else h for h in hosts}
     return short if len(set(short.values())) == len(hosts) else {name: name for name in hosts}
 

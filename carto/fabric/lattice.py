@@ -6,8 +6,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from carto.errors import BadInput, NotFound, TooLarge, quoted
+from carto.fabric.cabling import HOST, Cabling, Lattice
 from carto.fabric.network import Fabric, Placement, Spread, check_spread
-from carto.fabric.wiring import HOST, Lattice, Wiring
 from carto.graph.details import FabricDetails
 from carto.graph.graph import Graph, name_of
 from carto.graph.legs import START, Leg
@@ -40,7 +40,7 @@ class LatticeFabric(Fabric):
                     both = f"{quoted(lattices[first].name)} and {quoted(lattice.name)}"
                     raise BadInput(f"the host {quoted(name)} is on both {both}")
         self._hosts = {place: name for name, place in self._places.items()}
-        super().__init__(Wiring(list(map(self._node, self._hosts)), lattices=lattices))
+        super().__init__(Cabling(list(map(self._node, self._hosts)), lattices=lattices))
 
     def distance(self, source: str | Node, target: str | Node) -> Route:
         """The path covers one dimension after another, the shorter way round each."""
@@ -84,7 +84,7 @@ class LatticeFabric(Fabric):
         return Graph(nodes, links).to_networkx()
 
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
-        from carto.fabric.select_torus import choose_cells
+        from carto.fabric.select.torus import choose_cells
 
         free: list[list[int]] = [[] for _ in self._lattices]
         for index, cell in self._hosts if candidates is None else map(self._place, candidates):
@@ -187,7 +187,7 @@ class NumberedTorus(LatticeFabric):
                 yield Neighbor(self._name(place), HOST, distance, None, None, True)
 
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
-        from carto.fabric.select_torus import choose_cells
+        from carto.fabric.select.torus import choose_cells
 
         if candidates is not None:
             return super()._choose(count, candidates)

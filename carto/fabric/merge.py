@@ -6,37 +6,37 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from carto.errors import BadInput
+from carto.fabric.cabling import HOST, Adapter, Cable, Cabling
 from carto.fabric.host_names import one_name_each
-from carto.fabric.wiring import HOST, Adapter, Cable, Wiring
 from carto.graph.findings import Finding
 from carto.graph.model import Node, fabric_details
 
 
-def merge(wirings: Sequence[Wiring]) -> Wiring:
+def merge(cablings: Sequence[Cabling]) -> Cabling:
     """A switch whose name is taken gets `@` and the number of its file: `leaf1@2`."""
-    if len(wirings) == 1:
-        return wirings[0]
-    if any(wiring.lattices for wiring in wirings):
-        if any(wiring.nodes or not wiring.host_names() for wiring in wirings):
+    if len(cablings) == 1:
+        return cablings[0]
+    if any(cabling.lattices for cabling in cablings):
+        if any(cabling.nodes or not cabling.host_names() for cabling in cablings):
             raise BadInput("a torus or ring can be merged only with others, all of named hosts")
-        return Wiring(lattices=[lattice for wiring in wirings for lattice in wiring.lattices])
+        return Cabling(lattices=[lattice for cabling in cablings for lattice in cabling.lattices])
     nodes: dict[str, Node] = {}
     cables: list[Cable] = []
     adapters: dict[str | Adapter, Adapter] = {}
     findings: list[Finding] = []
     named, nameless = set[str](), set[str]()
-    for wiring, names in zip(wirings, _names(wirings), strict=True):
-        for node in wiring.nodes:
+    for cabling, names in zip(cablings, _names(cablings), strict=True):
+        for node in cabling.nodes:
             name = names[node.name]
-            (nameless if node.name in wiring.nameless else named).add(name)
+            (nameless if node.name in cabling.nameless else named).add(name)
             nodes[name] = _combined(nodes.get(name), node, name)
-        cables += (replace(c, one=names[c.one], other=names[c.other]) for c in wiring.cables)
-        for adapter in wiring.adapters:
+        cables += (replace(c, one=names[c.one], other=names[c.other]) for c in cabling.cables)
+        for adapter in cabling.adapters:
             port = replace(adapter, host=names[adapter.host], peer=names[adapter.peer])
             if port.node_guid or port.port_guid not in adapters:
                 adapters[port.port_guid or port] = port
-        findings += (replace(f, node=f.node and names[f.node]) for f in wiring.findings)
-    return Wiring(
+        findings += (replace(f, node=f.node and names[f.node]) for f in cabling.findings)
+    return Cabling(
         list(nodes.values()),
         _distinct(cables, nodes),
         list(adapters.values()),
@@ -45,16 +45,16 @@ def merge(wirings: Sequence[Wiring]) -> Wiring:
     )
 
 
-def _names(wirings: Sequence[Wiring]) -> list[dict[str, str]]:
+def _names(cablings: Sequence[Cabling]) -> list[dict[str, str]]:
     """For each file, what its nodes are called in the whole."""
-    hosts = one_name_each(n for w in wirings for n in w.host_names() if n not in w.nameless)
+    hosts = one_name_each(n for w in cablings for n in w.host_names() if n not in w.nameless)
     taken = Counter(set(hosts.values()))
     owners: dict[str, tuple[int, str]] = {}  # for each GUID, the file and name that came first
-    origins: list[dict[str, tuple[int, str]]] = [{} for _ in wirings]
+    origins: list[dict[str, tuple[int, str]]] = [{} for _ in cablings]
     for named in True, False:  # a host's name beats a nameless adapter with its GUID
-        for number, wiring in enumerate(wirings, 1):
-            for node in wiring.nodes:
-                if (node.name not in wiring.nameless) != named:
+        for number, cabling in enumerate(cablings, 1):
+            for node in cabling.nodes:
+                if (node.name not in cabling.nameless) != named:
                     continue
                 guids = fabric_details(node).guids
                 if node.type == HOST and named:

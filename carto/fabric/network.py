@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from carto import hostlist
 from carto.errors import BadInput, Infeasible, NotFound, TooLarge, quoted
-from carto.fabric import select
+from carto.fabric.cabling import HOST, SWITCH, Adapter, Cabling
 from carto.fabric.check import check
 from carto.fabric.groups import Groups
 from carto.fabric.hierarchy import Hierarchy, hierarchy
 from carto.fabric.host_names import HostNames
-from carto.fabric.wiring import HOST, SWITCH, Adapter, Wiring
+from carto.fabric.select import switched
 from carto.graph.findings import Finding
 from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Node, Route, both_ways
@@ -49,9 +49,9 @@ class Fabric(Graph):
 
     TYPE_WORDS: ClassVar[dict[str, tuple[str, ...]]] = {HOST: (), SWITCH: ()}
 
-    def __init__(self, wiring: Wiring) -> None:
-        super().__init__(wiring.nodes, _links(wiring))
-        self.wiring = wiring
+    def __init__(self, cabling: Cabling) -> None:
+        super().__init__(cabling.nodes, _links(cabling))
+        self.cabling = cabling
         # Built now, so that a server's first answer is as quick as the rest.
         self._router = Router(*self._routing(), cables=True)
         self._groups = Groups(self._nodes.values(), self.links)
@@ -148,11 +148,11 @@ class Fabric(Graph):
         absent = [name for name in hostlist.expand(hosts or "") if not self.find_host(name)]
         message = f"not on the fabric: {hostlist.compress(absent)}"
         missing = [Finding("error", "absent-hosts", None, message, tuple(absent))] * bool(absent)
-        return missing + check(self.wiring)
+        return missing + check(self.cabling)
 
     def hierarchy(self) -> Hierarchy:
         """The fabric as the lines of a topology.conf."""
-        return hierarchy(self.wiring)
+        return hierarchy(self.cabling)
 
     def host_names(self, names: Iterable[str]) -> list[str]:
         """The fabric's own name for each of these hosts. An unknown one is an error."""
@@ -168,15 +168,15 @@ class Fabric(Graph):
 
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
         groups = self._groups
-        if candidates is None and self.wiring.nameless:
-            candidates = set(self.wiring.schedulable())
+        if candidates is None and self.cabling.nameless:
+            candidates = set(self.cabling.schedulable())
         if candidates is None:
             free = list(map(len, groups.hosts))
         else:
             free = [len(candidates.intersection(hosts)) for hosts in groups.hosts]
-        choice = select.choose(groups.domains, free, count, self._table)
+        choice = switched.choose(groups.domains, free, count, self._table)
         if choice is None:
-            raise self._shortage(count, sum(free), select.most_connected(groups.domains, free))
+            raise self._shortage(count, sum(free), switched.most_connected(groups.domains, free))
         is_free = (groups.of if candidates is None else candidates).__contains__
         chosen = (islice(filter(is_free, groups.hosts[g]), n) for g, n in choice.taken.items())
         return sorted(chain.from_iterable(chosen), key=natural)
@@ -185,7 +185,7 @@ class Fabric(Graph):
         cause = f"at most {connected:,} of the {candidates:,} candidates are connected"
         if count > candidates:
             cause = f"the candidates number only {candidates:,}"
-            if self.wiring.nameless:
+            if self.cabling.nameless:
                 cause += "; an adapter that names no host is one only if it is listed"
         return Infeasible(f"cannot select {count:,} hosts: {cause}")
 
@@ -201,7 +201,7 @@ class Fabric(Graph):
     @cached_property
     def _guids(self) -> dict[str, list[Adapter]]:
         index: dict[str, list[Adapter]] = defaultdict(list)
-        for adapter in self.wiring.adapters:
+        for adapter in self.cabling.adapters:
             for guid in filter(None, {adapter.port_guid, adapter.node_guid}):
                 index[guid].append(adapter)
         return index
@@ -219,10 +219,10 @@ def check_spread(groups: int) -> None:
         )
 
 
-def _links(wiring: Wiring) -> list[Link]:
+def _links(cabling: Cabling) -> list[Link]:
     """Parallel cables make one link. Its bandwidth is their sum, if each one's is known."""
     widths: dict[tuple[str, str], float | None] = {}
-    for cable in wiring.cables:
+    for cable in cabling.cables:
         ends = (cable.one, cable.other) if cable.one < cable.other else (cable.other, cable.one)
         so_far = widths.get(ends, 0.0)
         widths[ends] = so_far + cable.rate.gbps if cable.rate and so_far is not None else None

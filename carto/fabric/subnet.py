@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from msgspec import Struct
 
 from carto.errors import BadInput, quoted
+from carto.fabric.cabling import Adapter, Cable, Cabling, Rate, host, switch
 from carto.fabric.descriptions import host_and_device, is_aggregation_node, switch_name
 from carto.fabric.host_names import one_name_each
-from carto.fabric.wiring import Adapter, Cable, Rate, Wiring, host, switch
 from carto.graph.details import FabricDetails
 from carto.graph.findings import Finding
 from carto.graph.model import Node
@@ -53,7 +53,7 @@ class Subnet:
         if known is None or (rate and (known[2] is None or rate.gbps < known[2].gbps)):
             self.cables[key] = one, other, rate
 
-    def wiring(self) -> Wiring:
+    def cabling(self) -> Cabling:
         switches = [device for device in self._devices.values() if device.kind == "S"]
         unlisted = [device for device in switches if not device.listed]
         # Adapters' records come last, so without any the dump ends among its switches.
@@ -88,7 +88,7 @@ class Subnet:
                 for device in sorted(switches, key=lambda device: natural(names[device]))
             ),
         ]
-        return Wiring(
+        return Cabling(
             nodes,
             [Cable(names[a.device], names[b.device], r, end(a), end(b)) for a, b, r in cables],
             [

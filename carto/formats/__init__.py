@@ -1,1 +1,1 @@
-"""One file for each file format."""
+"""One file or folder for each file format, by what it describes."""

@@ -13,7 +13,7 @@ from carto.cluster.cluster import Cluster, Entry, Unreadable
 from carto.cluster.records import Library, Record
 from carto.errors import CartoError
 from carto.files import StrPath, decode, naming, printable, read_bytes, stamp
-from carto.formats import graph_json, packed_graph
+from carto.formats.host import graph_json, packed_graph
 from carto.host.host import HostGraph
 from carto.inputs.host import MAX_FILE_BYTES, load
 

@@ -7,12 +7,12 @@ from math import prod
 from carto import hostlist
 from carto.budget import Budget
 from carto.errors import BadInput
+from carto.fabric.cabling import Cabling, lattice
 from carto.fabric.lattice import LatticeFabric, NumberedTorus
 from carto.fabric.merge import merge
 from carto.fabric.network import Fabric
-from carto.fabric.wiring import Wiring, lattice
 from carto.files import StrPath, decode, naming, read_bytes
-from carto.formats import ibnetdiscover, topology_conf, topology_yaml
+from carto.formats.fabric import ibnetdiscover, topology_conf, topology_yaml
 
 MAX_FILE_BYTES = 256 << 20
 MAX_LINES = 1 << 23
@@ -28,10 +28,10 @@ def load_fabric(*sources: StrPath) -> Fabric:
     if not sources:
         raise BadInput("name at least one fabric file")
     distinct = dict.fromkeys(os.fspath(source) for source in sources)
-    wiring = merge([_read(source) for source in distinct])
-    if not wiring.lattices:
-        return Fabric(wiring)
-    return (NumberedTorus if wiring.lattices[0].hosts is None else LatticeFabric)(wiring.lattices)
+    cabling = merge([_read(source) for source in distinct])
+    if not cabling.lattices:
+        return Fabric(cabling)
+    return (NumberedTorus if cabling.lattices[0].hosts is None else LatticeFabric)(cabling.lattices)
 
 
 class _Files:
@@ -54,7 +54,7 @@ class _Files:
         return text
 
 
-def _read(source: str) -> Wiring:
+def _read(source: str) -> Cabling:
     with naming(source):
         if source.lower().startswith("torus:"):
             return _torus(source)
@@ -63,19 +63,19 @@ def _read(source: str) -> Wiring:
             path, _, topology = source.rpartition("#")
         text = (files := _Files()).read(path)
         if ibnetdiscover.recognises(text) and not topology:
-            wiring = ibnetdiscover.read(text)
+            cabling = ibnetdiscover.read(text)
         elif topology_yaml.recognises(text) or path.lower().endswith((".yaml", ".yml")):
-            wiring = topology_yaml.read(text, topology)
+            cabling = topology_yaml.read(text, topology)
         elif topology:
             raise BadInput("only a topology.yaml has topologies to choose from with #")
         else:
-            wiring = topology_conf.read(_conf_lines(files, path, text))
-        if not (wiring.nodes or wiring.host_names()):
+            cabling = topology_conf.read(_conf_lines(files, path, text))
+        if not (cabling.nodes or cabling.host_names()):
             raise BadInput("it names no host and no switch")
-        return wiring
+        return cabling
 
 
-def _torus(source: str) -> Wiring:
+def _torus(source: str) -> Cabling:
     """torus:4x4x8, or with the names of its hosts torus:4x4x8:n[001-128]."""
     _, size, *named = source.split(":", 2)
     words = [word.strip() for word in size.lower().split("x")]
@@ -83,12 +83,12 @@ def _torus(source: str) -> Wiring:
         raise BadInput("a torus is written as its lengths, each at least 1: torus:4x4x8")
     dims = list(map(int, words))
     if not named:
-        return Wiring(lattices=[lattice("torus", dims, None)])
+        return Cabling(lattices=[lattice("torus", dims, None)])
     hosts = hostlist.expand(named[0])
     found = lattice("torus", dims, [(name, cell) for cell, name in enumerate(hosts)])
     if len(hosts) != prod(dims):
         raise BadInput(f"the list names {len(hosts):,} hosts for {prod(dims):,} places")
-    return Wiring(lattices=[found])
+    return Cabling(lattices=[found])
 
 
 def _conf_lines(files: _Files, path: str, text: str) -> Iterator[topology_conf.Line]:

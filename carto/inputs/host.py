@@ -5,8 +5,8 @@ import re
 
 from carto.errors import BadInput, quoted
 from carto.files import StrPath, decode, naming, read_bytes
-from carto.formats import carto_file, graph_json, hwloc, recognition, xml_tree
-from carto.formats.nccl import reader as nccl
+from carto.formats.host import carto_file, graph_json, hwloc, recognition, xml_tree
+from carto.formats.host.nccl import reader as nccl
 from carto.host.build import build
 from carto.host.host import Host
 from carto.host.inventory import Inventory

@@ -1,7 +1,7 @@
 """From a METIS or Matrix Market file to a graph of ranks."""
 
 from carto.files import StrPath, decode, naming, read_bytes
-from carto.formats import matrix_market, metis
+from carto.formats.ranks import matrix_market, metis
 from carto.process.graph import ProcessGraph
 
 MAX_FILE_BYTES = 512 << 20

@@ -18,8 +18,10 @@ class Extent(Parameters, frozen=True):
 
 
 def _writer(module: str, media_type: str = TEXT) -> Format[HostGraph]:
-    """The `render` of a module under carto.formats, imported when it is first asked for."""
-    return Format(lambda graph: import_module(f"carto.formats.{module}").render(graph), media_type)
+    """The `render` of a module under carto.formats.host, imported when first asked for."""
+    return Format(
+        lambda graph: import_module(f"carto.formats.host.{module}").render(graph), media_type
+    )
 
 
 FORMATS = {

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from carto.fabric.hierarchy import Hierarchy
-from carto.formats import topology_conf
+from carto.formats.fabric import topology_conf
 from carto.graph.findings import Findings
 from carto.graph.model import Node, Route
 from carto.hostlist import compress

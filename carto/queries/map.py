@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from carto.formats import rank_order
+from carto.formats.ranks import rank_order
 from carto.mapping import Machine, Mapping, Processes, map_ranks
 from carto.queries.query import Parameters, query
 from carto.queries.site import Site

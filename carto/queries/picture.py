@@ -1,6 +1,6 @@
 """What the map at GET / draws."""
 
-from carto.formats.html.picture import Picture, picture_of
+from carto.formats.host.html.picture import Picture, picture_of
 from carto.queries.query import Parameters, query
 from carto.queries.site import Site
 

@@ -6,7 +6,7 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from carto.errors import BadInput
-from carto.formats import plan as formats
+from carto.formats.ranks import plan as formats
 from carto.host import plan as planner
 from carto.host.plan.model import Plan, SlotUnit
 from carto.queries.query import Parameters, query

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from carto.errors import Infeasible, quoted
-from carto.formats.variables import HIP_FILTERS
+from carto.formats.ranks.variables import HIP_FILTERS
 from carto.graph.model import Node, gpu_details
 from carto.host.host import Host
 from carto.host.pci_types import AMD, NVIDIA

@@ -11,7 +11,7 @@ from typing import IO, cast
 
 from carto.budget import Budget
 from carto.errors import BadInput, CartoError, TooLarge, quoted
-from carto.formats.recognition import unpacked
+from carto.formats.host.recognition import unpacked
 from carto.probes.source.base import MAX_FILE_BYTES, Source
 
 MAX_MEMBERS = 500_000

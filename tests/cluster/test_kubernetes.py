@@ -17,8 +17,8 @@ from carto.api.keepers.kubernetes import mirror, watcher
 from carto.api.keepers.kubernetes.publisher import BEATS_PER_AUDIT, MAX_RECORD_BYTES, Publisher
 from carto.api.state import State
 from carto.cluster.heartbeats import Beat, Heartbeats
-from carto.formats import packed_graph
-from carto.formats.packed_graph import pack, unpack
+from carto.formats.host import packed_graph
+from carto.formats.host.packed_graph import pack, unpack
 from carto.graph.model import Link
 from carto.queries.site import ScanHealth, Site
 from tests.clusters import individual

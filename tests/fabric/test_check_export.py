@@ -1,7 +1,7 @@
 import pytest
 
 import carto
-from carto.formats.topology_conf import write
+from carto.formats.fabric.topology_conf import write
 from tests.fabrics import Dump, fat_tree, tree_conf
 
 

@@ -6,7 +6,7 @@ import pytest
 from ClusterShell.NodeSet import NodeSet
 
 import carto
-from carto.formats.topology_conf import write
+from carto.formats.fabric.topology_conf import write
 from tests.fabrics import breadth_first
 from tests.shared import CORPUS, SHARED, each_file, needs_shared
 
@@ -88,7 +88,7 @@ def test_an_export_connects_the_same_hosts(path, load):
     if fabric := loaded(path):
         exported = load(write(fabric.hierarchy()))
         hosts = [node.name for node in exported.nodes("host")]
-        assert set(hosts) == set(fabric.wiring.schedulable())
+        assert set(hosts) == set(fabric.cabling.schedulable())
         before, after = fabric.hops(hosts[0], hosts), exported.hops(hosts[0], hosts)
         assert [hops is None for hops in before] == [hops is None for hops in after]
 
@@ -98,7 +98,7 @@ def test_the_ndr_fabric():
     fabric = carto.load_fabric(CORPUS / "ibnetdiscover/topograph-ndr-dgx.out")
     assert fabric.counts()["switch"] == 40
     assert not any("Aggregation" in node.details.description for node in fabric.nodes("host"))
-    assert len(fabric.wiring.nameless) == 69 + 3  # the vendor's default, and localhost
+    assert len(fabric.cabling.nameless) == 69 + 3  # the vendor's default, and localhost
     assert len(fabric.find_node("a08-p1-dgx-04-c01").details.guids) == 4
 
 

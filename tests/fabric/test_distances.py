@@ -1,4 +1,4 @@
-"""Distances on any wiring and on tori, against searches that share no code with carto's."""
+"""Distances on any cabling and on tori, against searches that share no code with carto's."""
 
 from itertools import pairwise, product
 
@@ -14,7 +14,7 @@ from tests.fabrics import Dump, breadth_first
 SWITCHES, HOSTS = [f"s{i}" for i in range(6)], [f"n{i}" for i in range(6)]
 GBPS = {"4xSDR": 10, "4xEDR": 100, "4xHDR": 200}
 ends = st.sampled_from(SWITCHES * 2 + HOSTS)
-wirings = st.lists(
+cablings = st.lists(
     st.tuples(ends, ends, st.sampled_from(list(GBPS))).filter(lambda c: c[0] != c[1]),
     min_size=8,
     max_size=24,
@@ -28,8 +28,8 @@ def dumped(cables):
     return dump.text()
 
 
-@given(wirings)
-def test_any_wiring_gives_the_widest_of_the_shortest_paths(load, cables):
+@given(cablings)
+def test_any_cabling_gives_the_widest_of_the_shortest_paths(load, cables):
     fabric, graph = load(dumped(cables)), networkx.Graph()
     for one, other, rate in cables:
         before = graph.get_edge_data(one, other, {"gbps": 0})["gbps"]
@@ -51,7 +51,7 @@ def test_any_wiring_gives_the_widest_of_the_shortest_paths(load, cables):
                 assert width(route.path) == route.bandwidth_gbps
 
 
-@given(wirings)
+@given(cablings)
 def test_hops_spread_and_select_agree_with_distance(load, cables):
     fabric = load(dumped(cables))
     hosts = [node.name for node in fabric.nodes("host")]

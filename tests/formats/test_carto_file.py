@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from carto.errors import BadInput
-from carto.formats import carto_file
+from carto.formats.host import carto_file
 from tests.formats.exporting import codes, export, read
 from tests.rules import assert_matches_export
 

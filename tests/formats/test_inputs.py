@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 import carto
 from carto.errors import BadInput, CartoError, TooLarge
-from carto.formats import graph_json, hwloc, xml_tree
-from carto.formats.nccl import reader as nccl
+from carto.formats.host import graph_json, hwloc, xml_tree
+from carto.formats.host.nccl import reader as nccl
 from carto.host.build import build
 from carto.inputs.host import MAX_FILE_BYTES
 from carto.queries import check, export, plan

@@ -13,7 +13,7 @@ import msgspec
 
 import carto
 from carto import cpuset, hostlist
-from carto.formats import graph_json
+from carto.formats.host import graph_json
 from carto.inputs.process_graph import load_process_graph
 from carto.queries import check, cluster, export, fabric, host, picture, plan, status
 from carto.queries.site import Site

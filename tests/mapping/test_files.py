@@ -1,7 +1,7 @@
 import pytest
 
 import carto
-from carto.formats import rank_order
+from carto.formats.ranks import rank_order
 from carto.inputs.process_graph import load_process_graph
 from carto.mapping import Mapping
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import carto
-from carto.formats import plan as formats
-from carto.formats import rankfile
+from carto.formats.ranks import plan as formats
+from carto.formats.ranks import rankfile
 from tests.machines import Machine
 from tests.plan.hosts import Sketch
 from tests.serving import carto_command, running_server

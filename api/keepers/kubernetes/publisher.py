@@ -24,7 +24,7 @@ from carto.api.state import State
 from carto.cluster.labels import labels
 from carto.cluster.names import DOMAIN
 from carto.errors import BadInput, TooLarge, quoted
-from carto.formats.packed_graph import pack
+from carto.formats.host.packed_graph import pack
 from carto.queries.site import Site
 from carto.text.table import safe
 

@@ -1,12 +1,12 @@
 """hwloc's XML, formats 1 to 3, as `lstopo machine.xml` writes it."""
 
 from carto.errors import quoted
-from carto.formats.hwloc.devices import Devices
-from carto.formats.hwloc.matrices import gpu_links
-from carto.formats.hwloc.memory import Memory
-from carto.formats.hwloc.objects import infos
-from carto.formats.hwloc.processors import Processors
-from carto.formats.xml_tree import Element
+from carto.formats.host.hwloc.devices import Devices
+from carto.formats.host.hwloc.matrices import gpu_links
+from carto.formats.host.hwloc.memory import Memory
+from carto.formats.host.hwloc.objects import infos
+from carto.formats.host.hwloc.processors import Processors
+from carto.formats.host.xml_tree import Element
 from carto.host.inventory import Inventory
 
 

@@ -4,7 +4,7 @@ import shlex
 
 from carto.cpuset import parse_list
 from carto.errors import Infeasible
-from carto.formats import rankfile, variables
+from carto.formats.ranks import rankfile, variables
 from carto.formats.values import label
 from carto.host.plan.model import Plan
 

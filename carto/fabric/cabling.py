@@ -61,7 +61,7 @@ class Lattice(Struct, frozen=True):
     hosts: dict[str, int] | None = None
 
 
-class Wiring(Struct, frozen=True):
+class Cabling(Struct, frozen=True):
     """Switches and cables, or else tori. `nameless` hosts are adapters that name no machine."""
 
     nodes: list[Node] = field(default_factory=list)

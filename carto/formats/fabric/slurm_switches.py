@@ -1,4 +1,4 @@
-"""Slurm's switches and blocks as wiring, whether topology.conf or topology.yaml declares them."""
+"""Slurm's switches and blocks as cabling, whether topology.conf or topology.yaml declares them."""
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -9,7 +9,7 @@ from msgspec import Struct
 from carto import hostlist
 from carto.budget import Budget
 from carto.errors import BadInput, quoted
-from carto.fabric.wiring import MAX_CABLES, Cable, Wiring, host, lattice, switch
+from carto.fabric.cabling import MAX_CABLES, Cable, Cabling, host, lattice, switch
 from carto.files import naming
 from carto.graph.details import FabricDetails
 
@@ -42,7 +42,7 @@ class Lists:
         return names[0]
 
 
-def tree(switches: Sequence[Unit]) -> Wiring:
+def tree(switches: Sequence[Unit]) -> Cabling:
     """A host may be under several leaves, and a switch under several parents."""
     levels = _levels(by_name(switches))
     hosts = dict.fromkeys(name for unit in switches for name in unit.hosts)
@@ -55,10 +55,10 @@ def tree(switches: Sequence[Unit]) -> Wiring:
         nodes.append(switch(name, details))
         below = dict.fromkeys([*unit.hosts, *map(names.__getitem__, unit.children)])
         cables += [Cable(name, lower) for lower in below]
-    return Wiring(nodes, cables)
+    return Cabling(nodes, cables)
 
 
-def blocks(bases: Sequence[Unit], sizes: Sequence[int]) -> Wiring:
+def blocks(bases: Sequence[Unit], sizes: Sequence[int]) -> Cabling:
     """Each block is a switch, and each larger size joins runs of neighbouring ones.
 
     Blocks that no size joins stay unconnected: the file does not say what lies between them.
@@ -81,14 +81,14 @@ def blocks(bases: Sequence[Unit], sizes: Sequence[int]) -> Wiring:
     return tree(units)
 
 
-def rings(units: Sequence[Unit]) -> Wiring:
+def rings(units: Sequence[Unit]) -> Cabling:
     lattices = []
     for unit in by_name(units).values():
         if unit.hosts:
             with naming(unit.place):
                 cells = [(name, cell) for cell, name in enumerate(unit.hosts)]
                 lattices.append(lattice(unit.name, [len(cells)], cells))
-    return Wiring(lattices=lattices)
+    return Cabling(lattices=lattices)
 
 
 def by_name(units: Sequence[Unit]) -> dict[str, Unit]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from carto.errors import Infeasible, quoted
-from carto.formats import rankfile as rankfiles
+from carto.formats.ranks import rankfile as rankfiles
 from carto.hostlist import expand
 from carto.mapping.model import Mapping
 

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from carto.cpuset import format_list, parse_mask
-from carto.formats.hwloc.objects import infos
+from carto.formats.host.hwloc.objects import infos
+from carto.formats.host.xml_tree import Element
 from carto.formats.values import amount, kernel_id
-from carto.formats.xml_tree import Element
 from carto.graph.details import CacheDetails, CoreDetails, CoreKind, SocketDetails
 from carto.host.inventory import CpuGroup, cpu_budget, efficiency_cores
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from carto.formats.html.boxes import Box, boxes
+from carto.formats.host.html.boxes import Box, boxes
 from carto.graph.findings import Finding
 from carto.graph.model import Link, PathClass, pci_details, port_details
 from carto.host.check import check

@@ -6,11 +6,11 @@ from functools import cache
 
 from msgspec.structs import asdict, replace
 
-from carto.formats.hwloc.memory import Memory
-from carto.formats.hwloc.objects import infos
-from carto.formats.hwloc.ports import ports_of
+from carto.formats.host.hwloc.memory import Memory
+from carto.formats.host.hwloc.objects import infos
+from carto.formats.host.hwloc.ports import ports_of
+from carto.formats.host.xml_tree import Element
 from carto.formats.values import address, amount, label, rate
-from carto.formats.xml_tree import Element
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PcieLink
 from carto.host.inventory import PciFunction, Port
 from carto.host.pci_types import BRIDGE_CLASS, NVIDIA, NVSWITCH_CLASS, device_type

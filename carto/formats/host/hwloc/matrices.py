@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from carto.formats.host.xml_tree import Element
 from carto.formats.values import amount, rate
-from carto.formats.xml_tree import Element
 from carto.graph.details import GpuDetails
 from carto.host.inventory import GpuLink
 from carto.host.nvlink import link_gbps
 
 if TYPE_CHECKING:
-    from carto.formats.hwloc.devices import Devices
+    from carto.formats.host.hwloc.devices import Devices
 
 _FROM_FIRMWARE, _LATENCY = 1, 4  # bits of `kind`
 _MAX_FIRMWARE_DISTANCE = 255

@@ -12,7 +12,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from carto.fabric.domains import Domain
-from carto.fabric.select_measured import Distances
+from carto.fabric.select.measured import Distances
 
 _RIVALS = 32  # how many equally narrow domains are compared
 _EXACT_COUNT = 2048  # the exact search takes time in proportion to these two multiplied
@@ -112,7 +112,7 @@ def _improved(choice: Choice, domain: Domain, free: list[int], count: int) -> Ch
     )
     if count > _EXACT_COUNT or not is_tree or _is_unbeatable(choice, within, free, count):
         return choice
-    from carto.fabric.select_exact import best_split
+    from carto.fabric.select.exact import best_split
 
     parts, size = [], 0
     for part in sorted(domain.parts, key=lambda part: _rank(part, free)):

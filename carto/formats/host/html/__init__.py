@@ -8,7 +8,7 @@ from string import Template
 
 import msgspec
 
-from carto.formats.html.picture import picture_of
+from carto.formats.host.html.picture import picture_of
 from carto.host.host import Host, HostGraph
 
 _SCRIPTS = ("dom.js", "map.js", "charts.js", "selection.js", "main.js")

@@ -7,8 +7,8 @@ import re
 from functools import lru_cache
 
 from carto.errors import BadInput, TooLarge, quoted
+from carto.fabric.cabling import MAX_CABLES, Cabling, Rate
 from carto.fabric.subnet import Device, Port, Subnet
-from carto.fabric.wiring import MAX_CABLES, Rate, Wiring
 
 # As the kernel's `rate` file counts them.
 LANE_GBPS = {
@@ -45,7 +45,7 @@ def recognises(text: str) -> bool:
     return _SIGN.search(text, 0, 1 << 20) is not None
 
 
-def read(text: str) -> Wiring:
+def read(text: str) -> Cabling:
     subnet = Subnet()
     device = None
     for number, raw in enumerate(text.split("\n"), 1):
@@ -67,7 +67,7 @@ def read(text: str) -> Wiring:
         raise BadInput(
             "this ibnetdiscover output lists no cable: it is cut short, or the scan failed"
         )
-    return subnet.wiring()
+    return subnet.cabling()
 
 
 def _read_cable(subnet: Subnet, device: Device, match: re.Match[str]) -> None:

@@ -1,7 +1,7 @@
 """What every <object> has."""
 
+from carto.formats.host.xml_tree import Element
 from carto.formats.values import label
-from carto.formats.xml_tree import Element
 
 
 def infos(element: Element) -> dict[str, str]:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from functools import cache
 
-from carto.formats.hwloc.matrices import numa_distances
-from carto.formats.hwloc.objects import infos
-from carto.formats.hwloc.processors import Processors
+from carto.formats.host.hwloc.matrices import numa_distances
+from carto.formats.host.hwloc.objects import infos
+from carto.formats.host.hwloc.processors import Processors
+from carto.formats.host.xml_tree import Element
 from carto.formats.values import amount, kernel_id
-from carto.formats.xml_tree import Element
 from carto.graph.details import Access, MemoryDetails, MemoryKind
 from carto.host.inventory import MemoryNode, check_memory_nodes
 

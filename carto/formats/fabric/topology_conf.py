@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from carto.errors import BadInput, quoted
+from carto.fabric.cabling import Cabling
 from carto.fabric.hierarchy import Hierarchy
-from carto.fabric.wiring import Wiring
 from carto.files import naming
-from carto.formats.slurm_switches import Lists, Unit, blocks, rings, tree
+from carto.formats.fabric.slurm_switches import Lists, Unit, blocks, rings, tree
 
 # The keys that may follow each first key. LinkSpeed has no unit, so it gives no bandwidth.
 _KEYS = {
@@ -40,7 +40,7 @@ def included(line: str) -> str | None:
     return match[1].strip('"') if match else None
 
 
-def read(content: Iterable[Line]) -> Wiring:
+def read(content: Iterable[Line]) -> Cabling:
     units: dict[str, list[Unit]] = {}
     sizes: list[int] = []
     lists = Lists()

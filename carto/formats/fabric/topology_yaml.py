@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from carto.errors import BadInput, quoted
-from carto.fabric.wiring import Lattice, Wiring, lattice
+from carto.fabric.cabling import Cabling, Lattice, lattice
 from carto.files import naming
-from carto.formats import plain_yaml
-from carto.formats.slurm_switches import Lists, Unit, blocks, by_name, rings, tree
+from carto.formats.fabric import plain_yaml
+from carto.formats.fabric.slurm_switches import Lists, Unit, blocks, by_name, rings, tree
 from carto.grid import Grid
 
 _SIGN = re.compile(
@@ -101,7 +101,7 @@ def recognises(text: str) -> bool:
     return _SIGN.search(text, 0, 1 << 20) is not None
 
 
-def read(text: str, name: str | None = None) -> Wiring:
+def read(text: str, name: str | None = None) -> Cabling:
     """The topology of this name; or the cluster's default; or the first."""
     try:
         topologies = msgspec.convert(plain_yaml.parse(text) or [], list[_Topology], strict=False)
@@ -115,10 +115,10 @@ def read(text: str, name: str | None = None) -> Wiring:
     if name and not chosen:
         valid = ", ".join(quoted(topology.topology) for topology in topologies[:20])
         raise BadInput(f"no topology is called {quoted(name)}; it has {valid}")
-    return _wiring((chosen or topologies)[0], topologies, Lists())
+    return _cabling((chosen or topologies)[0], topologies, Lists())
 
 
-def _wiring(topology: _Topology, everything: list[_Topology], lists: Lists) -> Wiring:
+def _cabling(topology: _Topology, everything: list[_Topology], lists: Lists) -> Cabling:
     def unit(kind: str, name: str, hosts: Names, children: Names = "") -> Unit:
         with naming(place := f"{kind} {quoted(name)}"):
             return Unit(lists.one(name), place, lists.expand(hosts), lists.expand(children))
@@ -138,15 +138,15 @@ def _wiring(topology: _Topology, everything: list[_Topology], lists: Lists) -> W
         if topology.torus3d:
             tori = topology.torus3d.toruses
             by_name([unit("torus", torus.name, "") for torus in tori])
-            return Wiring(
+            return Cabling(
                 lattices=[
                     _lattice(torus, [lists.expand(r.nodes) for r in _regions(torus)])
                     for torus in tori
                 ]
             )
         # A flat topology lists no hosts, and says that all are equally near.
-        others = [_wiring(other, [], lists) for other in everything if not _is_flat(other)]
-        if not (hosts := [name for wiring in others for name in wiring.host_names()]):
+        others = [_cabling(other, [], lists) for other in everything if not _is_flat(other)]
+        if not (hosts := [name for cabling in others for name in cabling.host_names()]):
             raise BadInput("it is flat, and nothing in the file names a host")
         return tree([Unit(lists.one(topology.topology), "flat", hosts, description="flat")])
 

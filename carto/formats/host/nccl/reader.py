@@ -9,8 +9,8 @@ import re
 from msgspec.structs import asdict
 
 from carto.cpuset import parse_mask
+from carto.formats.host.xml_tree import Element
 from carto.formats.values import address, amount, kernel_id, label
-from carto.formats.xml_tree import Element
 from carto.graph.details import GpuDetails, PciDetails, PcieLink, PortDetails
 from carto.host import pcie
 from carto.host.inventory import (

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from carto.budget import Budget
-from carto.formats.hwloc.objects import infos
+from carto.formats.host.hwloc.objects import infos
+from carto.formats.host.xml_tree import Element
 from carto.formats.values import label
-from carto.formats.xml_tree import Element
 from carto.graph.details import PortDetails
 from carto.graph.names import guid, port_guid
 from carto.host.inventory import PciFunction, Port

@@ -1,0 +1,1 @@
+"""Choosing the most compact hosts for a job."""
