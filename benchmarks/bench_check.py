@@ -11,8 +11,8 @@ from benchmarks.bench_discovery import KEEP_IMPORTANT, hwloc_environment
 from benchmarks.measure import CARTO, Figure, medians, ms
 from carto.formats.host.html import render
 from carto.host.diff import compare, profile
-from tests.faults import GPU, unplug
-from tests.machines import gpu_server
+from tests.support.faults import GPU, unplug
+from tests.support.machines import gpu_server
 
 
 def saved(machine, stem):

@@ -9,10 +9,10 @@ import msgspec
 import psutil
 
 from benchmarks.measure import Figure, medians, ms
-from tests.clusters import save
-from tests.fabrics import tree_conf
-from tests.machines import gpu_server
-from tests.serving import running_server
+from tests.support.clusters import save
+from tests.support.fabrics import tree_conf
+from tests.support.machines import gpu_server
+from tests.support.serving import running_server
 
 HOSTS, KINDS = 5000, 10
 NEEDS = {"gpus_per_rank": 2, "nic_type": "infiniband", "nic_class": "PIX"}

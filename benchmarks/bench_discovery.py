@@ -6,8 +6,8 @@ import tarfile
 
 import carto
 from benchmarks.measure import Figure, medians, ms
-from tests.machines import gpu_server
-from tests.shared import CORPUS
+from tests.support.machines import gpu_server
+from tests.support.shared import CORPUS
 
 KEEP_IMPORTANT = 3  # the I/O filter that lstopo uses
 

@@ -14,7 +14,7 @@ import networkx
 import carto
 from benchmarks.measure import Figure, medians, ms
 from carto.hostlist import compress
-from tests.fabrics import fat_tree, tree_conf
+from tests.support.fabrics import fat_tree, tree_conf
 
 # VmHWM, because getrusage would count the memory of the process that starts this one.
 LOAD = """

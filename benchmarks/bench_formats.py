@@ -8,7 +8,7 @@ import carto
 from benchmarks.bench_discovery import KEEP_IMPORTANT
 from benchmarks.measure import Figure, medians, ms
 from carto.queries.export import graph
-from tests.shared import CORPUS
+from tests.support.shared import CORPUS
 
 # In formats 1 and 2, since libhwloc 2 does not read format 3.
 REAL = ("flux-sierra", "flux-tuo.CPX", "mpibind-eas-tioga", "prrte-test-topo")

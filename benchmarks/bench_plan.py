@@ -3,7 +3,7 @@
 import carto
 from benchmarks.bench_discovery import hwloc_environment
 from benchmarks.measure import CARTO, Figure, command, medians, ms
-from tests.machines import Machine, gpu_server
+from tests.support.machines import Machine, gpu_server
 
 
 def many_nodes(root):

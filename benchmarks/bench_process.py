@@ -11,7 +11,7 @@ import numpy
 import carto
 from benchmarks.measure import Figure, medians, ms
 from carto import folding
-from tests.serving import running_server
+from tests.support.serving import running_server
 
 
 def beside(what, ours, peer, theirs, repeats=3):

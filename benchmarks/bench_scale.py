@@ -12,8 +12,8 @@ import carto
 from benchmarks.measure import CARTO, Figure, command, ms
 from carto.queries.catalog import all_queries
 from carto.queries.site import Site
-from tests.machines import gpu_server
-from tests.serving import running_server
+from tests.support.machines import gpu_server
+from tests.support.serving import running_server
 
 FEATURES = [  # command, route, parameters
     ("find mlx5_7", "GET /v1/nodes/{name}", {"name": "mlx5_7"}),

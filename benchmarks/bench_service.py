@@ -18,8 +18,8 @@ import psutil
 import carto
 from benchmarks.bench_discovery import hwloc_environment
 from benchmarks.measure import CARTO, Figure, command, medians, ms
-from tests.machines import gpu_server
-from tests.serving import running_server
+from tests.support.machines import gpu_server
+from tests.support.serving import running_server
 
 NEAREST = "/v1/nearest?from=gpu0&type=nic"
 EACH_LINE = """

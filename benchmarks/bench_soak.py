@@ -11,9 +11,9 @@ import psutil
 
 from benchmarks.bench_service import pair_scripts, rate
 from benchmarks.measure import Figure, ms
-from tests.machines import gpu_server
-from tests.serving import running_server
-from tests.watching import get, seconds_until
+from tests.support.machines import gpu_server
+from tests.support.serving import running_server
+from tests.support.watching import get, seconds_until
 
 
 def mebibytes(process):

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from benchmarks.measure import Figure, ms
-from tests.machines import gpu_server
-from tests.serving import running_server
+from tests.support.machines import gpu_server
+from tests.support.serving import running_server
 
 SECONDS = 15
 MAP = {"processes": {"cart": {"dims": [48, 32, 32]}}, "machine": {"torus": {"dims": [37, 37, 37]}}}

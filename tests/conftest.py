@@ -4,10 +4,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from carto.queries.site import Site
-from tests.machines import gpu_server
-from tests.serving import client_for
+from tests.support.machines import gpu_server
+from tests.support.serving import client_for
 
-pytest.register_assert_rewrite("tests.rules", "tests.agreement", "tests.formats.exporting")
+pytest.register_assert_rewrite(
+    "tests.support.rules", "tests.support.agreement", "tests.formats.exporting"
+)
 
 settings.register_profile(
     "quick",

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from carto import BadInput, TooLarge
 from carto.cpuset import format_list, parse_list, parse_mask
-from tests.machines import mask
+from tests.support.machines import mask
 
 
 @given(st.frozensets(st.integers(0, 300)))

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.serving import running_server
+from tests.support.serving import running_server
+from tests.support.shared import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 

@@ -4,7 +4,6 @@ import shutil
 import socket
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import uvicorn
@@ -19,11 +18,11 @@ from carto.formats.host.html import render
 from carto.formats.host.html.picture import picture_of
 from carto.graph.model import Node, both_ways
 from carto.queries.site import Site
-from tests.faults import UPLINK, small_server, train
-from tests.machines import Machine
-from tests.shared import each_file, needs_programs
+from tests.support.faults import UPLINK, small_server, train
+from tests.support.machines import Machine
+from tests.support.shared import EXAMPLES, each_file, needs_programs
 
-EXAMPLE = Path(__file__).parents[1] / "examples/server.json"
+EXAMPLE = EXAMPLES / "server.json"
 QUIET = ["background-networking", "component-update", "sync", "quic"]
 HOSTILE = "</script><img src=x onerror=document.title='owned'>$&\"'<!--"
 

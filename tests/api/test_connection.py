@@ -5,11 +5,11 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support.shared import ROOT
+
 IMPATIENT_SERVER = """
 from carto.api.network import connection
 from carto.cli import main

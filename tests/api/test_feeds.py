@@ -10,8 +10,8 @@ from carto.api.feeds import events, metrics
 from carto.api.network.access import Access
 from carto.api.state import State
 from carto.queries.site import Site
-from tests.machines import Machine
-from tests.serving import client_for
+from tests.support.machines import Machine
+from tests.support.serving import client_for
 
 
 def samples(client):

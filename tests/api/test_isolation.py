@@ -13,9 +13,10 @@ from carto.api.answering import bodies, isolation
 from carto.api.state import View
 from carto.errors import Busy
 from carto.queries.site import Site
-from tests.serving import client_for, running_server
+from tests.support.serving import client_for, running_server
+from tests.support.shared import EXAMPLES
 
-SERVER = Path(__file__).parents[2] / "examples/server.json"
+SERVER = EXAMPLES / "server.json"
 QUICK = {"processes": {"cart": {"dims": [4]}}, "machine": {"torus": {"dims": [4]}}}
 LONG = {
     "processes": {"cart": {"dims": [1009, 1013]}},

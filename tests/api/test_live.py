@@ -5,9 +5,9 @@ import signal
 import time
 from urllib.request import urlopen
 
-from tests.machines import CPU, Machine
-from tests.serving import running_server
-from tests.watching import get, next_event, polling, seconds_until
+from tests.support.machines import CPU, Machine
+from tests.support.serving import running_server
+from tests.support.watching import get, next_event, polling, seconds_until
 
 
 def test_changes_show_while_a_client_polls(tmp_path):

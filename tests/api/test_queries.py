@@ -7,8 +7,8 @@ import pytest
 from carto.api import state
 from carto.api.answering.endpoint import SlowLane
 from carto.queries.site import Site
-from tests.rules import shortest_paths
-from tests.serving import client_for
+from tests.support.rules import shortest_paths
+from tests.support.serving import client_for
 
 
 def as_json(value):

@@ -14,8 +14,8 @@ from carto.probes.live.kernel_events import kernel_events
 from carto.probes.pulse import READS_PER_BEAT, Pulse
 from carto.probes.source import directory
 from carto.queries.site import Origin
-from tests.machines import CPU, Machine
-from tests.watching import seconds_until
+from tests.support.machines import CPU, Machine
+from tests.support.watching import seconds_until
 
 
 @pytest.fixture(autouse=True)

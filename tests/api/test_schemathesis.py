@@ -6,11 +6,10 @@ For a long run, add the phase `coverage`, and put `--max-time=300` for the numbe
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-from tests.serving import running_server
+from tests.support.serving import running_server
+from tests.support.shared import ROOT
 
-ROOT = Path(__file__).parents[2]
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_headers_conformance,response_schema_conformance"

@@ -10,8 +10,8 @@ import time
 import httpx2 as httpx
 import pytest
 
-from tests.serving import carto_command, running_server
-from tests.shared import needs_programs
+from tests.support.serving import carto_command, running_server
+from tests.support.shared import needs_programs
 
 
 def test_this_machine_is_served_until_sigterm():

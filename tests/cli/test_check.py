@@ -3,8 +3,8 @@ import json
 import pytest
 
 from carto.queries.site import Site
-from tests.faults import GPU, UPLINK, small_server, train, unplug
-from tests.serving import carto_command, client_for, running_server
+from tests.support.faults import GPU, UPLINK, small_server, train, unplug
+from tests.support.serving import carto_command, client_for, running_server
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import sys
 import httpx2 as httpx
 import pytest
 
-from tests.machines import Machine
-from tests.serving import carto_command, running_server
+from tests.support.machines import Machine
+from tests.support.serving import carto_command, running_server
 
 
 @pytest.fixture(scope="module")

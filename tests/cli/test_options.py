@@ -6,7 +6,7 @@ import click
 import pytest
 
 from carto.cli import main
-from tests.serving import carto_command
+from tests.support.serving import carto_command
 
 
 def options_below(group):

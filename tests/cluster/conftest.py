@@ -1,7 +1,7 @@
 import pytest
 
-from tests.clusters import pair
-from tests.faults import small_server
+from tests.support.clusters import pair
+from tests.support.faults import small_server
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -10,8 +9,9 @@ import yaml
 
 from carto.api.keepers.kubernetes.publisher import MAX_RECORD_BYTES
 from carto.cli.serve import serve
+from tests.support.shared import ROOT
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 REASON = "carto: pcie-narrow: the PCIe link of gpu0 at 0000:13:00.0 runs at 32 GT/s x2"
 
 

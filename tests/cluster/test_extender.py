@@ -4,9 +4,9 @@ import pytest
 
 import carto
 from carto.queries.site import Site
-from tests.clusters import save
-from tests.fabrics import tree_conf
-from tests.serving import client_for
+from tests.support.clusters import save
+from tests.support.fabrics import tree_conf
+from tests.support.serving import client_for
 
 CLOSE = json.dumps({"gpus_per_rank": 1, "nic_type": "infiniband", "nic_class": "PIX"})
 NAMES = [f"n{number}" for number in range(1, 17)]

@@ -21,10 +21,10 @@ from carto.formats.host import packed_graph
 from carto.formats.host.packed_graph import pack, unpack
 from carto.graph.model import Link
 from carto.queries.site import ScanHealth, Site
-from tests.clusters import individual
-from tests.kubernetes import ApiServer
-from tests.serving import carto_command
-from tests.watching import seconds_until
+from tests.support.clusters import individual
+from tests.support.kubernetes import ApiServer
+from tests.support.serving import carto_command
+from tests.support.watching import seconds_until
 
 
 @pytest.fixture

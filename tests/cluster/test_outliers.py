@@ -2,9 +2,9 @@ import pytest
 
 import carto
 from carto.cluster.outliers import outliers
-from tests.clusters import save
-from tests.faults import GPU, small_server, train, unplug
-from tests.machines import Machine
+from tests.support.clusters import save
+from tests.support.faults import GPU, small_server, train, unplug
+from tests.support.machines import Machine
 
 
 @pytest.fixture(scope="module")

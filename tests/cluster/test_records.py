@@ -14,11 +14,11 @@ from carto.api.state import State
 from carto.cluster.records import Library
 from carto.inputs import cluster as inputs
 from carto.queries.site import Site
-from tests.clusters import individual, pair, save
-from tests.faults import GPU, NIC, UPLINK, port_file, small_server, train
-from tests.serving import running_server
-from tests.shared import each_file
-from tests.watching import get, seconds_until
+from tests.support.clusters import individual, pair, save
+from tests.support.faults import GPU, NIC, UPLINK, port_file, small_server, train
+from tests.support.serving import running_server
+from tests.support.shared import each_file
+from tests.support.watching import get, seconds_until
 
 
 def record(library, graph):

@@ -6,10 +6,10 @@ import pytest
 import carto
 from carto.queries.cluster import HOST_QUERIES, host_route
 from carto.queries.site import Site
-from tests.clusters import adapter, guid, individual, save
-from tests.fabrics import Dump
-from tests.serving import carto_command, client_for
-from tests.shared import CORPUS, needs_shared
+from tests.support.clusters import adapter, guid, individual, save
+from tests.support.fabrics import Dump
+from tests.support.serving import carto_command, client_for
+from tests.support.shared import CORPUS, needs_shared
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import pytest
 
 import carto
 from carto.formats.fabric.topology_conf import write
-from tests.fabrics import Dump, fat_tree, tree_conf
+from tests.support.fabrics import Dump, fat_tree, tree_conf
 
 
 def found(fabric, **options):

@@ -7,8 +7,8 @@ from ClusterShell.NodeSet import NodeSet
 
 import carto
 from carto.formats.fabric.topology_conf import write
-from tests.fabrics import breadth_first
-from tests.shared import CORPUS, SHARED, each_file, needs_shared
+from tests.support.fabrics import breadth_first
+from tests.support.shared import CORPUS, SHARED, each_file, needs_shared
 
 REFUSED = {
     "cyclecloud-slurm_illegal_block_topology.conf": "outside its comments",

@@ -3,7 +3,7 @@
 import pytest
 
 from carto import BadInput
-from tests.fabrics import Dump, fat_tree
+from tests.support.fabrics import Dump, fat_tree
 
 both_syntaxes = pytest.mark.parametrize("written", [Dump.text, Dump.ports_text])
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import carto
 from carto import BadInput, NotFound, TooLarge
-from tests.fabrics import Dump, breadth_first
+from tests.support.fabrics import Dump, breadth_first
 
 SWITCHES, HOSTS = [f"s{i}" for i in range(6)], [f"n{i}" for i in range(6)]
 GBPS = {"4xSDR": 10, "4xEDR": 100, "4xHDR": 200}

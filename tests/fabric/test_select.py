@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import carto
 from carto import BadInput, Infeasible, NotFound
 from carto.hostlist import compress
-from tests.fabrics import Dump, fat_tree, looseness, tree_conf
+from tests.support.fabrics import Dump, fat_tree, looseness, tree_conf
 
 
 @pytest.mark.parametrize(

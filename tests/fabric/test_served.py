@@ -3,16 +3,16 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import msgspec
 import pytest
 
 import carto
 from carto.queries.site import Site
-from tests.serving import carto_command, client_for, running_server
+from tests.support.serving import carto_command, client_for, running_server
+from tests.support.shared import EXAMPLES
 
-DUMP = Path(__file__).parents[2] / "examples/fabric.ibnetdiscover"
+DUMP = EXAMPLES / "fabric.ibnetdiscover"
 FABRIC = carto.load_fabric(DUMP)
 
 QUESTIONS = [

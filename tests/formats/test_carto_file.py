@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from carto.errors import BadInput
 from carto.formats.host import carto_file
 from tests.formats.exporting import codes, export, read
-from tests.rules import assert_matches_export
+from tests.support.rules import assert_matches_export
 
 NODES = "EDGE socket a\nEDGE Memory b\n"
 

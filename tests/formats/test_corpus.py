@@ -8,11 +8,15 @@ import carto
 from carto.cpuset import format_list, parse_list
 from carto.errors import BadInput
 from carto.text.tree import tree
-from tests.agreement import assert_devices_agree, assert_memory_agrees, assert_processors_agree
 from tests.formats.exporting import assert_round_trips
-from tests.machines import Machine
-from tests.rules import assert_rules
-from tests.shared import CORPUS, SHARED, each_file, hwloc_report, needs_shared
+from tests.support.agreement import (
+    assert_devices_agree,
+    assert_memory_agrees,
+    assert_processors_agree,
+)
+from tests.support.machines import Machine
+from tests.support.rules import assert_rules
+from tests.support.shared import CORPUS, SHARED, each_file, hwloc_report, needs_shared
 
 
 def load(pattern, **options):

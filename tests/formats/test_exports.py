@@ -14,9 +14,9 @@ from carto.graph.model import Link, Node
 from carto.queries.export import FORMATS
 from tests.formats.exporting import export, read
 from tests.formats.test_nccl import GPU, cpu, gpu, system
-from tests.machines import Machine, gpu_server
-from tests.serving import carto_command, running_server
-from tests.shared import needs_programs
+from tests.support.machines import Machine, gpu_server
+from tests.support.serving import carto_command, running_server
+from tests.support.shared import needs_programs
 
 AWKWARD = ['a"b\\', "<c>&amp;", "d\n\x1b[2J", "node"]
 

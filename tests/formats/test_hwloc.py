@@ -8,9 +8,9 @@ import pytest
 import carto
 from carto.errors import BadInput
 from tests.formats.exporting import codes, read
-from tests.machines import gpu_server
-from tests.rules import assert_rules
-from tests.shared import needs_programs
+from tests.support.machines import gpu_server
+from tests.support.rules import assert_rules
+from tests.support.shared import needs_programs
 
 
 def element(type, *inside, **attributes):

@@ -8,7 +8,6 @@ import re
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -24,9 +23,8 @@ from carto.inputs.host import MAX_FILE_BYTES
 from carto.queries import check, export, plan
 from carto.queries.site import Site
 from tests.formats.exporting import read
-from tests.shared import FIXTURES
+from tests.support.shared import EXAMPLES, FIXTURES
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 TEXTS = [EXAMPLES / name for name in ("guest.xml", "guest-topo.xml", "board.carto", "server.json")]
 GUEST = carto.load(TEXTS[0], overlay=TEXTS[1])
 

@@ -7,8 +7,8 @@ import pytest
 import carto
 from carto.errors import BadInput, Infeasible
 from tests.formats.exporting import assert_round_trips, codes, export, read
-from tests.machines import Machine
-from tests.rules import assert_rules
+from tests.support.machines import Machine
+from tests.support.rules import assert_rules
 
 GPU, IB, ETHERNET, SWITCH = "0x030200", "0x020700", "0x020000", "0x060400"
 

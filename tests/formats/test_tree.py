@@ -1,7 +1,7 @@
 """`carto show` and `carto matrix` on machines that would not fit a screen."""
 
 from carto.text.tree import tree
-from tests.machines import Machine
+from tests.support.machines import Machine
 
 
 def test_alike_sockets_share_a_line(tmp_path):

@@ -17,7 +17,7 @@ from carto.formats.host import graph_json
 from carto.inputs.process_graph import load_process_graph
 from carto.queries import check, cluster, export, fabric, host, picture, plan, status
 from carto.queries.site import Site
-from tests.machines import NODE, Machine
+from tests.support.machines import NODE, Machine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GUEST = carto.load(EXAMPLES / "guest.xml", overlay=EXAMPLES / "guest-topo.xml")

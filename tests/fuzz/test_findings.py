@@ -11,7 +11,7 @@ from carto import BadInput, TooLarge, hostlist
 from carto.probes.source import archive as archives
 from tests.formats.exporting import export, read
 from tests.fuzz.targets import archive
-from tests.machines import CPU, NODE, Machine
+from tests.support.machines import CPU, NODE, Machine
 
 FULL_MASK = ",".join(["ffffffff"] * 2048)
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from carto import BadInput, Host, NotFound, TooLarge
 from carto.graph.model import Link, Node, both_ways
-from tests.rules import assert_matches_export
+from tests.support.rules import assert_matches_export
 
 
 @st.composite

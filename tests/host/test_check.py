@@ -8,9 +8,9 @@ from msgspec.structs import replace
 import carto
 from carto.graph.details import PcieLink
 from carto.graph.model import Link, Node, both_ways
-from tests.faults import DRIVE, GPU, NIC, UPLINK, altered, port_file, small_server, train
-from tests.machines import Machine
-from tests.shared import CORPUS, FIXTURES, each_file, needs_shared
+from tests.support.faults import DRIVE, GPU, NIC, UPLINK, altered, port_file, small_server, train
+from tests.support.machines import Machine
+from tests.support.shared import CORPUS, FIXTURES, each_file, needs_shared
 
 
 @pytest.fixture

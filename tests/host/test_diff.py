@@ -12,9 +12,9 @@ from carto.graph.details import MemoryDetails
 from carto.graph.model import Node, both_ways
 from carto.host.diff import profile
 from carto.text.differences import differences
-from tests.faults import GPU, NIC, UPLINK, port_file, small_server, train, unplug
-from tests.machines import CPU, NODE
-from tests.shared import CORPUS, needs_programs, needs_shared
+from tests.support.faults import GPU, NIC, UPLINK, port_file, small_server, train, unplug
+from tests.support.machines import CPU, NODE
+from tests.support.shared import CORPUS, needs_programs, needs_shared
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from carto.host.inventory import (
     PciFunction,
     Port,
 )
-from tests.machines import Machine
-from tests.rules import assert_rules
+from tests.support.machines import Machine
+from tests.support.rules import assert_rules
 
 
 @st.composite

@@ -3,7 +3,6 @@ import os
 import pty
 import subprocess
 import sys
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -11,9 +10,9 @@ import pytest
 import carto
 from carto.mapping import reorder
 from carto.queries.site import Site
-from tests.serving import carto_command, client_for
+from tests.support.serving import carto_command, client_for
+from tests.support.shared import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 GRID = {"cart": {"dims": [7, 5], "periods": [True, False], "weights": [1, 2]}}
 TORUS = {"torus": {"dims": [3, 3, 2], "ranks_per_node": 2}}
 TREE = {"tree": {"levels": [{"count": 6, "cost": 9}, {"count": 6, "cost": 1}]}}

@@ -1,16 +1,16 @@
 import random
-from pathlib import Path
 
 import pytest
 
 import carto
 from carto.cpuset import parse_list
 from carto.mapping import Hosts
-from tests.fabrics import Dump
-from tests.machines import Machine
 from tests.mapping import reference
+from tests.support.fabrics import Dump
+from tests.support.machines import Machine
+from tests.support.shared import EXAMPLES
 
-FABRIC = carto.load_fabric(Path(__file__).parents[2] / "examples/topology.conf")
+FABRIC = carto.load_fabric(EXAMPLES / "topology.conf")
 
 
 def ring_of_switches(folder):

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 import carto
 from carto.graph.details import CoreDetails
 from carto.host.inventory import NVSWITCH
-from tests.machines import Machine
 from tests.plan.hosts import Sketch
+from tests.support.machines import Machine
 
 
 def column(field, machine, ranks, **wishes):

@@ -8,7 +8,7 @@ from carto.cpuset import format_list, parse_list, parse_mask
 from carto.graph.model import Node
 from carto.host.plan.ports import choose_ports
 from tests.plan.hosts import assert_nics_are_optimal, assert_valid
-from tests.shared import CORPUS, each_file, needs_programs, needs_shared
+from tests.support.shared import CORPUS, each_file, needs_programs, needs_shared
 
 
 def with_cores(host):

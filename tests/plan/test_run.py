@@ -11,10 +11,10 @@ import carto
 from carto.probes.live import launcher
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.visible_gpus import VisibleGpus
-from tests.machines import Machine
 from tests.plan.hosts import Sketch
-from tests.serving import carto_command
-from tests.shared import needs_programs
+from tests.support.machines import Machine
+from tests.support.serving import carto_command
+from tests.support.shared import needs_programs
 
 CARTO = [sys.executable, "-m", "carto"]
 SRUN = "SLURM_LOCALID=1 SLURM_NODEID=2 SLURM_STEP_TASKS_PER_NODE=4(x2),2"

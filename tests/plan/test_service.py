@@ -8,10 +8,10 @@ import pytest
 import carto
 from carto.formats.ranks import plan as formats
 from carto.formats.ranks import rankfile
-from tests.machines import Machine
 from tests.plan.hosts import Sketch
-from tests.serving import carto_command, running_server
-from tests.shared import FIXTURES
+from tests.support.machines import Machine
+from tests.support.serving import carto_command, running_server
+from tests.support.shared import FIXTURES
 
 
 def test_the_answer_has_the_fixed_fields(client):

@@ -13,10 +13,10 @@ from carto.probes.amd import KFD
 from carto.probes.capture import capture
 from carto.probes.scan import scan
 from carto.probes.source.saved import open_capture
-from tests import nvml
-from tests.machines import Machine
-from tests.serving import carto_command
-from tests.shared import FIXTURES, each_file
+from tests.support import nvml
+from tests.support.machines import Machine
+from tests.support.serving import carto_command
+from tests.support.shared import FIXTURES, each_file
 
 
 def captured(path, *arguments):

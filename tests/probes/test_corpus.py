@@ -1,9 +1,13 @@
 """Real machines, against what hwloc reports for them."""
 
 import carto
-from tests.agreement import assert_devices_agree, assert_memory_agrees, assert_processors_agree
-from tests.rules import assert_rules
-from tests.shared import each_file, hwloc_report
+from tests.support.agreement import (
+    assert_devices_agree,
+    assert_memory_agrees,
+    assert_processors_agree,
+)
+from tests.support.rules import assert_rules
+from tests.support.shared import each_file, hwloc_report
 
 
 @each_file("sysfs")

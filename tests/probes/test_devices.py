@@ -5,7 +5,7 @@ import pytest
 
 import carto
 from carto.probes import pci_ids
-from tests.machines import CPU, NODE, Machine
+from tests.support.machines import CPU, NODE, Machine
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from carto.host.build import build
 from carto.probes.scan import scan
 from carto.probes.source import directory
 from carto.probes.source.deadline import Deadline
-from tests.machines import CPU, NODE, Machine
-from tests.rules import assert_rules
+from tests.support.machines import CPU, NODE, Machine
+from tests.support.rules import assert_rules
 
 
 def names(entries):

@@ -7,10 +7,10 @@ import pytest
 import carto
 from carto.probes.amd import KFD
 from carto.probes.live import machine as live
-from tests import nvml
-from tests.machines import Machine
-from tests.nvml import CPU, GPU, HIDDEN, SWITCH, Library, link
-from tests.rules import assert_rules
+from tests.support import nvml
+from tests.support.machines import Machine
+from tests.support.nvml import CPU, GPU, HIDDEN, SWITCH, Library, link
+from tests.support.rules import assert_rules
 
 A, B, C = "0000:1a:00.0", "0000:2b:00.0", "0000:3c:00.0"
 PEER = "00000000:2B:00.0"

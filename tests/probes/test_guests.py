@@ -3,8 +3,8 @@
 import pytest
 
 import carto
-from tests.rules import assert_rules
-from tests.shared import FIXTURES
+from tests.support.rules import assert_rules
+from tests.support.shared import FIXTURES
 
 
 @pytest.fixture(scope="module")

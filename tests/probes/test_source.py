@@ -7,7 +7,7 @@ import pytest
 import carto
 from carto.probes.scan import scan
 from carto.probes.source.directory import DirectorySource
-from tests.machines import Machine
+from tests.support.machines import Machine
 
 
 def archive_of(machine, path, name="."):

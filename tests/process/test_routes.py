@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -7,7 +6,8 @@ import pytest
 from carto import Cart, CartoError, ProcessGraph, Torus, dims_create, folding
 from carto.queries.catalog import all_queries
 from carto.queries.site import Site
-from tests.serving import client_for
+from tests.support.serving import client_for
+from tests.support.shared import ROOT
 
 ON_CART = {"cart": {"dims": [2, 3, 2], "periods": [False, True, False], "weights": [1, 2, 0.5]}}
 ON_GRAPH = {"graph": {"index": [2, 3, 4, 6], "edges": [1, 3, 0, 3, 0, 2]}}
@@ -114,7 +114,7 @@ def plain(value):
 def test_every_route_has_a_case_and_a_row_in_the_docs():
     ours = re.compile(r"/v1/((?:dims|cart|process-graph|torus|folding)\b[\w/-]*)")
     routes = {match[1] for query in all_queries() if (match := ours.match(query.path))}
-    table = (Path(__file__).parents[2] / "docs/originals.md").read_text()
+    table = (ROOT / "docs/originals.md").read_text()
     assert routes == set(CASES) == set(ours.findall(table))
 
 

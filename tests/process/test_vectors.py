@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from carto import BadInput, Cart, ProcessGraph, Torus, dims_create, folding
-from tests.shared import SHARED, needs_shared
+from tests.support.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
 

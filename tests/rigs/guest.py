@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import carto
 from carto.probes.live.kernel_events import kernel_events
-from tests.watching import get, polling, seconds_until
+from tests.support.watching import get, polling, seconds_until
 
 LIMIT_S = 2
 CARTO = [sys.executable, "-m", "carto"]

@@ -17,9 +17,9 @@ from urllib.error import URLError
 import psutil
 import yaml
 
-from tests.clusters import pair
-from tests.faults import port_file
-from tests.watching import get, seconds_until
+from tests.support.clusters import pair
+from tests.support.faults import port_file
+from tests.support.watching import get, seconds_until
 
 DEPLOY = Path(__file__).parents[2] / "deploy/kubernetes"
 SERVER = "http://127.0.0.1:8888"  # where the rig's own scheduler looks for an extender

@@ -36,7 +36,7 @@ echo "The exported fat tree:"
 compare "$work/exported.conf" 'node[001-128]' $dump
 for fans in 4,4,8 2,3,3,6; do
     echo "A tree of $fans:"
-    $python -c "from tests.fabrics import tree_conf; print(tree_conf($fans))" > "$work/tree.conf"
+    $python -c "from tests.support.fabrics import tree_conf; print(tree_conf($fans))" > "$work/tree.conf"
     compare "$work/tree.conf" "n[1-$((${fans//,/*}))]" "$work/tree.conf"
 done
 echo "An uneven tree:"

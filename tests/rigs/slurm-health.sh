@@ -7,7 +7,7 @@ if [ "${1:-}" != inside ]; then
   export WORK=$(mktemp -d)
   trap 'rm -rf "$WORK"' EXIT
   python -c "
-from tests.clusters import pair
+from tests.support.clusters import pair
 pair('$WORK/good'); pair('$WORK/bad', gpu_lanes=2)"
   echo 'SwitchName=s Nodes=n[1-2]' >"$WORK/switches"
   ../shared/rigs/slurm-rig.sh "$WORK/slurm" "$WORK/switches" 'n[1-2]' tests/rigs/slurm-health.sh inside

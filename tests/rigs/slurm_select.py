@@ -9,7 +9,7 @@ import sys
 
 import carto
 from carto.hostlist import compress, expand
-from tests.fabrics import looseness
+from tests.support.fabrics import looseness
 
 TRIALS = 25
 

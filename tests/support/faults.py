@@ -5,7 +5,7 @@ import shutil
 from msgspec.structs import replace
 
 import carto
-from tests.machines import gpu_server
+from tests.support.machines import gpu_server
 
 # The two ends of each link around gpu2.
 UPLINK = ("0000:30:01.0", "0000:31:00.0")

@@ -2,7 +2,7 @@
 
 from carto.cpuset import parse_list
 from carto.host.pci_types import DEVICE_CLASSES
-from tests.shared import cpu_sets
+from tests.support.shared import cpu_sets
 
 
 def assert_processors_agree(host, expected):

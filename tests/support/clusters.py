@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from carto.graph.details import DriveDetails, GpuDetails, MemoryDetails, PortDetails
-from tests.machines import Machine
+from tests.support.machines import Machine
 
 
 def guid(number):

@@ -1,4 +1,4 @@
-"""Other people's data in ../shared, which tests read in place."""
+"""Where the tests' inputs are. Other people's data, in ../shared, is read in place."""
 
 import json
 import os
@@ -9,9 +9,11 @@ import pytest
 
 from carto.cpuset import parse_list
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "examples"
+SHARED = ROOT.parent / "shared"
 CORPUS = SHARED / "corpus"
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = ROOT / "tests/fixtures"
 
 # In CI nothing skips: without the folder, these tests fail.
 _absent = not CORPUS.is_dir() and not os.environ.get("CI")
