@@ -1,18 +1,19 @@
-"""From this machine, or from a path, to a Host. A file is recognised by its content."""
+"""From this machine, or from a path, to a Host. A file is recognised by its content.
+
+A command needs one reader, so each is imported only when its kind of input turns up.
+"""
 
 import os
 import re
+from typing import TYPE_CHECKING
 
 from carto.errors import BadInput, quoted
 from carto.files import StrPath, decode, naming, read_bytes
-from carto.formats.host import carto_file, graph_json, hwloc, recognition, xml_tree
-from carto.formats.host.nccl import reader as nccl
-from carto.host.build import build
 from carto.host.host import Host
 from carto.host.inventory import Inventory
-from carto.host.overlay import overlaid
-from carto.probes.scan import scan
-from carto.probes.source.saved import open_capture
+
+if TYPE_CHECKING:
+    from carto.formats.host.xml_tree import Element
 
 MAX_FILE_BYTES = 256 << 20
 MAX_OVERLAY_BYTES = 16 << 20
@@ -25,6 +26,7 @@ _ACCEPTED = (
 
 def discover(root: StrPath | None = None, *, overlay: StrPath | None = None) -> Host:
     """The running machine. `root` holds its `sys/`: by default /host if that has one, else /."""
+    from carto.host.build import build
     from carto.probes.live.machine import scan_live
 
     return build(_with_overlay(scan_live(root), overlay))
@@ -36,7 +38,7 @@ def load(path: StrPath, *, overlay: StrPath | None = None) -> Host:
     `overlay` is an NCCL topology file with the PCI switches and locality that a guest hides.
     """
     with naming(path):
-        found = scan(open_capture(os.fspath(path))) if os.path.isdir(path) else _read_file(path)
+        found = _scan(path) if os.path.isdir(path) else _read_file(path)
         if isinstance(found, Host):
             if overlay is not None:
                 raise BadInput(
@@ -44,46 +46,75 @@ def load(path: StrPath, *, overlay: StrPath | None = None) -> Host:
                     "machine itself, a capture of it, or its hwloc or NCCL XML"
                 )
             return found
+    from carto.host.build import build
+
     inventory = _with_overlay(found, overlay)
     with naming(path):
         return build(inventory)
 
 
 def _read_file(path: StrPath) -> Inventory | Host:
+    from carto.formats.host import recognition
+
     data = read_bytes(path, MAX_FILE_BYTES)
     if recognition.is_tar(data):
         return _scan_archive(path, data)
     text = decode(data)
     first = _first_character(text)
     if first == "{":
+        from carto.formats.host import graph_json
+
         return graph_json.read(text)
     if first == "<":
-        root = xml_tree.parse(text)
-        if root.tag == "topology":
-            return hwloc.read(root)
-        if root.tag == "system":
-            return nccl.read(root)
-        raise BadInput(f"line {root.line}: this seems to be {_xml_kind(root)}; {_ACCEPTED}")
+        return _read_xml(text)
+    from carto.formats.host import carto_file
+
     if stray := carto_file.first_stray_line(text):
         kind = recognition.likely_kind(data) or f"other text, as it begins {quoted(stray[1], 40)}"
         raise BadInput(f"line {stray[0]}: this seems to be {kind}; {_ACCEPTED}")
     return carto_file.read(text)
 
 
+def _read_xml(text: str) -> Inventory:
+    from carto.formats.host import xml_tree
+
+    root = xml_tree.parse(text)
+    if root.tag == "topology":
+        from carto.formats.host import hwloc
+
+        return hwloc.read(root)
+    if root.tag == "system":
+        from carto.formats.host.nccl import reader as nccl
+
+        return nccl.read(root)
+    raise BadInput(f"line {root.line}: this seems to be {_xml_kind(root)}; {_ACCEPTED}")
+
+
+def _scan(path: StrPath) -> Inventory:
+    from carto.probes.scan import scan
+    from carto.probes.source.saved import open_capture
+
+    return scan(open_capture(os.fspath(path)))
+
+
 def _scan_archive(path: StrPath, data: bytes) -> Inventory:
     if os.path.isfile(path):
-        return scan(open_capture(os.fspath(path)))
+        return _scan(path)
     from tempfile import NamedTemporaryFile
 
     with NamedTemporaryFile() as copy:  # a pipe can be read only once
         copy.write(data)
         copy.flush()
-        return scan(open_capture(copy.name))
+        return _scan(copy.name)
 
 
 def _with_overlay(inventory: Inventory, path: StrPath | None) -> Inventory:
     if path is None:
         return inventory
+    from carto.formats.host import xml_tree
+    from carto.formats.host.nccl import reader as nccl
+    from carto.host.overlay import overlaid
+
     with naming(path):
         text = decode(read_bytes(path, MAX_OVERLAY_BYTES))
         root = xml_tree.parse(text) if _first_character(text) == "<" else None
@@ -97,5 +128,7 @@ def _first_character(text: str) -> str:
     return match[0] if (match := re.search(r"\S", text)) else ""
 
 
-def _xml_kind(root: xml_tree.Element) -> str:
-    return recognition.XML_KINDS.get(root.tag) or f"XML whose top element is {quoted(root.tag)}"
+def _xml_kind(root: "Element") -> str:
+    from carto.formats.host.recognition import XML_KINDS
+
+    return XML_KINDS.get(root.tag) or f"XML whose top element is {quoted(root.tag)}"

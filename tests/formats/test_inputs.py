@@ -180,3 +180,11 @@ def test_edited_xml_never_crashes_a_query(source, random):
         text = text[: value.start()] + other + text[value.end() :]
     with contextlib.suppress(CartoError):
         ask_everything(build(reader(xml_tree.parse(text))))
+
+
+def test_loading_imports_only_the_reader_that_it_needs():
+    script = "import sys, carto; carto.load(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, EXAMPLES / "server.json"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert "carto.formats.host.graph_json" in loaded
+    assert not loaded & {"carto.formats.host.xml_tree", "carto.probes.scan", "carto.host.build"}
