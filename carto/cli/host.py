@@ -67,7 +67,9 @@ def distances(source: str, type: str | None, limit: int | None, **options: Any) 
 @click.argument("source", metavar="[FROM]", required=False)
 @type_option
 @click.option("--cpus", metavar="LIST", help="Start from any of these CPUs, such as 0-7.")
-@click.option("--pid", type=click.IntRange(1), help="Start from the CPUs of this process.")
+@click.option(
+    "--pid", type=click.IntRange(1), metavar="N", help="Start from the CPUs of this process."
+)
 @query_options
 def nearest(
     source: str | None, type: str | None, cpus: str | None, pid: int | None, **options: Any

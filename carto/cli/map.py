@@ -59,6 +59,7 @@ def _level(text: str) -> dict[str, float]:
     "--ranks-per-host",
     "--ranks-per-node",
     type=click.IntRange(1),
+    metavar="N",
     help="The slots of each host or torus node.  [default: 1]",
 )
 @click.option(

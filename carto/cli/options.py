@@ -69,7 +69,7 @@ type_option = click.option(
     help="Comma-separated: gpu, nic, memory, infiniband...",
 )
 limit_option = click.option(
-    "--limit", "-n", type=click.IntRange(0), help="Only the nearest this many."
+    "--limit", "-n", type=click.IntRange(0), metavar="N", help="Only the nearest this many."
 )
 
 
@@ -98,10 +98,15 @@ def share_options(*, cores: str, gpus: str) -> Decorator:
             "--cores-per-rank",
             "-c",
             type=click.IntRange(1),
+            metavar="N",
             help=f"Whole cores.  [default: {cores}]",
         ),
         click.option(
-            "--gpus-per-rank", "-g", type=click.IntRange(0), help=f"Whole GPUs.  [default: {gpus}]"
+            "--gpus-per-rank",
+            "-g",
+            type=click.IntRange(0),
+            metavar="N",
+            help=f"Whole GPUs.  [default: {gpus}]",
         ),
     )
 

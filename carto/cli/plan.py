@@ -29,9 +29,11 @@ job_options = together(
 
 @click.command()
 @click.argument("count", metavar="[RANKS]", type=click.IntRange(1), required=False)
-@click.option("--ranks", "-n", type=click.IntRange(1), help="How many ranks run on this host.")
+@click.option(
+    "--ranks", "-n", type=click.IntRange(1), metavar="N", help="How many ranks run on this host."
+)
 @job_options
-@click.option("--rank", type=click.IntRange(0), help="Print this rank alone.")
+@click.option("--rank", type=click.IntRange(0), metavar="N", help="Print this rank alone.")
 @click.option("--cpuset", metavar="LIST", help="For a rankfile: the CPUs of mpirun's cgroup.")
 @click.option(
     "--slot-unit", type=click.Choice(["core", "thread"]), help="What a rankfile's slots count."

@@ -26,8 +26,12 @@ from carto.text.table import safe
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
 @job_options
-@click.option("--rank", type=click.IntRange(0), help="The local rank.  [default: the launcher's]")
-@click.option("--ranks", "-n", type=click.IntRange(1), help="How many ranks run on this host.")
+@click.option(
+    "--rank", type=click.IntRange(0), metavar="N", help="The local rank.  [default: the launcher's]"
+)
+@click.option(
+    "--ranks", "-n", type=click.IntRange(1), metavar="N", help="How many ranks run on this host."
+)
 @click.option(
     "--memory-policy",
     type=click.Choice(list(binding.POLICIES)),

@@ -23,6 +23,7 @@ _address_options = together(
     setting(
         "--port",
         type=click.IntRange(0, 65535),
+        metavar="N",
         default=8000,
         show_default=True,
         help="0 takes any that is free.",
