@@ -80,8 +80,9 @@ def throughput(root, scratch, url):
 
 def one_question(root, url):
     environment = os.environ | hwloc_environment(root)
-    curl, hwloc, ours, networkx = medians(
+    curl, bare_curl, hwloc, ours, networkx = medians(
         command("curl", "-sf", f"{url}/v1/nodes/gpu0"),
+        command("curl", "--version"),
         command("hwloc-calc", "pci=0000:13:00.0", env=environment),
         command(CARTO, "nearest", "gpu0", "-t", "nic", "-i", root),
         command(sys.executable, "-c", "import networkx"),
@@ -89,6 +90,7 @@ def one_question(root, url):
     yield Figure(
         "one curl", ms(curl), f"hwloc-calc {ms(hwloc)}", f"{hwloc / curl:.1f}x as fast", "5x"
     )
+    yield Figure("  of which curl's own start", ms(bare_curl))
     peer = f"import networkx {ms(networkx)}"
     yield Figure("`carto nearest`", ms(ours), peer, f"{ours / networkx:.2f}x as long", "2x at most")
 

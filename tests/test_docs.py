@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.serving import running_server
-from tests.support.shared import ROOT
+from tests.support.shared import ROOT, needs_programs
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -43,6 +43,7 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 
 
+@needs_programs("bash", "curl", "jq")
 @each_page("console")
 def test_shell_examples(page, address):
     session = "".join(blocks(page, "console"))

@@ -1,5 +1,7 @@
 """The `carto` command. Each subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -56,3 +58,4 @@ class _Carto(click.Group):
 @click.version_option(package_name="carto-hw", prog_name="carto")
 def main() -> None:
     """Tell what is near what: CPUs, memory, network ports and GPUs."""
+    atexit.register(gc.freeze)  # collecting garbage on the way out is a tenth of a short command

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 
@@ -9,7 +8,7 @@ import yaml
 
 from carto.api.keepers.kubernetes.publisher import MAX_RECORD_BYTES
 from carto.cli.serve import serve
-from tests.support.shared import ROOT
+from tests.support.shared import ROOT, needs_programs
 
 DEPLOY = ROOT / "deploy"
 REASON = "carto: pcie-narrow: the PCIe link of gpu0 at 0000:13:00.0 runs at 32 GT/s x2"
@@ -31,7 +30,7 @@ def test_the_manifests_agree_with_the_code_and_confine_each_container():
     assert f"maxLength: {MAX_RECORD_BYTES}\n" in "".join(files)
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="not installed: systemd")
+@needs_programs("systemd-analyze")
 def test_the_unit_is_valid_and_hardened(tmp_path):
     unit = (DEPLOY / "systemd/carto.service").read_text()
     (tmp_path / "carto.service").write_text(unit.replace("/opt/carto/bin/carto", sys.executable))

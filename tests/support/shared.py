@@ -15,8 +15,8 @@ SHARED = ROOT.parent / "shared"
 CORPUS = SHARED / "corpus"
 FIXTURES = ROOT / "tests/fixtures"
 
-# In CI nothing skips: without the folder, these tests fail.
-_absent = not CORPUS.is_dir() and not os.environ.get("CI")
+# CI sets SKIP_NOTHING, so that without the folder these tests fail.
+_absent = not CORPUS.is_dir() and not os.environ.get("SKIP_NOTHING")
 needs_shared = pytest.mark.skipif(_absent, reason="../shared/corpus is not beside the checkout")
 
 
@@ -38,5 +38,7 @@ def cpu_sets(texts):
 
 def needs_programs(*programs):
     """Skip, outside CI, a test that runs these programs from .ci/packages.txt."""
-    missing = [name for name in programs if not shutil.which(name) and not os.environ.get("CI")]
+    missing = [
+        name for name in programs if not shutil.which(name) and not os.environ.get("SKIP_NOTHING")
+    ]
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
