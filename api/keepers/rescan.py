@@ -27,8 +27,8 @@ POLL_S = 1.0
 STALLED_AFTER_S = 10.0
 _LONGEST_BURST_S = 0.5
 _FIRST_RETRY_S = 2.0
-_INTERVAL_S, _LONGEST_INTERVAL_S = 60.0, 900.0
-_IDLE_SHARE = 0.0003  # of a CPU, for the timer's scans
+_INTERVAL_S, _LONGEST_INTERVAL_S = 120.0, 900.0
+_IDLE_SHARE = 0.0002  # of a CPU, for the timer's scans
 
 
 class Rescanner(Keeper):

@@ -47,7 +47,7 @@ _address_options = together(
     "--rescan-interval",
     type=click.FloatRange(0.1, 86400),
     metavar="SECONDS",
-    help="Rescan at least this often.  [default: 60, or more where a scan is long]",
+    help="Rescan at least this often.  [default: 120, or more where a scan is long]",
 )
 @setting("--kubernetes", is_flag=True, help="Serve the cluster that is published there.")
 @setting("--publish", metavar="NODE", help="Publish this machine to Kubernetes, as this Node.")
