@@ -44,6 +44,8 @@ class Connection(HttpToolsProtocol):
         before = self.cycle
         if self._head_bytes is not None:
             self._head_bytes += len(data)
+            # Java's client offers HTTP/2 by default, and httptools would then drop the body.
+            data = data.replace(b"\r\nUpgrade: h2c\r\n", b"\r\n", 1)
         super().data_received(data)
         if self.cycle is not before or self._head_bytes is None:
             self._head_bytes = None if self.cycle.more_body else 0

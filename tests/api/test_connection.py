@@ -71,3 +71,9 @@ def test_a_client_that_stops_reading_is_dropped(port):
             while chunk := client.recv(1 << 20):
                 received += len(chunk)
     assert received < 50 * (ROOT / "examples/server.json").stat().st_size
+
+
+def test_an_offer_of_http2_costs_no_body(port):
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    head = b"POST /v1/plan HTTP/1.1\r\nHost: localhost\r\nContent-Length: 12\r\n" + offer
+    assert exchange(port, head + b'\r\n{"ranks": 1}').startswith(b"HTTP/1.1 200")
