@@ -1,6 +1,8 @@
 """Responses, encoded once and ready to send."""
 
+import asyncio
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from hashlib import sha1
 from http import HTTPStatus
 from typing import Annotated
@@ -14,6 +16,7 @@ from carto.errors import CartoError
 Headers = list[tuple[bytes, bytes]]
 
 PROBLEM = "application/problem+json"
+_LINGER_S = 3
 
 
 class Problem(Struct):
@@ -40,6 +43,20 @@ class Reply(Struct, gc=False):
                 status, headers, body = 304, headers[2:], b""
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
+
+
+class EarlyReply(Reply):
+    """Sent before the request's body is in. Hanging up on a client that is still sending would
+    reset the connection and lose the reply, so the rest is read and dropped for a moment."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status, "headers": self.headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_S):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})
 
 
 class Responder(ABC):

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope
 
 from carto.api.answering.bodies import Bodies
 from carto.api.answering.isolation import IsolatedLane
-from carto.api.reply import Reply, Responder, success
+from carto.api.reply import EarlyReply, Reply, Responder, problem, success
 from carto.api.state import State, View
 from carto.errors import BadInput, Busy, CartoError, TooLarge, quoted
 from carto.queries.query import Format, Parameters, Query
@@ -68,7 +68,10 @@ class Endpoint(Responder):
                 f"unknown query parameter {quoted(next(iter(values)))}; only format goes in the "
                 "query string, and the rest in the JSON body"
             )
-        body = await self._lane.bodies.read(scope, receive)
+        try:
+            body = await self._lane.bodies.read(scope, receive)
+        except CartoError as error:
+            return EarlyReply(*msgspec.structs.astuple(problem(error.status, str(error))))
         try:
             view = self._state.view
             # Decoding holds the interpreter's lock, so a thread would not spare the event loop.

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 
@@ -77,3 +79,9 @@ def test_an_offer_of_http2_costs_no_body(port):
     offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
     head = b"POST /v1/plan HTTP/1.1\r\nHost: localhost\r\nContent-Length: 12\r\n" + offer
     assert exchange(port, head + b'\r\n{"ranks": 1}').startswith(b"HTTP/1.1 200")
+
+
+def test_a_client_that_sends_too_much_still_reads_why(port):
+    with pytest.raises(HTTPError) as refusal:
+        urlopen(f"http://127.0.0.1:{port}/v1/plan", b" " * (65 << 20))
+    assert (refusal.value.code, b"larger than" in refusal.value.read()) == (413, True)
