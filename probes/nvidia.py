@@ -1,6 +1,7 @@
 """NVIDIA GPUs, from /proc/driver/nvidia and from what NVML reported."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
@@ -10,9 +11,11 @@ from carto.graph.details import GpuDetails
 from carto.host.inventory import NVSWITCH, GpuLink
 from carto.probes.pci import PciBus
 from carto.probes.source.base import LIBRARIES, Source
+from carto.probes.source.deadline import STALLED
 
 NVML = f"{LIBRARIES}/nvml"  # a file for each GPU, by PCI address
 
+_DRIVER = "proc/driver/nvidia/gpus"
 _LANE_GROUP_MB_S = 25_000
 # By nvmlNvlinkVersion_t. Drivers disagree on what 5 and 7 stand for.
 _GBPS_OF_VERSION = {1: 160.0, 2: 200.0, 3: 200.0, 4: 200.0, 6: 200.0}
@@ -48,7 +51,7 @@ def describe_nvidia(
         facts = source.parse(f"{NVML}/{address}", _decode) if address in reported else None
         facts = facts or NvmlGpu()
         if facts.uuid is None or facts.minor is None:
-            text = source.read(f"proc/driver/nvidia/gpus/{address}/information", may_stall=True)
+            text = source.read(f"{_DRIVER}/{address}/information", may_stall=True)
             # The driver prints question marks for the UUID until the GPU is first used.
             facts.uuid = facts.uuid or _field(r"GPU UUID:\s*(GPU-[0-9a-f-]+)$", text)
             if minor := _field(r"Device Minor:\s*([0-9]{1,5})$", text):
@@ -66,6 +69,15 @@ def describe_nvidia(
             if all(end for end, _ in ends):
                 links[address] = [GpuLink(address, e, "nvlink", _gbps(n)) for e, n in ends if e]
     return links
+
+
+def unanswered(warnings: Iterable[str]) -> str | None:
+    """The warning of a scan in which the driver did not answer. Another scan may know more."""
+    for warning in warnings:
+        stalled = warning.startswith(f"unreadable: /{_DRIVER}") and warning.endswith(STALLED)
+        if stalled or warning.startswith(f"unreadable: /{NVML}"):
+            return warning
+    return None
 
 
 _decode = json.Decoder(NvmlGpu).decode

@@ -39,6 +39,9 @@ class Job(Parameters, frozen=True):
         _Ids | None, Meta(description="The CPUs of mpirun's cgroup, within which it counts slots")
     ] = None
     slot_unit: Annotated[SlotUnit | None, Meta(description="What mpirun's slots count")] = None
+    bindings: Annotated[
+        _Names | None, Meta(description="The CPUs of each rank, if the ranks are bound already")
+    ] = None
 
 
 @query(

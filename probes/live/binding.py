@@ -9,7 +9,9 @@ from collections.abc import Collection, Set
 from carto.cpuset import format_list
 from carto.errors import Infeasible
 
-POLICIES = {"bind": (2,), "preferred": (5, 1), "none": ()}  # MPOL_BIND; _PREFERRED_MANY, _PREFERRED
+POLICIES = ("preferred", "bind", "none")
+
+_MPOL_PREFERRED, _MPOL_BIND, _MPOL_PREFERRED_MANY = 1, 2, 5
 
 # The C library has no wrapper for set_mempolicy, and libnuma is often not installed.
 _SET_MEMPOLICY = {
@@ -36,7 +38,7 @@ def bind_cpus(cpus: Set[int]) -> None:
 def bind_memory(nodes: Collection[int], policy: str) -> str | None:
     """Returns why it could not be done. The kernel then still allocates near the CPUs."""
     number = _SET_MEMPOLICY.get(platform.machine())
-    if not nodes or not POLICIES[policy]:
+    if not nodes or policy == "none":
         return None
     if number is None:
         return f"carto does not know the system call on {platform.machine()}"
@@ -44,9 +46,22 @@ def bind_memory(nodes: Collection[int], policy: str) -> str | None:
     for node in nodes:
         mask[node // 64] |= 1 << node % 64
     libc, word = ctypes.CDLL(None, use_errno=True), ctypes.c_long
-    for mode in POLICIES[policy]:  # kernels before 5.15 prefer one node only
-        # The kernel reads one bit less than it is told to.
-        if libc.syscall(word(number), word(mode), mask, word(64 * len(mask) + 1)) == 0:
-            return None
+    preferred = _MPOL_PREFERRED_MANY if len(nodes) > 1 else _MPOL_PREFERRED
+    mode = _MPOL_BIND if policy == "bind" else preferred
+    # The kernel reads one bit less than it is told to.
+    if libc.syscall(word(number), word(mode), mask, word(64 * len(mask) + 1)) == 0:
+        return None
     cause = ctypes.get_errno()
-    return None if cause == errno.ENOSYS else os.strerror(cause)  # a kernel without NUMA
+    without_numa = cause == errno.ENOSYS
+    # Linux before 5.15 prefers one node only, which is worse than its default of the local one.
+    too_old = cause == errno.EINVAL and mode == _MPOL_PREFERRED_MANY
+    return None if without_numa or too_old else os.strerror(cause)
+
+
+def has_memory_policy() -> bool:
+    """Whether numactl or the launcher has set one."""
+    try:
+        with open("/proc/self/numa_maps", "rb") as file:
+            return file.readline().split()[1:2] not in ([], [b"default"])
+    except OSError:
+        return False

@@ -44,7 +44,7 @@ class Confinement:
         if rank_variable.startswith("SLURM_"):  # its daemon lives beside the step, not above it
             shared = re.sub(r"/task_[0-9]+(/.*)?$", "", own)
         else:
-            shared = os.path.commonpath([own, self._cgroup(self._launcher(rank_variable))])
+            shared = os.path.commonpath([own, self._cgroup(str(self.launcher(rank_variable)))])
         return own if self._cpus_of(own) < self._cpus_of(shared) else None
 
     def slot_unit(self, host: Host, cpuset: Set[int] | None) -> SlotUnit:
@@ -61,12 +61,15 @@ class Confinement:
         sharing = self._ids(f"{_CPU}/cpu{min(widest)}/cache/index0/shared_cpu_list")
         return "thread" if len(sharing) == 1 else "core"
 
-    def _launcher(self, rank_variable: str) -> str:
-        """The nearest ancestor that is not itself part of a rank."""
+    def launcher(self, rank_variable: str) -> int:
+        """The nearest ancestor that is not itself part of a rank; 0 if a container hides it."""
         pid = self._status("self", "PPid")
         while f"\0{rank_variable}=" in "\0" + self._read(f"proc/{pid}/environ"):
             pid = self._status(pid, "PPid")
-        return pid
+        return int(pid or 0)
+
+    def command_line(self, pid: int) -> list[str]:
+        return self._read(f"proc/{pid}/cmdline").split("\0")
 
     def _cgroup(self, pid: str) -> str:
         """Its path under cgroup v1's cpuset controller, or else under v2."""

@@ -1,27 +1,34 @@
 """Which rank this process is, by the variables of the launcher that started it."""
 
 import re
-from collections.abc import Iterator, Mapping
-from itertools import accumulate
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, zip_longest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from carto.errors import BadInput, Infeasible, quoted
 
 Environment = Mapping[str, str]
 
 TORCH_RANK = "LOCAL_RANK"
-_SLURM_RANK, _SLURM_SIZES = "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"
+OPEN_MPI_RANK = "OMPI_COMM_WORLD_LOCAL_RANK"
+HYDRA_RANK = "MPI_LOCALRANKID"  # MPICH and Intel MPI
+PALS_RANK = "PALS_LOCAL_RANKID"
+SLURM_RANK, _SLURM_SIZES = "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"
 
 # The local rank and size, innermost first: srun may start mpirun, and either may start torchrun.
 _LAUNCHERS = {
-    TORCH_RANK: "LOCAL_WORLD_SIZE",
-    "OMPI_COMM_WORLD_LOCAL_RANK": "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MV2_COMM_WORLD_LOCAL_RANK": "MV2_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALRANKID": "MPI_LOCALNRANKS",  # MPICH and Intel MPI
-    "PALS_LOCAL_RANKID": "PALS_LOCAL_SIZE",
+    TORCH_RANK: ("LOCAL_WORLD_SIZE", "LOCAL_SIZE"),  # torchrun's, DeepSpeed's
+    "HOROVOD_LOCAL_RANK": ("HOROVOD_LOCAL_SIZE",),
+    OPEN_MPI_RANK: ("OMPI_COMM_WORLD_LOCAL_SIZE",),
+    "MV2_COMM_WORLD_LOCAL_RANK": ("MV2_COMM_WORLD_LOCAL_SIZE",),
+    HYDRA_RANK: ("MPI_LOCALNRANKS",),
+    PALS_RANK: ("PALS_LOCAL_SIZE",),
+    "FLUX_TASK_LOCAL_ID": (),
 }
 _SIGNS_OF_A_LAUNCHER = (*_LAUNCHERS, "PMI_RANK", "PMIX_RANK", "RANK", "FLUX_TASK_RANK")
+_JOB_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 _GPUS_BY_TASK = {
     "SLURM_GPUS_PER_TASK": r"[1-9]",
     "SLURM_NTASKS_PER_GPU": r"[1-9]",
@@ -39,32 +46,32 @@ class Launch(Struct, frozen=True):
     variable: str
 
 
-def launch(environment: Environment, rank: int | None, ranks: int | None) -> Launch:
-    """`rank` and `ranks` overrule the launcher. Without any, this is the only rank."""
-    found = next(_launches(environment, ranks), None)
+def launches(environment: Environment, rank: int | None, ranks: int | None) -> list[Launch]:
+    """This process as a rank, then each launcher that is itself a rank of another.
+
+    `rank` and `ranks` overrule the innermost launcher. Without any, this is the only rank.
+    """
+    found = list(_launches(environment, ranks))
+    unsized = _unsized_launcher(environment, found)
     if rank is not None and ranks is not None:
-        found = Launch(rank, ranks, found.variable if found else "")
-    elif found:
-        found = Launch(found.rank if rank is None else rank, found.ranks, found.variable)
+        variable = unsized or (found[0].variable if found else "")
+        found[: 0 if unsized else 1] = [Launch(rank, ranks, variable)]
+    elif found and not unsized:
+        if rank is not None:
+            found[0] = replace(found[0], rank=rank)
     else:
-        sign = next((name for name in _SIGNS_OF_A_LAUNCHER if name in environment), None)
-        if environment.get(_SLURM_RANK, "0") != "0":
-            sign = _SLURM_RANK
+        sign = unsized or next((name for name in _SIGNS_OF_A_LAUNCHER if name in environment), None)
+        if not sign and environment.get(SLURM_RANK, "0") != "0":
+            sign = SLURM_RANK
         if sign or rank or (ranks or 1) > 1:
             raise Infeasible(
                 f"{f'{sign} is set, but ' if sign else ''}no launcher that carto knows tells the "
                 "local rank and how many ranks this host has; give --rank and --ranks"
             )
-        found = Launch(0, 1, "")
-    if found.rank >= found.ranks:
-        raise BadInput(f"local rank {found.rank} is not one of {found.ranks} on this host")
+        found = [Launch(0, 1, "")]
+    if found[0].rank >= found[0].ranks:
+        raise BadInput(f"local rank {found[0].rank} is not one of {found[0].ranks} on this host")
     return found
-
-
-def shares_host(environment: Environment) -> bool:
-    """Whether another launcher started several torchruns on this host."""
-    outer = [found for found in _launches(environment) if found.variable != TORCH_RANK]
-    return "TORCHELASTIC_RUN_ID" in environment and bool(outer) and outer[0].ranks > 1
 
 
 def per_task_gpus(environment: Environment, visible: int) -> str | None:
@@ -88,14 +95,42 @@ def slurm_cpu_count(environment: Environment) -> int | None:
     return max(least, _number(environment, "SLURM_CPUS_ON_NODE"))
 
 
-def _launches(environment: Environment, ranks: int | None = None) -> Iterator[Launch]:
-    for rank, size in _LAUNCHERS.items():
-        if rank in environment and (ranks or size in environment):
-            yield Launch(_number(environment, rank), ranks or _number(environment, size), rank)
+def _launches(environment: Environment, ranks: int | None) -> Iterator[Launch]:
+    """`ranks` stands for the innermost launcher's count."""
+    found = []
+    for variable, sizes in _LAUNCHERS.items():
+        size = next((name for name in sizes if name in environment), None)
+        if variable in environment and (ranks or size):
+            count = ranks or _number(environment, size or "")
+            found.append(Launch(_number(environment, variable), count, variable))
+            ranks = None
     # sbatch sets the rank too, but only srun sets the size of a step.
-    if _SLURM_RANK in environment and (ranks or _SLURM_SIZES in environment):
-        ranks = ranks or _slurm_tasks(environment)
-        yield Launch(_number(environment, _SLURM_RANK), ranks, _SLURM_RANK)
+    if SLURM_RANK in environment and (ranks or _SLURM_SIZES in environment):
+        count = ranks or _slurm_tasks(environment)
+        found.append(Launch(_number(environment, SLURM_RANK), count, SLURM_RANK))
+    for inner, outer in zip_longest(found, found[1:]):
+        if not (outer and _is_copy(environment, inner, outer)):
+            yield inner
+
+
+def _is_copy(environment: Environment, inner: Launch, outer: Launch) -> bool:
+    """Scripts often hand srun's or mpirun's numbers to PyTorch under torchrun's names."""
+    by_torchrun = inner.variable == TORCH_RANK and "TORCHELASTIC_RUN_ID" in environment
+    same = (inner.rank, inner.ranks) == (outer.rank, outer.ranks)
+    return same and inner.ranks > 1 and not by_torchrun
+
+
+def _unsized_launcher(environment: Environment, found: Sequence[Launch]) -> str | None:
+    """A rank variable of a launcher that tells no count, inside those that were found."""
+    for variable, sizes in _LAUNCHERS.items():
+        if found and variable == found[0].variable:
+            break
+        if variable in environment and not any(name in environment for name in sizes):
+            job = next((environment[name] for name in _JOB_SIZES if name in environment), None)
+            same_job = job is None or environment.get("WORLD_SIZE", job) == job
+            if not (found and same_job and _number(environment, variable) == found[0].rank):
+                return variable
+    return None
 
 
 def _slurm_tasks(environment: Environment) -> int:

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 
 import pytest
 from msgspec import json
@@ -12,22 +11,12 @@ from carto.probes.live import launcher
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.visible_gpus import VisibleGpus
 from tests.plan.hosts import Sketch
+from tests.plan.launching import CARTO, MPIRUN, SRUN, two_cores, variables, variables_of
 from tests.support.machines import Machine
 from tests.support.serving import carto_command
 from tests.support.shared import needs_programs
 
-CARTO = [sys.executable, "-m", "carto"]
-SRUN = "SLURM_LOCALID=1 SLURM_NODEID=2 SLURM_STEP_TASKS_PER_NODE=4(x2),2"
-
-two_cores = pytest.mark.skipif(
-    not {0, 1} <= os.sched_getaffinity(0)
-    or carto.discover().distance("cpu0", "cpu1").path_class == "CORE",
-    reason="needs CPUs 0 and 1, in different cores",
-)
-
-
-def variables(text):
-    return dict(pair.split("=") for pair in text.split())
+ONE_TASK = "SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1 SLURM_NTASKS=1"
 
 
 @two_cores
@@ -42,36 +31,77 @@ def test_mpirun_gives_each_rank_the_planned_cpus(tmp_path, way):
         (tmp_path / "ranks").write_text(text)
         options = text.splitlines()[0].partition("# mpirun needs ")[2].split()
         words = [*options, "--rankfile", tmp_path / "ranks"]
-    mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--mca", "plm", "isolated", "-n", "2"]
     report = "echo $OMPI_COMM_WORLD_RANK $(grep Cpus_allowed_list /proc/self/status)"
-    output = subprocess.check_output([*mpirun, *words, "sh", "-c", report], text=True)
+    output = subprocess.check_output([*MPIRUN, "-n", "2", *words, "sh", "-c", report], text=True)
     assert sorted(output.splitlines()) == [
         f"{rank['rank']} Cpus_allowed_list: {rank['cpus']}" for rank in plan["ranks"]
     ]
 
 
-@pytest.fixture
-def run(tmp_path):
-    """Runs a shell line on a saved host whose GPUs 0 and 1 are by CPU 0, and 2 and 3 by CPU 1."""
-    sketch = Sketch(cores=1)
-    for index in range(4):
-        sketch.gpu(index // 2, uuid=f"GPU-{index}")
-    sketch.nic("mlx5_0:1", 0), sketch.nic("mlx5_1:1", 1)
-    (tmp_path / "host.json").write_bytes(json.encode(sketch.host().graph()))
+@two_cores
+def test_a_rank_gets_its_gpus_and_nics_and_nccl_is_left_alone(run):
+    found = variables_of(run(SRUN, "env"))
+    assert (found["CUDA_VISIBLE_DEVICES"], found["UCX_NET_DEVICES"]) == ("GPU-2,GPU-3", "mlx5_1:1")
+    assert [name for name in found if name.startswith("NCCL_")] == []
 
-    def run(environment, *command, options=("--cpus", "0-1", "--memory-policy", "none")):
-        words = [*CARTO, "run", "-i", tmp_path / "host.json", *options, *command]
-        environment = {"PATH": os.environ["PATH"]} | variables(environment)
-        return subprocess.run(words, env=environment, capture_output=True, text=True)
 
-    return run
+def test_shell_output_leaves_nccl_alone():
+    for rank in ([], ["--rank", 3]):
+        done = carto_command("plan", 8, *rank, "-f", "shell", "-i", "examples/server.json")
+        assert ("UCX_NET_DEVICES" in done.output, "NCCL_" in done.output) == (True, False)
 
 
 @two_cores
-def test_a_rank_gets_its_gpus_and_nics_unless_the_user_chose_nics(run):
-    found = run(f"{SRUN} UCX_NET_DEVICES=mine", "env").stdout.splitlines()
-    wanted = "CUDA_VISIBLE_DEVICES=GPU-2,GPU-3 NCCL_IB_HCA==mlx5_1:1 UCX_NET_DEVICES=mine"
-    assert set(wanted.split()) <= set(found)
+@pytest.mark.parametrize("way", ["run", "shell"])
+@pytest.mark.parametrize(
+    ("environment", "folder", "line", "expected"),
+    [
+        ("UCX_NET_DEVICES=mine", ".", "", "mine"),
+        ("UCX_NET_DEVICES=mlx5_0:1 CARTO_NICS=mlx5_0:1", ".", "", "mlx5_1:1"),
+        ("", ".", "UCX_NET_DEVICES=eth0", ""),
+        ("HOME=home", "home", "[Fujitsu ARM]\r\n  UCX_NET_DEVICES = eth0\r\n", ""),
+        ("UCX_CONFIG_DIR=site", "site", "UCX_NET_DEVICES=eth0", ""),
+        ("LD_LIBRARY_PATH=/nowhere:ucx/lib", "ucx/etc/ucx", "UCX_NET_DEVICES=eth0", ""),
+        ("HOME=home", "home", "# UCX_NET_DEVICES=eth0\nUCX_TLS=rc", "mlx5_1:1"),
+    ],
+)
+def test_the_sites_choice_of_ucx_devices_stands(
+    run, saved_host, tmp_path, monkeypatch, way, environment, folder, line, expected
+):
+    monkeypatch.chdir(tmp_path)
+    for made in (folder, "ucx/lib"):
+        (tmp_path / made).mkdir(parents=True, exist_ok=True)
+    (tmp_path / folder / "ucx.conf").write_text(line)
+    if way == "run":
+        done = run(f"{SRUN} {environment}", "env")
+    else:
+        script = carto_command("plan", 2, "--rank", 1, "-f", "shell", "-i", saved_host).output
+        shell = ["bash", "-euo", "pipefail", "-c", 'eval "$1"; env', "sh", script]
+        done = subprocess.run(shell, env=variables(environment), capture_output=True, text=True)
+    assert variables_of(done).get("UCX_NET_DEVICES", "") == expected
+
+
+@two_cores
+@pytest.mark.parametrize(
+    ("environment", "options", "expected"),
+    [
+        (SRUN, ["--reorder-gpus"], "GPU-0,GPU-2,GPU-1,GPU-3"),
+        (SRUN, ["--reorder-gpus", "-g", "2"], "GPU-0,GPU-1,GPU-2,GPU-3"),
+        (SRUN, ["--reorder-gpus", "--gpus", "gpu1,gpu3"], "GPU-1,GPU-3"),
+        ("LOCAL_RANK=1 LOCAL_WORLD_SIZE=2", ["-g", "2"], "GPU-0,GPU-2,GPU-1,GPU-3"),
+        ("LOCAL_RANK=1 LOCAL_WORLD_SIZE=2", ["--hide-gpus"], "GPU-2,GPU-3"),
+    ],
+)
+def test_gpus_are_reordered_or_hidden_under_any_launcher(run, environment, options, expected):
+    found = variables_of(run(environment, "env", options=options))
+    assert found["CUDA_VISIBLE_DEVICES"] == expected
+
+
+@two_cores
+def test_deepspeed_inside_srun_gives_the_local_rank(run):
+    srun = "SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1"
+    found = variables_of(run(f"{srun} LOCAL_RANK=1 LOCAL_SIZE=2", "env"))
+    assert (found["CARTO_RANK"], found["CARTO_CPUS"], found["CARTO_GPUS"]) == ("1", "1", "gpu2")
 
 
 @two_cores
@@ -86,10 +116,11 @@ def test_under_torchrun_device_local_rank_is_the_planned_gpu(run):
     [
         (f"{SRUN} SLURM_GPUS_PER_TASK=1", "each task different GPUs"),
         (f"{SRUN} LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 TORCHELASTIC_RUN_ID=x", "several torchruns"),
+        (f"{SRUN} LOCAL_RANK=0 LOCAL_SIZE=1", "several torchruns"),
     ],
 )
 def test_ranks_that_cannot_share_a_plan_are_refused(run, environment, cause):
-    done = run(environment, "echo", "ran", options=())
+    done = run(environment, "echo", "ran", cpus=None)
     assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True)
 
 
@@ -97,10 +128,33 @@ def test_ranks_that_cannot_share_a_plan_are_refused(run, environment, cause):
 @pytest.mark.skipif(Confinement().cpuset() is not None, reason="the tests run in a cpuset")
 @pytest.mark.parametrize(("job_cpus", "status"), [("1(x3)", 1), ("2(x3)", 0)])
 def test_a_slurm_job_without_a_cpuset_must_have_the_whole_host(run, job_cpus, status):
-    done = run(
-        f"{SRUN} SLURM_CPUS_ON_NODE=1 SLURM_JOB_CPUS_PER_NODE={job_cpus}", "true", options=()
-    )
+    done = run(f"{SRUN} SLURM_CPUS_ON_NODE=1 SLURM_JOB_CPUS_PER_NODE={job_cpus}", "true", cpus=None)
     assert (done.returncode, "no cpuset tells which" in done.stderr) == (status, bool(status))
+
+
+@two_cores
+@pytest.mark.skipif(Confinement().cpuset() is not None, reason="the tests run in a cpuset")
+@pytest.mark.parametrize(
+    ("slurm", "expected"),
+    [
+        ("SLURM_CPUS_ON_NODE=1", None),
+        ("SLURM_CPUS_ON_NODE=1 SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x2", "1"),
+        ("SLURM_CPUS_ON_NODE=4096", "0-1"),
+        ("SLURM_CPUS_ON_NODE=4096 SLURM_THREADS_PER_CORE=1", "0"),
+    ],
+)
+def test_slurm_counts_threads(run, saved_host, slurm, expected):
+    saved_host.write_bytes(json.encode(Sketch(nodes=1, cores=1, threads=2).host().graph()))
+    step = "SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1"
+    done = run(
+        f"{step} {slurm}",
+        "printenv",
+        "CARTO_CPUS",
+        options=["--rebind"] if expected else [],
+        cpus=None,
+    )
+    assert (done.stdout.strip() or None) == expected
+    assert ("no cpuset tells which" in done.stderr) == (expected is None)
 
 
 @pytest.mark.parametrize(
@@ -112,11 +166,20 @@ def test_it_ends_as_the_command_would(command, status):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/numa_maps"), reason="a kernel without NUMA")
-def test_memory_is_bound():
-    command = [*CARTO, "run", "-g", "0", "head", "-1", "/proc/self/numa_maps"]
+@pytest.mark.parametrize(
+    ("options", "policy"),
+    [
+        ([], " prefer"),
+        (["--memory-policy", "bind"], " bind:"),
+        (["--memory", "0"], " bind:0"),
+        (["--memory-policy", "bind", *CARTO, "run", "-g", "0"], " bind:"),  # as under numactl
+    ],
+)
+def test_local_memory_is_preferred_unless_the_user_binds_it(options, policy):
+    command = [*CARTO, "run", "-g", "0", *options, "head", "-1", "/proc/self/numa_maps"]
     done = subprocess.run(command, capture_output=True, text=True)
     # Docker's default seccomp profile forbids it.
-    assert " bind:" in done.stdout or "not bound: Operation not permitted" in done.stderr
+    assert policy in done.stdout or "not bound: Operation not permitted" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -128,6 +191,12 @@ def test_memory_is_bound():
         (f"{SRUN} OMPI_COMM_WORLD_LOCAL_RANK=5 OMPI_COMM_WORLD_LOCAL_SIZE=6", None, (5, 6)),
         ("MPI_LOCALRANKID=2 MPI_LOCALNRANKS=3", None, (2, 3)),
         ("LOCAL_RANK=3", 4, (3, 4)),
+        (f"{ONE_TASK} LOCAL_RANK=3 LOCAL_SIZE=8", None, (3, 8)),
+        (f"{ONE_TASK} HOROVOD_LOCAL_RANK=3 HOROVOD_LOCAL_SIZE=8", None, (3, 8)),
+        (f"{SRUN} LOCAL_RANK=1", None, (1, 2)),  # a script copied SLURM_LOCALID
+        (f"{ONE_TASK} LOCAL_RANK=3", None, "LOCAL_RANK is set, but"),
+        (f"{ONE_TASK} LOCAL_RANK=0 WORLD_SIZE=8", None, "LOCAL_RANK is set, but"),
+        (f"{ONE_TASK} FLUX_TASK_LOCAL_ID=3", None, "FLUX_TASK_LOCAL_ID is set, but"),
         ("LOCAL_RANK=3", None, "LOCAL_RANK is set, but"),
         ("SLURM_LOCALID=3", None, "SLURM_LOCALID is set, but"),
         ("PMI_RANK=3", None, "give --rank and --ranks"),
@@ -139,9 +208,9 @@ def test_memory_is_bound():
 def test_the_local_rank(environment, ranks, expected):
     if isinstance(expected, str):
         with pytest.raises(carto.CartoError, match=expected):
-            launcher.launch(variables(environment), None, ranks)
+            launcher.launches(variables(environment), None, ranks)
     else:
-        found = launcher.launch(variables(environment), None, ranks)
+        found = launcher.launches(variables(environment), None, ranks)[0]
         assert (found.rank, found.ranks) == expected
 
 

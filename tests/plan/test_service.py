@@ -93,12 +93,26 @@ def test_slots_count_cores_in_hwlocs_order_within_the_cpuset(tmp_path):
 
 def test_with_an_offline_thread_only_certain_slots_are_written():
     plan = carto.plan(carto.load(FIXTURES / "qemu-a.tar.gz"), 2)
-    with pytest.raises(carto.Infeasible, match="use the format rankfile-physical"):
+    with pytest.raises(carto.Infeasible, match="the format rankfile-physical"):
         formats.logical_rankfile(plan)
-    assert formats.physical_rankfile(plan).endswith("slot=0-6\nrank 1=qemu-a slot=8-15\n")
+    assert "slot=0-6\nrank 1=qemu-a slot=8-15\n" in formats.physical_rankfile(plan)
 
 
-@pytest.mark.parametrize("place", [("a slot=1\nrank 1=b", 0), ("a", "0,2," * 16)])
+def test_a_physical_rankfile_names_an_option_that_open_mpi_5_refuses(server):
+    needs = formats.physical_rankfile(carto.plan(server, 2)).splitlines()[0]
+    assert "--fwd-mpirun-port" in needs.split()
+
+
+def test_a_rankfile_names_hosts_without_their_domain():
+    lines = rankfile.write([("N1.example.com", 0), ("10.0.0.2", 1)])
+    assert lines == "rank 0=N1 slot=0\nrank 1=10.0.0.2 slot=1\n"
+    with pytest.raises(carto.Infeasible, match="for one host"):
+        rankfile.write([("n1.east", 0), ("n1.west", 0)])
+
+
+@pytest.mark.parametrize(
+    "place", [("a slot=1\nrank 1=b", 0), ("a", "0,2," * 16), ("slot", 0), ("007", 0)]
+)
 def test_a_rankfile_holds_nothing_that_mpirun_would_misread(place):
     with pytest.raises(carto.Infeasible):
         rankfile.write([place])

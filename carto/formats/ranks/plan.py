@@ -4,7 +4,7 @@ import shlex
 
 from carto.cpuset import parse_list
 from carto.errors import Infeasible
-from carto.formats.ranks import rankfile, variables
+from carto.formats.ranks import rankfile, ucx, variables
 from carto.formats.values import label
 from carto.host.plan.model import Plan
 
@@ -15,12 +15,15 @@ def shell(plan: Plan) -> str:
     for rank in plan.ranks:
         values = variables.of_rank(rank)
         values |= variables.of_gpus(rank.gpus, plan.devices)
-        values |= variables.of_nics(rank.nics, plan.devices)
-        for name, value in values.items():
-            if len(plan.ranks) == 1:
+        ports = ucx.net_devices(rank.nics, plan.devices)
+        if len(plan.ranks) == 1:
+            if ports:  # first, as the test reads what an earlier plan left in CARTO_NICS
+                lines += [f"{ucx.is_set_in_shell()} ||", f"export {ucx.VARIABLE}={_word(ports)}"]
+            for name, value in values.items():
                 lines.append(f"unset {name}" if value is None else f"export {name}={_word(value)}")
-            elif value is not None:
-                lines.append(f"{name}_{rank.rank}={_word(value)}")
+        else:
+            values[ucx.VARIABLE] = ports
+            lines += [f"{n}_{rank.rank}={_word(v)}" for n, v in values.items() if v is not None]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -37,7 +40,8 @@ def logical_rankfile(plan: Plan) -> str:
             raise Infeasible(
                 f"no logical {plan.slot_unit} numbers are sure to give rank {rank.rank} just CPUs "
                 f"{rank.cpus}: it has part of a core, or the host has offline threads or "
-                "conflicting caches; use the format rankfile-physical, or carto run"
+                "conflicting caches; use carto run, the slot unit thread or, up to Open MPI 4, "
+                "the format rankfile-physical"
             )
     options = "--use-hwthread-cpus" if plan.slot_unit == "thread" else ""
     return _rankfile(plan, options, [rank.slots or "" for rank in plan.ranks])
@@ -45,8 +49,11 @@ def logical_rankfile(plan: Plan) -> str:
 
 def physical_rankfile(plan: Plan) -> str:
     """With the kernel's CPU numbers, which only Open MPI 4 and older can be told to read."""
-    options = "--mca rmaps_rank_file_physical 1 --use-hwthread-cpus"
-    return _rankfile(plan, options, [rank.cpus for rank in plan.ranks])
+    # Open MPI 5 ignores the first option and binds to other CPUs. It refuses the last one,
+    # which changes nothing on a single host.
+    options = "--mca rmaps_rank_file_physical 1 --use-hwthread-cpus --fwd-mpirun-port"
+    lines = _rankfile(plan, options, [rank.cpus for rank in plan.ranks])
+    return f"{lines}# Only for Open MPI 4 and older. For 5, write the format rankfile.\n"
 
 
 def _rankfile(plan: Plan, options: str, slots: list[str]) -> str:

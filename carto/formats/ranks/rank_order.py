@@ -11,12 +11,12 @@ _RANKS_PER_LINE = 16
 
 
 def rankfile(mapping: Mapping) -> str:
-    """For `mpirun --rankfile`. Without a host graph, a host's slot k is its core k."""
+    """For mpirun. Without a host graph, a host's slot k is its core k."""
     cores = mapping.cores
     if cores and None in cores:
         raise Infeasible("Open MPI's core numbers are not certain on this host; see carto plan")
     places = _places(mapping, "a rankfile")
-    return rankfiles.write((host, cores[seat] or "" if cores else seat) for host, seat in places)
+    return rankfiles.write([(host, cores[seat] or "" if cores else seat) for host, seat in places])
 
 
 def srun(mapping: Mapping) -> str:

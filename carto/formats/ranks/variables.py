@@ -1,9 +1,13 @@
-"""The environment variables that hand a rank its GPUs and NICs."""
+"""The environment variables that tell a rank its part of the plan, and hand it its GPUs.
+
+None is NCCL's. It numbers NICs within each process's list and then merges the local ranks' views,
+so lists that differ leave it with one NIC. Left alone, it gives each GPU the nearest.
+"""
 
 from collections.abc import Mapping, Sequence
 
 from carto.cpuset import format_list
-from carto.errors import Infeasible, quoted
+from carto.errors import Infeasible
 from carto.host.pci_types import AMD, NVIDIA
 from carto.host.plan.model import Device, Rank
 
@@ -31,25 +35,6 @@ def of_gpus(names: Sequence[str], devices: Mapping[str, Device]) -> Variables:
         variables["ROCR_VISIBLE_DEVICES"] = amd
     if nvidia := _selectors(names, devices, NVIDIA):
         variables |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": nvidia}
-    return variables
-
-
-def of_nics(names: Sequence[str], devices: Mapping[str, Device]) -> Variables:
-    """Ports without a selector are left out. `=` stops NCCL from matching by prefix."""
-    rdma: list[str] = []
-    sockets: list[str] = []
-    for device in (devices[name] for name in names):
-        if name := device.selector:
-            if "," in name or name.startswith("^"):
-                raise Infeasible(f"NCCL and UCX cannot be given a port called {quoted(name)}")
-            (rdma if device.type != "ethernet" and ":" in name else sockets).append(name)
-    variables: Variables = {}
-    if rdma:
-        variables["NCCL_IB_HCA"] = "=" + ",".join(rdma)
-    if sockets:
-        variables["NCCL_SOCKET_IFNAME"] = "=" + ",".join(sockets)
-    if variables:
-        variables["UCX_NET_DEVICES"] = ",".join(rdma + sockets)
     return variables
 
 

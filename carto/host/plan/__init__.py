@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from carto.cpuset import format_list, parse_list
-from carto.errors import Infeasible, TooLarge
+from carto.errors import BadInput, Infeasible, TooLarge
 from carto.graph.model import Node
 from carto.host.host import Host
+from carto.host.plan.bound import cores_of, nearest_gpus
 from carto.host.plan.cores import Core, all_cores, best_cores, cpu_list
 from carto.host.plan.gpus import GpuChooser, free_gpus, one_make
 from carto.host.plan.homes import Homes
@@ -35,11 +36,13 @@ def plan(
     oversubscribe: bool = False,
     cpuset: str | None = None,
     slot_unit: SlotUnit | None = None,
+    bindings: Sequence[str | Iterable[int]] | None = None,
 ) -> Plan:
     """Choose whole cores, memory, GPUs and NICs for each rank, or raise Infeasible.
 
     `cpus`, `gpus` and `memory` say what is free; by default, everything. `cpuset` and
-    `slot_unit` describe what mpirun sees, for the ranks' `slots`.
+    `slot_unit` describe what mpirun sees, for the ranks' `slots`. Ranks that are bound already
+    keep their `bindings`, one set of CPUs each, and get the GPUs and NICs nearest to those.
     """
     ranks = integer(ranks, "ranks", 1)
     if cores_per_rank is not None:
@@ -49,12 +52,18 @@ def plan(
     if isinstance(gpus, str):
         gpus = split_commas(gpus)
     confined = None if cpuset is None else host.online_cpus(cpuset)
+    bound = None if bindings is None else [host.online_cpus(own) for own in bindings]
+    if bound is not None:
+        if len(bound) != ranks or cores_per_rank or cpus is not None:
+            raise BadInput("bindings: give one for each rank, and neither cpus nor cores_per_rank")
+        cpus = frozenset[int]().union(*bound)
     cores = all_cores(host, confined if cpus is None else host.online_cpus(cpus))
     free = free_gpus(host, gpus)
     ports = choose_ports(host, nic_type)
 
-    usable = best_cores(cores, ranks * (cores_per_rank or 1))
-    _check_fit("core", ranks, cores_per_rank or 1, len(usable), oversubscribe, _where(usable))
+    usable = best_cores(cores, len(cores) if bound else ranks * (cores_per_rank or 1))
+    may_share = oversubscribe or bool(bound)
+    _check_fit("core", ranks, cores_per_rank or 1, len(usable), may_share, _where(usable))
     candidates = [gpu.name for gpu in one_make(free, ranks * (gpus_per_rank or 1))]
     notes = []
     if gpus_per_rank is None:
@@ -67,8 +76,13 @@ def plan(
     homes = Homes(host, usable, None if memory is None else parse_list(memory))
     sharer = NicSharer(host, ports)
     chooser = GpuChooser(host, homes, sharer.farness)
-    gpu_sets = chooser.choose(candidates, ranks, gpus_per_rank, cores_per_rank or 1)
-    core_sets = place(homes, gpu_sets, cores_per_rank)
+    if bound:
+        core_sets = cores_of(usable, bound)
+        gpu_sets = nearest_gpus(host, core_sets, candidates, gpus_per_rank, sharer.farness)
+    else:
+        gpu_sets = chooser.choose(candidates, ranks, gpus_per_rank, cores_per_rank or 1)
+        core_sets = place(homes, gpu_sets, cores_per_rank)
+    cpu_sets = [sorted(own) for own in bound] if bound else share_threads(core_sets)
     places = [list(dict.fromkeys([core.numa for core in own])) for own in core_sets]
     nics = sharer.share(gpu_sets if gpus_per_rank else [[*map(homes.cpu, own)] for own in places])
     slots = Slots(host, cores, confined, slot_unit)
@@ -84,9 +98,7 @@ def plan(
             nic_class=nics[rank][1],
             slots=slots.of(own_cpus),
         )
-        for rank, (own_cpus, own_gpus) in enumerate(
-            zip(share_threads(core_sets), gpu_sets, strict=True)
-        )
+        for rank, (own_cpus, own_gpus) in enumerate(zip(cpu_sets, gpu_sets, strict=True))
     ]
     used = {name for rank in planned for name in (*rank.gpus, *rank.nics)}
     devices = describe([n for n in (*free, *ports) if n.name in used], free, host.nodes("gpu"))

@@ -1,0 +1,106 @@
+"""The plan of `carto run`, which each rank on a host makes for itself and all must share."""
+
+import os
+from typing import Any
+
+from msgspec.structs import replace
+
+from carto.cli.plan import find_gpus, plan_with
+from carto.cpuset import format_list, parse_list
+from carto.errors import Infeasible
+from carto.host.plan.gpus import free_gpus
+from carto.host.plan.model import Device, Plan
+from carto.probes import nvidia
+from carto.probes.live import launcher
+from carto.probes.live.confinement import Confinement
+from carto.probes.live.job_cpus import JobCpus
+from carto.probes.live.local_ranks import LocalRanks
+from carto.queries.site import Origin
+
+
+class LocalRank:
+    """`job` holds the options that the user gave."""
+
+    def __init__(self, job: dict[str, Any], origin: Origin) -> None:
+        launches = launcher.launches(os.environ, job.get("rank"), job.get("ranks"))
+        self.number, self._count = launches[0].rank, launches[0].ranks
+        self._job: dict[str, Any] = job | {"ranks": self._count, "rank": None}
+        self._cpus = JobCpus(os.environ, launches)
+        launcher_pid = Confinement().launcher(launches[0].variable)
+        self._others = LocalRanks(launches[0], launcher_pid, (job.get("cpus"), job.get("gpus")))
+        self._site = origin.read()
+        self._gpus = find_gpus(self._site, origin, job)
+        self.free_gpus = self._find_free_gpus()
+
+    def plan(self, keep_binding: bool | None, *, one_gpu_each: bool) -> Plan:
+        job = self._job | {"gpus": self.free_gpus}
+        if one_gpu_each and len(self.free_gpus) >= self._count:
+            job.setdefault("gpus_per_rank", 1)
+        if keep_binding is None:
+            keep_binding = self._cpus.bound_by_user(self._site.host, self._others.bindings)
+        if keep_binding:
+            return self._plan_for_bound_ranks(job)
+        if "cpus" not in job:
+            job["cpus"] = format_list(self._cpus.shared(self._site.host))
+        return self._agreed(plan_with(self._site, job, self._gpus))
+
+    def gpu_devices(self) -> dict[str, Device]:
+        return self._gpus.devices() if self._gpus else {}
+
+    def _find_free_gpus(self) -> list[str]:
+        if self._gpus is None:
+            return []
+        host = self._site.host
+        if self._site.live and self._count > 1 and (cause := nvidia.unanswered(host.warnings)):
+            raise Infeasible(
+                f"this rank could not ask NVIDIA's driver ({cause}), so it could take another "
+                "rank's GPU; turn on persistence mode, or give all ranks a saved graph as --input"
+            )
+        if "gpus" in self._job:
+            return [gpu.name for gpu in free_gpus(host, self._job["gpus"])]
+        names = self._gpus.names()
+        if names and (variable := launcher.per_task_gpus(os.environ, len(names))):
+            raise Infeasible(
+                f"srun shows each task different GPUs (see {variable}), so the ranks cannot share "
+                "a plan; ask for --gpus-per-node, or add --gpu-bind=none"
+            )
+        return names
+
+    def _plan_for_bound_ranks(self, job: dict[str, Any]) -> Plan:
+        bindings = self._others.bindings()
+        own = bindings[self.number]
+        if (free := job.pop("cpus", None)) and not own <= parse_list(free):
+            raise Infeasible(
+                f"this rank is bound to CPUs {format_list(own)}, which are not all in --cpus; "
+                "give --rebind to move it"
+            )
+        notes = []
+        if job.pop("cores_per_rank", None):
+            notes.append("the ranks keep their binding; give --rebind for --cores-per-rank")
+        job["bindings"] = [format_list(bindings.get(rank, own)) for rank in range(self._count)]
+        if len(bindings) == self._count:
+            plan = self._agreed(plan_with(self._site, job, self._gpus))
+        else:
+            plan = self._plan_alone(job, own, met=len(bindings))
+            notes.append("the other local ranks' bindings are unknown, so each takes its nearest")
+        return replace(plan, notes=[*plan.notes, *notes])
+
+    def _plan_alone(self, job: dict[str, Any], own: frozenset[int], met: int) -> Plan:
+        """Without the others' bindings, a rank takes GPUs only if it has no choice."""
+        if wanted := job.setdefault("gpus_per_rank", len(self.free_gpus) // self._count):
+            host = self._site.host
+            places = {host.find_node(gpu.name).numa for gpu in host.nearest(type="gpu", cpus=own)}
+            job["gpus"] = [gpu for gpu in self.free_gpus if host.find_node(gpu).numa in places]
+            if met > 1 or len(job["gpus"]) != wanted:
+                raise Infeasible(
+                    f"{self._count - met} of the {self._count} local ranks did not tell their "
+                    "binding, so this one could take their GPUs; start each with carto run, in "
+                    "one container, or give --rebind"
+                )
+        plan = plan_with(self._site, job | {"oversubscribe": True}, self._gpus)
+        self._others.agree(None)
+        return plan
+
+    def _agreed(self, plan: Plan) -> Plan:
+        self._others.agree([(rank.cpus, rank.gpus) for rank in plan.ranks])
+        return plan
