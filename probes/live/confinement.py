@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Set
 from pathlib import Path, PurePosixPath
 
@@ -22,11 +23,17 @@ class Confinement:
 
     def cpuset(self) -> frozenset[int] | None:
         """None if all CPUs are allowed. The kernel trims any wider affinity to the cpuset."""
-        bound = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, range(_MAX_CPUS))
-        allowed = frozenset(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, bound)
-        return None if allowed == self._ids(f"{_CPU}/online") else allowed
+        allowed: set[int] = set()
+
+        def widen() -> None:
+            os.sched_setaffinity(0, range(_MAX_CPUS))
+            allowed.update(os.sched_getaffinity(0))
+
+        # On a thread of its own, as other ranks may be reading this one's binding.
+        thread = threading.Thread(target=widen)
+        thread.start()
+        thread.join()
+        return None if allowed == self._ids(f"{_CPU}/online") else frozenset(allowed)
 
     def general_cpus(self) -> frozenset[int]:
         """The online CPUs, without those that `isolcpus` keeps for other work."""

@@ -31,6 +31,8 @@ class JobCpus:
         launch, own = self._launches[0], frozenset(os.sched_getaffinity(0))
         if launch == Launch(0, 1, ""):
             return False
+        if self._cpuset_may_be_own(launch):
+            return True
         inherited = self._inherited(launch)
         return is_chosen(host, self._environment, launch, own, inherited, local_bindings)
 
@@ -53,6 +55,13 @@ class JobCpus:
             cores = [parse_list(core.cpus or "") & cpus for core in host.nodes("core")]
             return frozenset(min(threads) for threads in cores if threads) or cpus
         return cpus
+
+    def _cpuset_may_be_own(self, launch: Launch) -> bool:
+        """In a container that hides the launcher, a rank's cpuset looks like the job's."""
+        if self._cpuset is None or launch.ranks == 1 or self._confinement.launcher(launch.variable):
+            return False
+        allotted = launcher.slurm_cpu_count(self._environment)
+        return allotted is None or allotted > len(self._cpuset)
 
     def _left_by_user(self, host: Host) -> frozenset[int]:
         """The launcher's CPUs, unless a launcher around it chose those unasked."""

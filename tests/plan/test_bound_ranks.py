@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from itertools import permutations
 
 import pytest
@@ -12,6 +13,9 @@ from hypothesis import strategies as st
 import carto
 from carto.cpuset import parse_list
 from carto.probes.live.chosen_binding import looks_unasked
+from carto.probes.live.confinement import Confinement
+from carto.probes.live.job_cpus import JobCpus
+from carto.probes.live.launcher import launches
 from tests.plan.hosts import Sketch, hosts
 from tests.plan.launching import CARTO, MPIRUN, SRUN, two_cores, variables, variables_of
 from tests.support.machines import gpu_server
@@ -132,6 +136,32 @@ def test_a_rank_refuses_a_plan_that_a_running_rank_does_not_share(run, saved_hos
         done = run(f"{SRUN} CUDA_VISIBLE_DEVICES={visible}", "true")
     assert (done.returncode == 0, "different plans" in done.stderr) == (agreed, not agreed)
     assert run(f"{SRUN} CUDA_VISIBLE_DEVICES={visible}", "true").returncode == 0
+
+
+@two_cores
+def test_a_rank_never_shows_the_others_a_binding_that_is_not_its_own(two_cpus, monkeypatch):
+    os.sched_setaffinity(0, {1})
+    seen, read = [], os.sched_getaffinity
+    main = threading.get_native_id()
+
+    def read_and_look(pid):
+        seen.append(read(main))
+        return read(pid)
+
+    monkeypatch.setattr(os, "sched_getaffinity", read_and_look)
+    Confinement().cpuset()
+    assert seen == [{1}]
+
+
+@pytest.mark.parametrize(("slurm", "kept"), [("", True), ("SLURM_CPUS_ON_NODE=1", False)])
+def test_a_cpuset_in_a_container_that_hides_the_launcher_is_the_ranks(monkeypatch, slurm, kept):
+    monkeypatch.setattr(
+        Confinement, "cpuset", lambda self: frozenset([min(os.sched_getaffinity(0))])
+    )
+    monkeypatch.setattr(Confinement, "launcher", lambda self, variable: 0)
+    environment = variables(f"{SRUN} {slurm}")
+    cpus = JobCpus(environment, launches(environment, None, None))
+    assert cpus.bound_by_user(Sketch().host(), dict) == kept
 
 
 STALLING_NVML = """
