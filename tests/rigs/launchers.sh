@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # carto run and rankfiles under real launchers, on CPUs 0 and 1 with synthetic GPUs. Needs root,
-# micromamba, Debian's mpich, openmpi-bin and Slurm, and torchrun and deepspeed on PATH.
+# micromamba, Debian's mpich, openmpi-bin and Slurm, and on PATH the commands of PyPI's torch,
+# deepspeed and impi_rt.
 set -euo pipefail
 script=$(realpath "$0")
 cd "$(dirname "$script")/../.."
@@ -67,6 +68,9 @@ expect "Open MPI 5 in taskset" "$both_on_1" taskset -c 1 $mpirun5 -n 2 $run --ov
 expect "MPICH" "$in_order" mpirun.mpich -n 2 $run
 expect "MPICH, -bind-to" "$swapped" mpirun.mpich -bind-to user:1,0 -n 2 $run
 expect "MPICH in taskset" "$both_on_1" taskset -c 1 mpirun.mpich -n 2 $run --oversubscribe
+intel="$(dirname "$(command -v impi_info)")/mpiexec.hydra -bootstrap fork -hosts localhost"
+expect "Intel MPI" "$in_order" $intel -n 2 $run
+expect "Intel MPI, a list" "$swapped" env I_MPI_PIN_PROCESSOR_LIST=1,0 $intel -n 2 $run
 
 torchrun="torchrun --master-addr 127.0.0.1 --nproc-per-node 2 --no-python"
 expect "torchrun" "$in_order" $torchrun $run
