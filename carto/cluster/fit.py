@@ -1,7 +1,7 @@
 """Which hosts have the hardware for a job. What is free on them is the scheduler's to know."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 from weakref import WeakKeyDictionary
 
 from msgspec import Meta, Struct
@@ -19,7 +19,17 @@ REMEMBERED_NEEDS = 256  # for each hardware
 
 Closeness = Literal["NVL", "PIX", "PXB", "PHB", "NODE", "SYS"]
 
-_verdicts: "WeakKeyDictionary[Hardware, dict[Need, str]]" = WeakKeyDictionary()
+_verdicts: "WeakKeyDictionary[Hardware, dict[Requirement, str]]" = WeakKeyDictionary()
+
+
+class Requirement(Protocol):
+    """What hosts are judged by. It must be hashable, since verdicts are remembered."""
+
+    def check(self) -> None:
+        """Raise BadInput if it makes no sense on any host."""
+
+    def shortfall(self, host: Host) -> str:
+        """What the host lacks, or else empty."""
 
 
 class Need(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -41,8 +51,14 @@ class Need(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if (self.cpu_class or self.gpu_class) and not self.gpus_per_rank:
             raise BadInput("cpu_class and gpu_class need gpus_per_rank")
 
+    def shortfall(self, host: Host) -> str:
+        try:
+            return _shortfall(host, self)
+        except CartoError as error:  # without advice that only a plan can take
+            return str(error).partition("; ask to")[0]
 
-def refusals(cluster: Cluster, need: Need, names: Iterable[str]) -> dict[str, str]:
+
+def refusals(cluster: Cluster, need: Requirement, names: Iterable[str]) -> dict[str, str]:
     """Why each of these hosts cannot take the job. Those that can are left out."""
     need.check()
     verdicts: dict[Hardware, str] = {}
@@ -65,16 +81,12 @@ def refusals(cluster: Cluster, need: Need, names: Iterable[str]) -> dict[str, st
     return refused
 
 
-def _verdict(hardware: Hardware, need: Need) -> str:
+def _verdict(hardware: Hardware, need: Requirement) -> str:
     known = _verdicts.setdefault(hardware, {})
     if (verdict := known.get(need)) is None:
         if len(known) >= REMEMBERED_NEEDS:
             known.clear()
-        try:
-            verdict = _shortfall(hardware.sample(), need)
-        except CartoError as error:  # without advice that only a plan can take
-            verdict = str(error).partition("; ask to")[0]
-        known[need] = verdict
+        verdict = known[need] = need.shortfall(hardware.sample())
     return verdict
 
 

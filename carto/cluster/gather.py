@@ -6,7 +6,7 @@ from zlib import crc32
 
 from carto.cluster.cluster import Cluster
 from carto.cluster.crossing import on_fabric
-from carto.cluster.fit import Need, refusals
+from carto.cluster.fit import Requirement, refusals
 from carto.cluster.records import Record
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _GOLDEN = 0x9E3779B1  # mixes the bits of a checksum
 
 
 def scores(
-    cluster: Cluster, fabric: "Fabric | None", group: str, need: Need, names: Sequence[str]
+    cluster: Cluster, fabric: "Fabric | None", group: str, need: Requirement, names: Sequence[str]
 ) -> list[int]:
     """10 for the hosts nearest to the group, down to 1; 0 where that is unknown."""
     members = sorted(set(cluster.groups.get(group, ())))
@@ -48,7 +48,7 @@ def _places(cluster: Cluster, fabric: "Fabric", names: Sequence[str]) -> list[st
     return [next(found) if isinstance(entry, Record) else None for entry in entries]
 
 
-def _meeting_point(cluster: Cluster, fabric: "Fabric", group: str, need: Need) -> list[str]:
+def _meeting_point(cluster: Cluster, fabric: "Fabric", group: str, need: Requirement) -> list[str]:
     """Pods that start together are scored before any is bound, so the group's name picks a host.
 
     Every replica picks the same one, whichever hosts are still free.

@@ -4,41 +4,16 @@ from contextlib import suppress
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Raw, Struct
-from msgspec.structs import replace
+from msgspec import Meta, Raw, Struct, field
 
-from carto.cluster.fit import Need, refusals
+from carto.cluster.fit import refusals
 from carto.cluster.gather import scores
 from carto.cluster.names import GROUP_LABEL, NEEDS_ANNOTATION, group_key
+from carto.cluster.pod_need import pod_need
+from carto.cluster.pods import GpuRequest, Pod, gpu_request
 from carto.errors import BadInput, CartoError
 from carto.queries.query import Parameters, query
 from carto.queries.site import Site
-
-_GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
-
-
-class ObjectMeta(Struct):
-    name: str = ""
-    namespace: str = "default"
-    labels: dict[str, str] | None = None
-    annotations: dict[str, str] | None = None
-
-
-class Resources(Struct):
-    limits: dict[str, str | int | float] | None = None
-
-
-class Container(Struct):
-    resources: Resources | None = None
-
-
-class PodSpec(Struct):
-    containers: list[Container] | None = None
-
-
-class Pod(Struct):
-    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
-    spec: PodSpec = msgspec.field(default_factory=PodSpec)
 
 
 class KubeNodes(Struct):
@@ -55,10 +30,16 @@ class _Named(Struct):
     metadata: _Name
 
 
-class ExtenderArgs(Parameters, frozen=True, rename="pascal", forbid_unknown_fields=False):
+class _AboutPod(Parameters, frozen=True, rename="pascal", forbid_unknown_fields=False):
+    pod: Pod
+
+    def needs(self) -> str | None:
+        return (self.pod.metadata.annotations or {}).get(NEEDS_ANNOTATION)
+
+
+class ExtenderArgs(_AboutPod, frozen=True):
     """A pod and its candidates: `NodeNames` with nodeCacheCapable, else `Nodes`."""
 
-    pod: Pod
     nodes: KubeNodes | None = None
     node_names: list[str] | None = None
 
@@ -70,9 +51,6 @@ class ExtenderArgs(Parameters, frozen=True, rename="pascal", forbid_unknown_fiel
         except ValueError as error:
             raise BadInput(f"Nodes.items: {error}") from None
 
-    def needs(self) -> str | None:
-        return (self.pod.metadata.annotations or {}).get(NEEDS_ANNOTATION)
-
 
 class FilterResult(Struct, rename="pascal"):
     """The candidates that are left, in the form of the request."""
@@ -80,6 +58,9 @@ class FilterResult(Struct, rename="pascal"):
     nodes: KubeNodes | None
     node_names: list[str] | None
     failed_nodes: Annotated[dict[str, str], Meta(description="Shown in the pod's status")]
+    failed_and_unresolvable_nodes: Annotated[
+        dict[str, str], Meta(description="The same nodes, since no eviction changes hardware")
+    ]
     error: Annotated[str, Meta(description="Set while the cluster is not known yet")] = ""
 
 
@@ -88,10 +69,50 @@ class HostPriority(Struct, rename="pascal", gc=False):
     score: Annotated[int, Meta(ge=0, le=10)]
 
 
+class MetaPod(Struct):
+    uid: str = field(name="UID")
+
+
+class MetaVictims(Struct):
+    """The pods that the scheduler would evict from a node."""
+
+    pods: list[MetaPod] | None = field(name="Pods", default=None)
+    budget_violations: int = field(name="NumPDBViolations", default=0)
+
+
+class Victims(Struct):
+    """The same, as whole pods."""
+
+    pods: list[Pod] | None = field(name="Pods", default=None)
+    budget_violations: int = field(name="NumPDBViolations", default=0)
+
+    def by_uid(self) -> MetaVictims:
+        pods = [MetaPod(pod.metadata.uid) for pod in self.pods or ()]
+        return MetaVictims(pods, self.budget_violations)
+
+
+class PreemptionArgs(_AboutPod, frozen=True):
+    """A pod and its victims on each node: `NodeNameToMetaVictims` with nodeCacheCapable."""
+
+    node_name_to_victims: dict[str, Victims] | None = None
+    node_name_to_meta_victims: dict[str, MetaVictims] | None = None
+
+    def victims(self) -> dict[str, MetaVictims]:
+        if self.node_name_to_victims is None:
+            return self.node_name_to_meta_victims or {}
+        return {name: victims.by_uid() for name, victims in self.node_name_to_victims.items()}
+
+
+class PreemptionResult(Struct, rename="pascal"):
+    """The nodes where the scheduler may evict. It reads this form, whichever it sent."""
+
+    node_name_to_meta_victims: dict[str, MetaVictims]
+
+
 _NAMED = msgspec.json.Decoder(_Named)
 
 
-def _opted_in(site: Site, ask: ExtenderArgs) -> bool:
+def _opted_in(site: Site, ask: _AboutPod) -> bool:
     """Other pods never wait behind slow queries."""
     return ask.needs() is not None
 
@@ -100,48 +121,49 @@ def _opted_in(site: Site, ask: ExtenderArgs) -> bool:
 def filter_nodes(site: Site, ask: ExtenderArgs) -> FilterResult:
     """Drop the nodes that cannot give a pod what its annotation asks for. Other pods pass."""
     if not _opted_in(site, ask):
-        return FilterResult(ask.nodes, ask.node_names, {})
-    names = ask.names()
+        return FilterResult(ask.nodes, ask.node_names, {}, {})
+    names, gpus = ask.names(), gpu_request(ask.pod.spec)
     try:
-        need = _need(ask)
-        refused = refusals(site.cluster, need, names)
-    except BadInput as error:
-        refused = dict.fromkeys(names, f"the annotation {NEEDS_ANNOTATION} is wrong: {error}")
+        refused = _refusals(site, ask, gpus, names)
     except CartoError as error:  # the scheduler shows this, and tries again soon
-        return FilterResult(None, None, {}, f"carto: {error}")
+        return FilterResult(None, None, {}, {}, f"carto: {error}")
     failed = {name: f"carto: {reason}" for name, reason in refused.items()}
     if ask.nodes is None:
-        return FilterResult(None, [name for name in names if name not in failed], failed)
+        return FilterResult(None, [name for name in names if name not in failed], failed, failed)
     pairs = zip(names, ask.nodes.items or (), strict=True)
-    return FilterResult(KubeNodes([item for n, item in pairs if n not in failed]), None, failed)
+    left = KubeNodes([item for name, item in pairs if name not in failed])
+    return FilterResult(left, None, failed, failed)
+
+
+@query("POST /preempt", slow=_opted_in)
+def preempt(site: Site, ask: PreemptionArgs) -> PreemptionResult:
+    """Keep the scheduler from evicting pods on nodes that the filter would then refuse."""
+    victims = ask.victims()
+    if not _opted_in(site, ask):
+        return PreemptionResult(victims)
+    if site.loaded_cluster is None:
+        # After an error, a scheduler that may ignore the extender would evict all the same.
+        return PreemptionResult({})
+    refused = _refusals(site, ask, gpu_request(ask.pod.spec), list(victims))
+    return PreemptionResult({name: victims[name] for name in victims if name not in refused})
 
 
 @query("POST /prioritize", slow=_opted_in)
 def prioritize_nodes(site: Site, ask: ExtenderArgs) -> list[HostPriority]:
     """Score nodes from 0 to 10 by how near they are to the pod's group on the fabric."""
-    names, about = ask.names(), ask.pod.metadata
+    names, about, needs = ask.names(), ask.pod.metadata, ask.needs()
     found = [0] * len(names)
-    if _opted_in(site, ask) and (group := (about.labels or {}).get(GROUP_LABEL)):
+    if needs is not None and (group := (about.labels or {}).get(GROUP_LABEL)):
         with suppress(BadInput):  # the filter has told of it
+            need = pod_need(needs, gpu_request(ask.pod.spec))
             key = group_key(about.namespace, group)
-            found = scores(site.cluster, site.loaded_fabric, key, _need(ask), names)
+            found = scores(site.cluster, site.loaded_fabric, key, need, names)
     return list(map(HostPriority, names, found))
 
 
-def _need(ask: ExtenderArgs) -> Need:
+def _refusals(site: Site, ask: _AboutPod, gpus: GpuRequest, names: list[str]) -> dict[str, str]:
     try:
-        need = msgspec.json.decode(ask.needs() or "{}", type=Need, strict=False)
-    except msgspec.ValidationError as error:
-        fields = ", ".join(Need.__struct_fields__)
-        raise BadInput(f"{str(error)[:200]}; its fields are {fields}") from None
-    except (msgspec.DecodeError, RecursionError):
-        raise BadInput('it must be JSON, such as {"gpus_per_rank": 1}') from None
-    if need.gpus_per_rank is None:
-        need = replace(need, gpus_per_rank=-(-_gpu_limit(ask.pod) // need.ranks))
-    return need
-
-
-def _gpu_limit(pod: Pod) -> int:
-    limits = [c.resources.limits or {} for c in pod.spec.containers or () if c.resources]
-    amounts = [str(limit.get(name, 0)) for limit in limits for name in _GPU_RESOURCES]
-    return sum(int(amount) for amount in amounts if amount.isdecimal() and len(amount) < 9)
+        need = pod_need(ask.needs() or "", gpus)
+    except BadInput as error:
+        return dict.fromkeys(names, f"the annotation {NEEDS_ANNOTATION} is wrong: {error}")
+    return refusals(site.cluster, need, names)

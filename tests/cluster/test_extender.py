@@ -117,3 +117,37 @@ def test_pods_that_start_together_meet_in_one_place(extender):
         places.add(best)
     assert len(places) > 1
     assert places.isdisjoint(["n2", "n3", "n4", "n5", "n6", "n16"])
+
+
+def preemption(needs, whole_pods, padding=0):
+    """Each node has two victims, of which one is under a disruption budget."""
+    uids = {name: [f"{name}-a", f"{name}-b"] for name in NAMES}
+    spec = {"containers": [{"name": "main", "args": ["x" * padding]}]}
+    pods = {n: [{"metadata": {"uid": uid}, "spec": spec} for uid in uids[n]] for n in NAMES}
+    metas = {name: [{"UID": uid} for uid in uids[name]] for name in NAMES}
+    whole, meta = ({n: {"Pods": of[n], "NumPDBViolations": 1} for n in of} for of in (pods, metas))
+    body = {"Pod": arguments(needs)["Pod"], "NodeNameToVictims": whole if whole_pods else None}
+    return body | {"NodeNameToMetaVictims": None if whole_pods else meta}, meta
+
+
+@pytest.mark.parametrize("form", [(False,), (True,), (True, 40_000)], ids=["uids", "pods", "large"])
+def test_pods_are_evicted_only_where_the_filter_would_pass(extender, form):
+    for needs, count in ((CLOSE, 10), ("{}", 12), ('{"gpu": 1}', 0), ("gpus=1", 0), (None, 16)):
+        passed = extender.post("/filter", json=arguments(needs)).json()["NodeNames"]
+        body, victims = preemption(needs, *form)
+        answer = extender.post("/preempt", json=body).json()
+        assert answer == {"NodeNameToMetaVictims": {name: victims[name] for name in passed}}
+        assert len(passed) == count
+
+
+def test_nothing_is_evicted_for_a_need_until_the_cluster_is_known():
+    waiting = client_for(Site(cluster_awaited="connection refused"))
+    answer = waiting.post("/preempt", json=preemption("{}", False)[0])
+    assert (answer.status_code, answer.json()) == (200, {"NodeNameToMetaVictims": {}})
+    body, victims = preemption(None, False)
+    assert waiting.post("/preempt", json=body).json() == {"NodeNameToMetaVictims": victims}
+
+
+def test_the_filter_says_that_no_eviction_would_help(extender):
+    answer = extender.post("/filter", json=arguments(CLOSE)).json()
+    assert set(answer["FailedAndUnresolvableNodes"]) == set(NAMES) - set(answer["NodeNames"])
