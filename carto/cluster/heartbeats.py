@@ -35,6 +35,13 @@ class Heartbeats:
         names = [name for name, part in used.items() if part > share and name not in self.stale]
         return sorted(names, key=used.__getitem__, reverse=True)
 
+    def silent_since(self, name: str, now: float) -> Beat | None:
+        """Its last beat, if it is stale by this observer's timing and not only by its own clock."""
+        if name not in self.stale:
+            return None
+        beat, since = self._heard[name]
+        return beat if now - since > beat.holds_s else None
+
     def expire(self, now: float) -> None:
         self.stale = self.stale.union(self.late(now, 1))
 

@@ -1,5 +1,6 @@
 """A few facts about a host, as labels for node selectors."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from carto.cluster.fit import nic_classes
@@ -9,6 +10,9 @@ from carto.graph.findings import has_errors
 from carto.host.check import check
 from carto.host.host import Host
 from carto.host.plan.paths import worst
+
+HEALTHY = f"{DOMAIN}/healthy"
+_OF_WORKING_PORTS = f"{DOMAIN}/infiniband-ports", f"{DOMAIN}/gpu-to-rdma"
 
 
 def labels(host: Host) -> dict[str, str | None]:
@@ -24,3 +28,14 @@ def labels(host: Host) -> dict[str, str | None]:
         "gpu-to-rdma": to_rdma,
     }
     return {f"{DOMAIN}/{key}": None if fact is None else str(fact) for key, fact in facts.items()}
+
+
+def withdrawal(current: Mapping[str, str]) -> dict[str, str | None]:
+    """The changes that take back what only a running agent can vouch for.
+
+    A host that was last seen broken stays so, since silence is no sign of a repair.
+    """
+    changes: dict[str, str | None] = {key: None for key in _OF_WORKING_PORTS if key in current}
+    if current.get(HEALTHY) == "true":
+        changes[HEALTHY] = "unknown"
+    return changes

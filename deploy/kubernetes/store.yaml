@@ -1,10 +1,18 @@
-# Where the records live, and the right to read them.
+# Where the records live, and what the agents and servers share.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: carto
   labels:
     pod-security.kubernetes.io/enforce: privileged  # no other level allows the agent's hostPath
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: carto
+description: A job that evicted carto's agent would make its own node stale.
+value: 1000000000  # the highest outside the system's own classes
+preemptionPolicy: Never
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -41,6 +49,8 @@ rules:
   - {apiGroups: [carto.hw], resources: [hostgraphs], verbs: [list, watch]}
   # To see where a group's pods are. RBAC cannot narrow this to those with carto's label.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # To withdraw the labels of a Node whose agent is silent. policy.yaml allows no other change.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,7 +1,14 @@
+import json
+from contextlib import ExitStack
+
 import pytest
 
+from carto.api.keepers.kubernetes import mirror, watcher
+from carto.api.state import State
+from carto.queries.site import Site
 from tests.support.clusters import pair
 from tests.support.faults import small_server
+from tests.support.kubernetes import ApiServer
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +26,32 @@ def kinds(tmp_path_factory):
         name: build(tmp_path_factory.mktemp("kind")).load().graph()
         for name, build in builds.items()
     }
+
+
+@pytest.fixture
+def api(tmp_path, monkeypatch):
+    with ApiServer() as server:
+        (tmp_path / "config").write_text(json.dumps(server.kubeconfig()))
+        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr(watcher, "JUDGE_S", 0.05)
+        monkeypatch.setattr(mirror, "FIRST_RETRY_S", 0.05)
+        monkeypatch.setattr(mirror, "LONGEST_RETRY_S", 0.1)
+        for name in ("n1", "n2", "n3"):
+            server.put("nodes", name, {"labels": {"team": "a"}})
+        yield server
+        server.down = True
+        server.shutdown()
+
+
+@pytest.fixture
+def watched(api):
+    """Starts a watcher, and returns a function that gives its latest Site."""
+    with ExitStack() as stack:
+
+        def start():
+            state = State(Site())
+            stack.enter_context(watcher.Watcher(state).running())
+            return lambda: state.view.site
+
+        yield start

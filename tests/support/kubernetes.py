@@ -6,8 +6,26 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+import carto
+from carto.api.state import State
+from carto.queries.site import Site
+
 KINDS = ("hostgraphs", "leases", "nodes", "pods")
 PAGE = 2
+
+_GPU, _TOOLKIT = "nvidia.com/gpu.present", "nvidia.com/gpu.deploy.container-toolkit"
+# A Node's labels, then the NVIDIA_VISIBLE_DEVICES and the runtime class that its agent needs.
+NODE_KINDS = {
+    "no-gpu": ({}, "void", None),
+    "gpu-removed": ({_GPU: "false"}, "void", None),
+    "operator": ({_GPU: "true", _TOOLKIT: "true"}, "all", "nvidia"),
+    "driver-upgrade": ({_GPU: "true", _TOOLKIT: "paused-for-driver-upgrade"}, "void", None),
+    "no-operator": ({_GPU: "true"}, "all", None),
+}
+
+
+def state_of(graph):
+    return State(Site(loaded_host=carto.Host.from_graph(graph)))
 
 
 class ApiServer(ThreadingHTTPServer):
@@ -17,6 +35,7 @@ class ApiServer(ThreadingHTTPServer):
         self.events = []  # the version of an event is its position, from 1
         self.writes = []  # by clients: the kinds
         self.down = False
+        self.forbidden = set()  # pairs of a method and a kind
         self.frozen = False  # watches stay open, but tell nothing
         self.oldest = 0  # a watch from before this version has expired
         self._lock = threading.Lock()
@@ -51,6 +70,11 @@ class ApiServer(ThreadingHTTPServer):
         self.oldest = len(self.events)
 
 
+def _outdated(patch, found):
+    version = patch["metadata"].get("resourceVersion")
+    return version and version != found["metadata"]["resourceVersion"]
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -61,6 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         if api.down:
             self.reply({"code": 503, "message": "the API server is down"}, 503)
+        elif {(self.command, parent), (self.command, last)} & api.forbidden:
+            self.reply({"code": 403, "message": f"{last} is forbidden"}, 403)
+        elif self.command == "PATCH" and _outdated(body, api.objects[parent].get(last)):
+            self.reply({"code": 409, "message": f"{last} has been modified"}, 409)
         elif self.command == "PATCH":
             api.writes.append(parent)
             if parent == "nodes":

@@ -2,6 +2,10 @@
 
 import math
 import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,7 +25,7 @@ from carto.api.keepers.kubernetes.client import (
     status_of,
 )
 from carto.api.state import State
-from carto.cluster.labels import labels
+from carto.cluster.labels import labels, withdrawal
 from carto.cluster.names import DOMAIN
 from carto.errors import BadInput, TooLarge, quoted
 from carto.formats.host.packed_graph import pack
@@ -32,6 +36,7 @@ MAX_RECORD_BYTES = 1400 << 10  # etcd takes 1.5 MiB, metadata included
 BEATS_PER_AUDIT = 10  # so often it looks whether its record and labels are still there
 _LEAST_PAUSE_S = 1.0  # between writes, however a port flaps
 _FIRST_RETRY_S = 1.0
+_STOP_PATIENCE_S = 5.0  # for the last write; after that the servers make it
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
@@ -52,33 +57,55 @@ class Publisher(Keeper):
         self._client = connect(Client)
         self._report: _Report | None = None
         self._owner: dict[str, str] = {}
-        self._beats_to_audit = 0
+        self._steady_beats = 0  # in a row, on time and with the same report
+        self._renewed = 0.0
+        self._ended = threading.Event()
         state.subscribe(self._hear)
 
     def beat(self) -> None:
-        """Renew the Lease, but only while the record is true and the scans succeed."""
-        site = self._state.view.site
-        if self._report is None or self._report.generation != site.generation:
-            self._report, self._beats_to_audit = _report(site), 0
-        if self._take_reload():
-            self._beats_to_audit = 0
+        """Renew the Lease and vouch for the labels, but only while the scans succeed."""
         # Until this beat has succeeded, the next one must audit.
-        due, self._beats_to_audit = self._beats_to_audit, 0
-        if not due:
+        steady, self._steady_beats = self._steady_beats, 0
+        site = self._state.view.site
+        if not _scanning(site):
+            self._withdraw()
+            return
+        if self._report is None or self._report.generation != site.generation:
+            self._report, steady = _report(site), 0
+        if self._take_reload() or time.time() - self._renewed > 2 * self._heartbeat_s:
+            steady = 0
+        # Just after a gap, a server or the agent before this one may still withdraw the labels.
+        if steady < BEATS_PER_LEASE or steady % BEATS_PER_AUDIT == 0:
             self._reconcile(self._report)
-        if not (site.scan and (site.scan.stalled or site.scan.error)):
+        else:
             self._renew()
-        self._beats_to_audit = (due or BEATS_PER_AUDIT) - 1
+        self._steady_beats = steady + 1
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with super().running():
+                yield
+        finally:
+            self._ended.wait(_STOP_PATIENCE_S)
 
     def _jobs(self) -> Jobs:
-        """The Lease stays when it stops, so that a restart leaves no gap."""
         return {"carto-publish": self._run}
 
     def _hear(self, old: Site, new: Site) -> None:
-        if old.generation != new.generation:
+        if old.generation != new.generation or (_scanning(new) and not _scanning(old)):
             self._woken.set()
 
     def _run(self) -> None:
+        """The Lease stays at the end, so that a restart leaves the extender no gap."""
+        self._beat_until_stopped()
+        try:
+            self._withdraw()
+        except Exception as error:  # whatever it is, the servers do this when the Lease runs out
+            log.warning("cannot withdraw the Node's labels: %s", safe(explain(error)))
+        self._ended.set()
+
+    def _beat_until_stopped(self) -> None:
         trouble, retry_s = None, _FIRST_RETRY_S
         while not self._stopped.is_set():
             self._woken.clear()
@@ -93,8 +120,8 @@ class Publisher(Keeper):
                     log.info("publishing to Kubernetes again")
                 trouble, retry_s, pause_s = None, _FIRST_RETRY_S, self._heartbeat_s
             least_s = min(_LEAST_PAUSE_S, pause_s)
-            self._stopped.wait(least_s)
-            self._woken.wait(pause_s - least_s)
+            if not self._stopped.wait(least_s):
+                self._woken.wait(pause_s - least_s)
 
     def _reconcile(self, report: _Report) -> None:
         """Write only what differs."""
@@ -110,9 +137,18 @@ class Publisher(Keeper):
         spec, owners = {"graph": report.graph}, record.get("metadata", {}).get("ownerReferences")
         if record.get("spec") != spec or owners != [self._owner]:
             self._apply(HostRecord, f"{DOMAIN}/v1", "HostGraph", spec)
+        self._renew()  # before the labels, so that none says healthy without a Lease behind it
         if any((about.labels or {}).get(key) != value for key, value in report.labels.items()):
-            patch = {"metadata": {"labels": report.labels}}
-            self._client.patch(Node, self._node, patch, patch_type=PatchType.MERGE)
+            self._label(report.labels)
+
+    def _withdraw(self) -> None:
+        about: Any = self._client.get(Node, self._node).metadata
+        if changes := withdrawal(about.labels or {}):
+            self._label(changes)
+
+    def _label(self, changes: dict[str, str | None]) -> None:
+        patch = {"metadata": {"labels": changes}}
+        self._client.patch(Node, self._node, patch, patch_type=PatchType.MERGE)
 
     def _renew(self) -> None:
         spec = {
@@ -121,11 +157,16 @@ class Publisher(Keeper):
             "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
         self._apply(Lease, "coordination.k8s.io/v1", "Lease", spec)
+        self._renewed = time.time()  # the wall clock also counts the time that a machine slept
 
     def _apply(self, resource: Any, version: str, kind: str, spec: dict[str, Any]) -> None:
         metadata = {"name": self._node, "ownerReferences": [self._owner]}
         body = {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
         self._client.patch(resource, self._node, body, patch_type=PatchType.APPLY, force=True)
+
+
+def _scanning(site: Site) -> bool:
+    return not (site.scan and (site.scan.stalled or site.scan.error))
 
 
 def _report(site: Site) -> _Report:

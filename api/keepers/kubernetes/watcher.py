@@ -19,6 +19,7 @@ from carto.api.keepers.kubernetes.client import (
     explain,
     status_of,
 )
+from carto.api.keepers.kubernetes.labeller import Labeller
 from carto.api.keepers.kubernetes.mirror import Mirror
 from carto.api.state import State
 from carto.cluster.cluster import Cluster, Entry
@@ -42,6 +43,7 @@ class Watcher(Keeper):
         self._client = client = connect(AsyncClient)
         self._library = Library()
         self._heartbeats = Heartbeats()
+        self._has_leases = False
         self._unreachable: str | None = None
         self._changed = asyncio.Event()
         self._records = Mirror(client, HostRecord, self._entry, self._changed.set)
@@ -50,6 +52,7 @@ class Watcher(Keeper):
             client, Pod, _member, self._changed.set, namespace=ALL_NS, labels={GROUP_LABEL: None}
         )
         self._mirrors: list[Mirror[Any]] = [self._records, self._leases, self._pods]
+        self._labeller = Labeller(client, self._is_silent)
         state.update(cluster_awaited="Kubernetes has not answered")
 
     def _jobs(self) -> Jobs:
@@ -58,6 +61,7 @@ class Watcher(Keeper):
 
     async def _run(self) -> None:
         jobs = [*(mirror.run() for mirror in self._mirrors), self._publish_changes()]
+        jobs += [self._labeller.nodes.run(), self._labeller.run(JUDGE_S)]
         tasks = list(map(asyncio.create_task, jobs))
         while not self._stopped.is_set():
             await asyncio.sleep(JUDGE_S)
@@ -88,9 +92,25 @@ class Watcher(Keeper):
 
     def _hear(self) -> dict[str, Beat]:
         leases = dict(self._leases.items.values())
-        beats = {name: leases.get(name, _NO_BEAT) for name, _ in self._records.items.values()}
+        beats = {name: leases.get(name, _NO_BEAT) for name in self._hosts()}
+        self._has_leases = not leases.keys().isdisjoint(beats)
         self._heartbeats.hear(beats, time.monotonic())
         return beats
+
+    async def _is_silent(self, host: str) -> bool:
+        """Without any host's Lease, this may be the wrong namespace, and silence means nothing."""
+        last = self._heartbeats.silent_since(host, time.monotonic())
+        if last is None or not self._has_leases:
+            return False
+        try:  # its agent may have come back since the last judgement
+            _, latest = _beat(await self._client.get(Lease, host))
+        except Exception as error:
+            return status_of(error) == 404
+        return latest == last
+
+    def _hosts(self) -> set[str]:
+        """A Node keeps its labels when its record is deleted, so both count."""
+        return {name for name, _ in self._records.items.values()} | self._labeller.names()
 
     async def _publish_changes(self) -> None:
         while await self._changed.wait():
@@ -111,7 +131,8 @@ class Watcher(Keeper):
         groups = defaultdict(list)
         for group, host in filter(None, self._pods.items.values()):
             groups[group].append(host)
-        entries, stale = dict(self._records.items.values()), self._heartbeats.stale
+        entries = dict(self._records.items.values())
+        stale = self._heartbeats.stale.intersection(entries)
         new = Cluster(entries, stale=stale, groups=groups, error=error)
         if old is None or not new.same_as(old):
             serve_cluster(self._state, new)
