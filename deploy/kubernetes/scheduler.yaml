@@ -41,7 +41,10 @@ data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration
-    profiles: [{schedulerName: carto}]
+    profiles:
+      - schedulerName: carto
+        # Preemption has a sample of its own, and a pod that it misses may wait five minutes.
+        pluginConfig: [{name: DefaultPreemption, args: {minCandidateNodesPercentage: 100}}]
     leaderElection: {leaderElect: true, resourceNamespace: kube-system, resourceName: carto-scheduler}
     # The extender sees only the sample, which by default can miss every host that fits.
     percentageOfNodesToScore: 100
@@ -49,6 +52,7 @@ data:
       - urlPrefix: http://127.0.0.1:8000
         filterVerb: filter
         prioritizeVerb: prioritize
+        preemptVerb: preempt  # without it, pods are evicted from nodes that carto then refuses
         weight: 20  # one step on the fabric outweighs the default plugins' spreading
         nodeCacheCapable: true
         httpTimeout: 10s
@@ -65,6 +69,7 @@ spec:
       labels: {app.kubernetes.io/name: carto-scheduler}
     spec:
       serviceAccountName: carto-scheduler
+      priorityClassName: carto
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       initContainers:

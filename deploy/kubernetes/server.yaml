@@ -22,6 +22,7 @@ spec:
       labels: {app.kubernetes.io/name: carto-server}
     spec:
       serviceAccountName: carto-server
+      priorityClassName: carto
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       topologySpreadConstraints:

@@ -16,11 +16,12 @@ REASON = "carto: pcie-narrow: the PCIe link of gpu0 at 0000:13:00.0 runs at 32 G
 
 def test_the_manifests_agree_with_the_code_and_confine_each_container():
     files = [path.read_text() for path in DEPLOY.glob("kubernetes/**/*.yaml")]
-    specs = [found.get("spec", {}) for text in files for found in yaml.safe_load_all(text)]
+    documents = [found for text in files for found in yaml.safe_load_all(text)]
+    specs = [item.get("spec", {}) for found in documents for item in found.get("items", [found])]
     pods = [spec.get("template", {}).get("spec", spec) for spec in specs]
     containers = [c for p in pods for c in p.get("initContainers", []) + p.get("containers", [])]
     ours = [container for container in containers if container["name"] == "carto"]
-    assert len(ours) == 4
+    assert len(ours) == 6
     for container in ours:
         names = {setting["name"] for setting in container.get("env", [])}
         assert {n for n in names if "CARTO" in n} <= {option.envvar for option in serve.params}
