@@ -50,7 +50,7 @@ rules:
   # To see where a group's pods are. RBAC cannot narrow this to those with carto's label.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # To withdraw the labels of a Node whose agent is silent. policy.yaml allows no other change.
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -6,19 +6,23 @@ and servers are started here, with the tokens of the manifests' service accounts
 
 import json
 import os
+import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.error import URLError
+from urllib.request import Request, urlopen
 
 import psutil
 import yaml
 
 from tests.support.clusters import pair
 from tests.support.faults import port_file
+from tests.support.kubernetes import NODE_KINDS
 from tests.support.watching import get, seconds_until
 
 DEPLOY = Path(__file__).parents[2] / "deploy/kubernetes"
@@ -53,6 +57,20 @@ def hosts():
         return {host["name"]: host for host in get(f"{SERVER}/v1/cluster/hosts")["hosts"]}
     except URLError:
         return {}
+
+
+def label(node, key="healthy"):
+    return read("node", node)["metadata"].get("labels", {}).get(f"carto.hw/{key}")
+
+
+def create(*objects):
+    kubectl("create", "-f", "-", given={"apiVersion": "v1", "kind": "List", "items": objects})
+
+
+def new_node(name, labels=()):
+    about = {"metadata": {"name": name, "labels": dict(labels)}}
+    capacity = {"cpu": "16", "memory": "64Gi", "pods": "110"}
+    return {"apiVersion": "v1", "kind": "Node", **about, "status": {"capacity": capacity}}
 
 
 def stale():
@@ -133,6 +151,7 @@ def publishing(rig):
     rig.server("carto-server", 8888)
     seconds_until(lambda: len(hosts()) == 4, 60)
     seconds_until(lambda: len(read("leases", "-n", "carto")["items"]) == 4)
+    seconds_until(lambda: all(map(label, builds)))
     assert read("node", "n3")["metadata"]["labels"]["carto.hw/gpu-to-rdma"] == "PIX"
     assert read("node", "n4")["metadata"]["labels"]["carto.hw/healthy"] == "false"
     passed("the manifests apply, and four agents publish under their RBAC")
@@ -176,6 +195,23 @@ def admission(rig):
     assert "forbidden" in deletion
     passed("an agent's token writes its own record, Lease and labels, and nothing else")
 
+    for account in ("carto-server", "carto-scheduler"):
+        config = rig.config(account)
+        withdrawn = {"carto.hw/healthy": "unknown", "carto.hw/gpu-to-rdma": None}
+        assert "patched" in patch("node", "n3", {"metadata": {"labels": withdrawn}}, config)
+        for name, change in (
+            ("n4", {"metadata": {"labels": {"carto.hw/healthy": "true"}}}),
+            ("n4", {"metadata": {"labels": {"carto.hw/healthy": "unknown"}}}),
+            ("n4", {"metadata": {"labels": {"carto.hw/healthy": None}}}),
+            ("n1", {"metadata": {"labels": {"carto.hw/gpus": "9"}}}),
+            ("n1", {"metadata": {"labels": {"carto.hw/new": "a"}}}),
+            ("n1", {"metadata": {"labels": {"team": None}}}),
+            ("n1", {"metadata": {"annotations": {"new": "a"}}}),
+            ("n1", {"spec": {"unschedulable": True}}),
+        ):
+            assert "ValidatingAdmissionPolicy" in patch("node", name, change, config), change
+    passed("a server's token withdraws labels, and changes nothing else on a Node")
+
 
 def placing(rig):
     assert schedule("close", CLOSE) == "n3"
@@ -197,19 +233,172 @@ def placing(rig):
     passed("a group's second pod lands on the first one's switch, where a loner does not")
 
 
-def shipped_scheduler(rig):
+@contextmanager
+def shipped_scheduler(rig, **extender):
+    """The scheduler of scheduler.yaml under its RBAC, with these changes to its extender."""
     text = read("configmap", "-n", "carto", "carto-scheduler")["data"]["config.yaml"]
+    config = yaml.safe_load(text)
+    config["extenders"][0] |= extender
     server = rig.server("carto-scheduler", 8000)
-    connection = {"clientConnection": {"kubeconfig": str(rig.folder / "carto-scheduler-None")}}
-    (rig.folder / "scheduler").write_text(json.dumps(yaml.safe_load(text) | connection))
+    kubeconfig = rig.folder / "carto-scheduler-None"
+    config["clientConnection"] = {"kubeconfig": str(kubeconfig)}
+    (rig.folder / "scheduler").write_text(json.dumps(config))
     ping = [sys.executable, "-m", "carto", "ping"]
     seconds_until(lambda: subprocess.run(ping, capture_output=True).returncode == 0, 60)
-    options = "--config", rig.folder / "scheduler", "--secure-port", 0
+    options = ["--config", rig.folder / "scheduler", "--bind-address", "127.0.0.1"]
+    options += [f"--{job}-kubeconfig={kubeconfig}" for job in ("authentication", "authorization")]
     scheduler = rig.start("kube-scheduler", *options, quiet=True)
-    assert schedule("by-name", CLOSE, schedulerName="carto") == "n3"
+    yield
     for process in (scheduler, server):
         process.terminate()
-    passed("the shipped second scheduler works under its RBAC")
+        process.wait()
+
+
+def clear_pods():
+    kubectl("delete", "pods", "--all", "--force", "--wait=false")
+
+
+def probing(rig):
+    def answers(url):
+        # As the kubelet does, it names the pod's address, and sends and verifies no credentials.
+        request = Request(url, headers={"Host": "192.0.2.1:8000"})
+        try:
+            return urlopen(request, timeout=5, context=ssl._create_unverified_context()).status
+        except URLError:
+            return None
+
+    def probes(name):
+        spec = read("deployment", "-n", "carto", name)["spec"]["template"]["spec"]
+        (container,) = spec["containers"]
+        return [value["httpGet"] for key, value in container.items() if key.endswith("Probe")]
+
+    with shipped_scheduler(rig):
+        assert schedule("by-name", CLOSE, schedulerName="carto") == "n3"
+        for probe in probes("carto-scheduler"):
+            assert answers(f"https://127.0.0.1:{probe['port']}{probe['path']}") == 200
+    (token := rig.folder / "token").write_text("synthetic" * 4)
+    options = "--kubernetes", "--host", "0.0.0.0", "--token-file", token
+    server = rig.carto(rig.config("carto-server"), *options)
+    for probe in probes("carto-server"):
+        seconds_until(lambda probe=probe: answers(f"http://127.0.0.1:8000{probe['path']}"), 60)
+    server.terminate()
+    server.wait()
+    passed("the shipped second scheduler works under its RBAC, and the HTTP probes are answered")
+
+
+def preempting(rig):
+    def fill(nodes):
+        spec = {"cpu": "15", "terminationGracePeriodSeconds": 0}
+        create(*(pod(f"low-{name}", nodeName=name, **spec) for name in nodes))
+
+    def evicted(nodes):
+        left = {found["metadata"]["name"] for found in read("pods")["items"]}
+        return [name for name in nodes if f"low-{name}" not in left]
+
+    def bound(name, needs):
+        create(pod(name, needs, **urgent))
+        seconds_until(lambda: read("pod", name)["spec"].get("nodeName"), 60)
+        return read("pod", name)["spec"]["nodeName"]
+
+    kubectl("create", "priorityclass", "urgent", "--value=1000")
+    urgent = {"cpu": "8", "priorityClassName": "urgent", "schedulerName": "carto"}
+    nodes = list(rig.machines)
+    clear_pods()
+    fill(nodes)
+    with shipped_scheduler(rig, preemptVerb=""):
+        create(pod("typo", {"gpu": 1}, **urgent))
+        seconds_until(lambda: evicted(nodes), 60)
+    passed("without preemptVerb, the scheduler evicts for a pod that carto refuses")
+
+    # With many more nodes than the 100 that preemption samples by default.
+    others = [f"other{number}" for number in range(400)]
+    create(*map(new_node, others))
+    clear_pods()
+    fill(nodes + others)
+    nodes += others
+    for cached in (True, False):
+        with shipped_scheduler(rig, nodeCacheCapable=cached):
+            for name, needs in (("typo", {"gpu": 1}), ("too-large", {"gpus_per_rank": 2})):
+                assert "no candidate node for preemption" in schedule(name, needs, **urgent)
+            time.sleep(5)
+            assert evicted(nodes) == []
+            assert (bound("fits", CLOSE), evicted(nodes)) == ("n3", ["n3"])
+            kubectl("delete", "pod", "typo", "too-large", "fits", "--force")
+            fill(["n3"])
+            place = bound("plain", None)
+            assert evicted(nodes) == [place]
+            kubectl("delete", "pod", "plain", "--force")
+            fill([place])
+        passed(f"nodeCacheCapable {cached}: only pods that carto accepts evict, and then they bind")
+    kubectl("delete", "--raw", "/api/v1/namespaces/default/pods")
+    kubectl("delete", "--raw", "/api/v1/nodes?labelSelector=!carto.hw/gpus")
+
+
+def claiming(rig):
+    def container(resource, amount, name="main", **fields):
+        resources = {"limits": {resource: amount}}
+        return {"name": name, "image": "unused", "resources": resources, **fields}
+
+    def of_dra(kind, name, **spec):
+        about = {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}}
+        return about | {"spec": spec}
+
+    gpu, mig, shared = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb", "nvidia.com/gpu.shared"
+    driver = "gpu.nvidia.com"
+    create(of_dra("DeviceClass", driver))
+    for name in ("n1", "n3"):  # only carto knows that the NIC of n1 is far from its GPU
+        amounts = {gpu: "2", mig: "7", shared: "8"}
+        status = json.dumps({"status": {"capacity": amounts, "allocatable": amounts}})
+        kubectl("patch", "node", name, "--subresource=status", "--type=merge", "-p", status)
+        pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
+        spec = {"driver": driver, "nodeName": name, "pool": pool, "devices": [{"name": "gpu-0"}]}
+        create(of_dra("ResourceSlice", name, **spec))
+    request = {"name": "gpu", "exactly": {"deviceClassName": driver}}
+    create(of_dra("ResourceClaim", "gpu", devices={"requests": [request]}))
+    specs = {
+        "claim": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]},
+        "mig": {"containers": [container(mig, 3)]},
+        "shared": {"containers": [container(shared, 2)]},
+        "init": {"initContainers": [container(gpu, 1, "a"), container(gpu, 1, "b")]},
+        "sidecar": {"initContainers": [container(gpu, 1, "a", restartPolicy="Always")]},
+    }
+    needs = {"nic_type": "infiniband", "nic_class": "PIX", "cpu_class": "NODE"}
+    with shipped_scheduler(rig):
+        for name, spec in specs.items():
+            said = schedule(name, needs, schedulerName="carto", **spec)
+            assert said == "n3", (name, said)
+    clear_pods()
+    passed(f"a pod binds where it fits, however it asks for its GPU: {', '.join(specs)}")
+
+
+def withdrawing(rig):
+    def comes_back():
+        rig.agent("n3")
+        seconds_until(lambda: (label("n3"), label("n3", "gpu-to-rdma")) == ("true", "PIX"), 60)
+
+    def withdrawn():
+        return (label("n3"), label("n3", "gpu-to-rdma")) == ("unknown", None)
+
+    rig.agents["n3"].terminate()
+    rig.agents["n3"].wait()
+    assert withdrawn()
+    comes_back()
+    rig.agents["n3"].kill()
+    seconds = seconds_until(withdrawn, 60)
+    assert "didn't match" in schedule(
+        "selective", nodeSelector={"carto.hw/healthy": "true", "carto.hw/gpu-to-rdma": "PIX"}
+    )
+    comes_back()
+    seconds_until(lambda: read("pod", "selective")["spec"].get("nodeName") == "n3", 60)
+    psutil.Process(rig.agents["n3"].pid).suspend()
+    seconds_until(withdrawn, 60)
+    psutil.Process(rig.agents["n3"].pid).resume()
+    seconds_until(lambda: label("n3") == "true" and not stale(), 4 * HEARTBEAT_S)
+    assert [label(name) for name in rig.machines] == ["true", "true", "true", "false"]
+    passed(
+        f"labels are withdrawn when an agent stops or freezes, and {seconds:.0f} s after it is "
+        f"killed, with a Lease of {4 * HEARTBEAT_S} s"
+    )
 
 
 def changing(rig):
@@ -259,10 +448,42 @@ def restarting(rig):
     passed(f"it recovers {seconds:.0f} s after a restart of the API server, and no host was stale")
 
 
+def spreading(rig):
+    def agents():
+        """For each Node, the NVIDIA_VISIBLE_DEVICES and the runtime class of its agents."""
+        found = {}
+        for one in read("pods", "-n", "carto", "-l", "pod-template-generation")["items"]:
+            spec = one["spec"]
+            if "nodeName" in spec and "deletionTimestamp" not in one["metadata"]:
+                settings = {s["name"]: s.get("value") for s in spec["containers"][0]["env"]}
+                asked = settings["NVIDIA_VISIBLE_DEVICES"], spec.get("runtimeClassName")
+                found.setdefault(spec["nodeName"], []).append(asked)
+        return found
+
+    linux = {"kubernetes.io/os": "linux"}
+    create(*(new_node(name, labels | linux) for name, (labels, *_) in NODE_KINDS.items()))
+    wanted = {name: [(devices, runtime)] for name, (_, devices, runtime) in NODE_KINDS.items()}
+    runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
+    create(runtime | {"metadata": {"name": "nvidia"}})
+    options = "--controllers=daemonset-controller", "--leader-elect=false", "--secure-port=0"
+    config = f"--kubeconfig={os.environ['KUBECONFIG']}"
+    rig.start("kube-controller-manager", config, *options, quiet=True)
+    seconds_until(lambda: agents() == wanted, 90)
+
+    kubectl("delete", "runtimeclass", "nvidia")
+    copy = shutil.copytree(DEPLOY, rig.folder / "nri") / "kustomization.yaml"
+    copy.write_text(copy.read_text().replace("# patches:", "patches:"))
+    kubectl("apply", "-k", copy.parent, "--warnings-as-errors")
+    kubectl("delete", "pods", "-n", "carto", "--field-selector=spec.nodeName=operator", "--force")
+    seconds_until(lambda: agents() == wanted | {"operator": [("all", None)]}, 90)
+    passed("each kind of node gets one agent, with the runtime class or with nri.yaml")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         rig = Rig(Path(folder), stack)
-        for step in (publishing, admission, placing, shipped_scheduler, changing, restarting):
+        steps = publishing, admission, placing, probing, preempting, claiming, withdrawing
+        for step in (*steps, changing, restarting, spreading):
             step(rig)
         resident = max(psutil.Process(p.pid).memory_info().rss for p in rig.agents.values()) >> 20
         assert resident < 100
