@@ -64,3 +64,8 @@ def test_no_job_evicts_carto_and_carto_evicts_no_job():
         assert (
             found["spec"]["template"]["spec"]["priorityClassName"] == priority["metadata"]["name"]
         )
+
+
+def test_a_pid_means_the_same_to_an_application_and_its_sidecar():
+    pod = yaml.safe_load((DEPLOY / "examples/sidecar.yaml").read_text())
+    assert pod["spec"].get("shareProcessNamespace")

@@ -7,6 +7,7 @@ spec:
   restartPolicy: Never
   automountServiceAccountToken: false
   enableServiceLinks: false  # a Service called carto would set CARTO_PORT
+  shareProcessNamespace: true  # or the application's pid= would name one of carto's own processes
   securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
   initContainers:
     - name: carto
