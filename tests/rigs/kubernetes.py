@@ -479,11 +479,21 @@ def spreading(rig):
     passed("each kind of node gets one agent, with the runtime class or with nri.yaml")
 
 
+def removing(rig):
+    kubectl("delete", "-k", DEPLOY, "--wait=false")
+    keys = "healthy", "gpus", "infiniband-ports", "numa-nodes", "gpu-to-rdma"
+    kubectl("label", "nodes", "--all", *(f"carto.hw/{key}-" for key in keys))
+    assert "carto.hw/" not in json.dumps(
+        [n["metadata"].get("labels") for n in read("nodes")["items"]]
+    )
+    passed("the commands that remove carto leave no label")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         rig = Rig(Path(folder), stack)
         steps = publishing, admission, placing, probing, preempting, claiming, withdrawing
-        for step in (*steps, changing, restarting, spreading):
+        for step in (*steps, changing, restarting, spreading, removing):
             step(rig)
         resident = max(psutil.Process(p.pid).memory_info().rss for p in rig.agents.values()) >> 20
         assert resident < 100
