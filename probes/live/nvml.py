@@ -1,5 +1,6 @@
 """Asking NVIDIA's management library. Any call may hang in the driver: use a Deadline."""
 
+import errno
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import pynvml as nvml
 
 from carto.graph.names import pci_address
 from carto.probes.nvidia import NvLink, NvmlGpu, Remote
+from carto.probes.source.deadline import STALLED
 
 _REMOTES: dict[int, Remote] = {0: "gpu", 1: "cpu", 2: "switch"}  # nvmlIntNvLinkDeviceType_t
 _HIDDEN_SWITCH = 0xFFFFFFFF  # the PCI domain of a switch that this machine cannot address
@@ -18,7 +20,8 @@ def ask_nvml() -> dict[str, NvmlGpu]:
     """The GPUs that this process may see, by PCI address; none without the driver's library."""
     try:
         nvml.nvmlInit()
-    except nvml.NVMLError:
+    except nvml.NVMLError as error:
+        _raise_if_timed_out(error)
         return {}
     try:
         indexes = range(_ask(nvml.nvmlDeviceGetCount) or 0)
@@ -55,6 +58,7 @@ def _links(handle: object) -> list[NvLink] | None:
             if nvml.nvmlDeviceGetNvLinkState(handle, number):
                 links.append(_link(handle, number))
         except nvml.NVMLError as error:
+            _raise_if_timed_out(error)
             if error.value not in (nvml.NVML_ERROR_NOT_SUPPORTED, nvml.NVML_ERROR_INVALID_ARGUMENT):
                 return None  # those two say that there is no such link; others, that NVML failed
     return links
@@ -88,5 +92,12 @@ def _ask(function: Callable[..., Any], *arguments: object) -> Any:
     """None if this driver, GPU or user cannot have the answer."""
     try:
         return function(*arguments)
-    except nvml.NVMLError:
+    except nvml.NVMLError as error:
+        _raise_if_timed_out(error)
         return None
+
+
+def _raise_if_timed_out(error: Any) -> None:
+    """The next call may succeed, so this must not pass for a fact of the machine."""
+    if error.value == nvml.NVML_ERROR_TIMEOUT:
+        raise TimeoutError(errno.ETIMEDOUT, STALLED)

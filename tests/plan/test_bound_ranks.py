@@ -6,6 +6,7 @@ import sys
 import threading
 from itertools import permutations
 
+import pynvml
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,9 +17,11 @@ from carto.probes.live.chosen_binding import looks_unasked
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.job_cpus import JobCpus
 from carto.probes.live.launcher import launches
+from carto.probes.nvidia import unanswered
 from tests.plan.hosts import Sketch, hosts
 from tests.plan.launching import CARTO, MPIRUN, SRUN, two_cores, variables, variables_of
 from tests.support.machines import gpu_server
+from tests.support.nvml import Library
 from tests.support.shared import ROOT, needs_programs
 
 CPUS = "$(grep Cpus_allowed_list /proc/self/status | cut -f2)"
@@ -181,6 +184,12 @@ def test_a_rank_whose_nvml_call_timed_out_takes_no_gpu(tmp_path, gpus_per_rank, 
     environment = os.environ | variables(SRUN)
     done = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=ROOT)
     assert (done.stdout, "could not ask NVIDIA's driver" in done.stderr) == (output, not output)
+
+
+def test_a_timeout_that_nvml_reports_counts_as_no_answer(tmp_path, monkeypatch):
+    root = gpu_server(tmp_path).root
+    Library(monkeypatch, {carto.load(root).find_node("gpu0").pci: pynvml.NVML_ERROR_TIMEOUT})
+    assert unanswered(carto.discover(root).warnings)
 
 
 @given(hosts(least_gpus=1), st.data())
