@@ -49,11 +49,15 @@ def expand(lists: str | Iterable[str], limit: int = MAX_HOSTS) -> list[str]:
         if len(names) + count > limit:
             raise TooLarge(f"{quoted(item)} takes the host list past the limit of {limit:,} names")
         characters.spend(count * length)
-        numbered = (
+        numbered = [
             [str(number).zfill(width) + after for span, width in part for number in span]
             for part, after in zip(ranges, parts[2::2], strict=True)
-        )
-        names.extend(map("".join, product(parts[:1], *numbered)))
+        ]
+        # In Slurm the last bracket varies fastest, then the first, then the second, and so on.
+        starts = [parts[0]]
+        for pieces in numbered[:-1]:
+            starts = [start + piece for piece in pieces for start in starts]
+        names.extend(map("".join, product(starts, *numbered[-1:])))
     return names
 
 
