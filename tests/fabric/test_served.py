@@ -111,6 +111,6 @@ def test_export_spares_its_source(save):
 
 
 def test_an_unreachable_host_is_a_negative_answer(save):
-    path = save("BlockName=a Nodes=n1\nBlockName=b Nodes=n2")
+    path = save("SwitchName=a Nodes=n1\nSwitchName=b Nodes=n2")
     done = carto_command("fabric", "distance", "n1", "n2", "--fabric", path)
     assert (done.exit_code, "unreachable" in done.stdout) == (1, True)

@@ -2,6 +2,7 @@ import pytest
 
 import carto
 from carto import BadInput, TooLarge
+from carto.hostlist import expand
 
 TREE = """\
 SwitchName=a Nodes=n[1-2]
@@ -84,11 +85,79 @@ def test_a_switch_may_have_the_name_of_a_host(load):
 
 @pytest.mark.parametrize(
     ("sizes", "hops"),
-    [("", [2, None, None]), ("2", [2, None, None]), ("2,4", [2, 4, None]), ("2,4,8", [2, 4, 6])],
+    [("2", [2, 4, 4]), ("2,4", [2, 4, 6]), ("2,8", [2, 4, 4]), ("2,8,4,4", [2, 4, 6])],
 )
-def test_blocks_are_joined_only_as_far_as_the_sizes_say(load, sizes, hops):
+def test_blocks_are_joined_by_their_sizes_and_then_all_together(load, sizes, hops):
     blocks = "".join(f"BlockName=b{i} Nodes=n[{2 * i}-{2 * i + 1}]\n" for i in range(4))
     assert load(f"{blocks}BlockSizes={sizes}").hops("n0", ["n1", "n2", "n7"]) == hops
+
+
+def test_the_default_sizes_double_up_to_sixteen_blocks(load):
+    fabric = load("".join(f"BlockName=b{i} Nodes=n{i}a,n{i}b\n" for i in range(64)))
+    others = ["n0b", "n1a", "n2a", "n4a", "n8a", "n16a", "n63a"]
+    assert fabric.hops("n0a", others) == [2, 4, 6, 8, 10, 12, 12]
+
+
+def test_a_job_larger_than_every_size_takes_whole_racks(load):
+    racks = "".join(f"BlockName=r{i} Nodes=r{i}n[1-6]\n" for i in range(3))
+    fabric = load(f"{racks}BlockSizes=6")
+    assert fabric.check() == []
+    assert fabric.select(12, "r0n[1-6],r1n[1-5],r2n[1-6]") == expand("r[0,2]n[1-6]")
+
+
+SHOWN_TREE = """\
+SwitchName=a Level=0 LinkSpeed=1 Nodes=n[1-2]
+SwitchName=b Level=0 LinkSpeed=1 Nodes=n[3-4]
+SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-4] Switches=a,b
+"""
+SHOWN_BLOCKS = "".join(
+    f"BlockName=b{i} BlockIndex={i} Nodes=n[{2 * i + 1}-{2 * i + 2}] BlockSize=2\n"
+    for i in range(4)
+)
+SHOWN_PAIRS = """\
+AggregatedBlock=b[0-1] BlockIndex=4 Nodes=n[1-4] BlockSize=4
+AggregatedBlock=b[2-3] BlockIndex=5 Nodes=n[5-8] BlockSize=4
+"""
+SHOWN_YAML = """\
+%YAML 1.1
+---
+- topology: racks
+  cluster_default: true
+  block:
+    block_sizes: []
+    blocks:
+    - block: b0
+      nodes: n[1-2]
+    - block: b1
+      nodes: n[3-4]
+    - block: b2
+      nodes: n[5-8]
+  flat: false
+  ring: {}
+  torus3d: {}
+  tree: {}
+...
+"""
+
+
+def test_the_tree_that_scontrol_shows(load):
+    assert set(load(SHOWN_TREE).links) == set(load(TREE).links)
+
+
+@pytest.mark.parametrize(
+    ("text", "hops"),
+    [
+        (SHOWN_BLOCKS + SHOWN_PAIRS, [2, 4, 6]),
+        (SHOWN_BLOCKS, [2, 4, 4]),
+        (SHOWN_BLOCKS.replace(" BlockSize=2", ""), [2, 4, 4]),
+        ("RingName=r Nodes=n[1-8] RingSize=8", [1, 2, 1]),
+        (SHOWN_YAML, [2, 4, 6]),
+        (SHOWN_YAML.replace("flat: false", "flat: {}"), [2, 4, 6]),
+    ],
+    ids=["two sizes", "one size", "before 24.11", "ring", "topoconf", "later topoconf"],
+)
+def test_what_else_scontrol_shows(load, text, hops):
+    assert load(text).hops("n1", ["n2", "n3", "n8"]) == hops
 
 
 def test_rings_in_a_conf(load):
@@ -99,7 +168,7 @@ def test_rings_in_a_conf(load):
     ("name", "hops"),
     [
         ("rings", {"n2": 1, "n4": 3, "n6": 1, "n7": None}),
-        ("racks", {"n2": 2, "n3": 4, "n5": None}),
+        ("racks", {"n2": 2, "n3": 4, "n5": 6}),
         ("plain", {"n2": 2, "n16": 2}),
         ("cube", {"n2": 1, "n4": 1, "n5": 1, "n15": 4}),
         ("parts", {"n3": 1, "n5": 4, "n8": 4}),
@@ -145,6 +214,7 @@ def torus(fields):
         (TREE + "BlockName=b Nodes=n1", "cannot be mixed"),
         ("BlockName=b Nodes=n1\nBlockSizes=2,6", "power of two"),
         ("RingName=a Nodes=n1,n2\nRingName=b Nodes=n1", "on both 'a' and 'b'"),
+        ("TorusName=t Dims=2x2x2 Nodes=n[1-8]", "line 1: .* use `scontrol show topoconf`"),
         ("Include nowhere", "line 1: nowhere: No such file"),
         ("---\n- topology: [", "line .*not YAML"),
         ("- topology: t\n  flat: true", "nothing in the file names a host"),

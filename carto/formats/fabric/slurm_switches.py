@@ -13,6 +13,8 @@ from carto.fabric.cabling import MAX_CABLES, Cable, Cabling, host, lattice, swit
 from carto.files import naming
 from carto.graph.details import FabricDetails
 
+_DEFAULT_RUNS = (1, 2, 4, 8, 16)  # how many blocks Slurm joins at each level if no size is given
+
 
 class Unit(Struct, frozen=True):
     """A switch, block or ring, and what is directly below it. `place` is for messages."""
@@ -61,24 +63,37 @@ def tree(switches: Sequence[Unit]) -> Cabling:
 def blocks(bases: Sequence[Unit], sizes: Sequence[int]) -> Cabling:
     """Each block is a switch, and each larger size joins runs of neighbouring ones.
 
-    Blocks that no size joins stay unconnected: the file does not say what lies between them.
+    Slurm places a job that is larger than every size on any blocks, so one switch joins the rest.
     """
     units = [Unit(base.name, base.place, base.hosts, description="block") for base in bases]
     level = [(unit.name, unit.name, unit.name) for unit in units]  # name, first and last block
-    if any(size < 1 for size in sizes):
-        raise BadInput("a block size must be at least 1")
-    for smaller, size in pairwise(sizes):
-        run, rest = divmod(size, smaller)
-        if rest or run < 2 or run.bit_count() != 1:
-            raise BadInput(f"block size {size} is not the size {smaller} times a power of two")
+    for smaller, size in pairwise(_block_sizes(bases, sizes)):
         if len(level) > 1:
+            run = size // smaller
             runs = [level[start : start + run] for start in range(0, len(level), run)]
             level = [(f"{r[0][1]}..{r[-1][2]}:{size}", r[0][1], r[-1][2]) for r in runs]
             units += (
                 Unit(name, "the block sizes", (), [part[0] for part in parts], f"block of {size}")
                 for (name, _, _), parts in zip(level, runs, strict=True)
             )
+    if len(level) > 1:
+        name = f"{bases[0].name}..{bases[-1].name}"
+        units.append(Unit(name, "the blocks", (), [part[0] for part in level], "all blocks"))
     return tree(units)
+
+
+def _block_sizes(bases: Sequence[Unit], sizes: Sequence[int]) -> list[int]:
+    """From the smallest up. Slurm's default starts from the first block that has hosts."""
+    if not sizes:
+        first = next((len(set(base.hosts)) for base in bases if base.hosts), 1)
+        return [first * run for run in _DEFAULT_RUNS]
+    if min(sizes) < 1:
+        raise BadInput("a block size must be at least 1")
+    for size in sizes:
+        run, rest = divmod(size, sizes[0])
+        if rest or run.bit_count() != 1:
+            raise BadInput(f"block size {size} is not the size {sizes[0]} times a power of two")
+    return sorted(set(sizes))
 
 
 def rings(units: Sequence[Unit]) -> Cabling:

@@ -1,4 +1,4 @@
-"""Slurm's topology.conf: a tree of switches, blocks, or rings."""
+"""Slurm's topology.conf, or `scontrol show topology`: a tree of switches, blocks, or rings."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,9 +11,10 @@ from carto.formats.fabric.slurm_switches import Lists, Unit, blocks, rings, tree
 
 # The keys that may follow each first key. LinkSpeed has no unit, so it gives no bandwidth.
 _KEYS = {
-    "switchname": ("nodes", "switches", "linkspeed"),
-    "blockname": ("nodes",),
-    "ringname": ("nodes",),
+    "switchname": ("nodes", "switches", "linkspeed", "level"),
+    "blockname": ("nodes", "blockindex", "blocksize"),
+    "aggregatedblock": ("nodes", "blockindex", "blocksize"),
+    "ringname": ("nodes", "ringsize"),
     "blocksizes": (),
 }
 _KEY = re.compile(r"(?:^|(?<=\s))(\w+)\s*=")
@@ -50,6 +51,14 @@ def read(content: Iterable[Line]) -> Cabling:
             if kind == "blocksizes":
                 sizes = _sizes(values[kind])
                 continue
+            if "blockindex" in values:
+                # scontrol prints each size in use, so the default ones do not apply. Before 24.11
+                # it prints none, and only the blocks themselves are known.
+                sizes += _sizes(values.get("blocksize", "1"))
+            if kind == "aggregatedblock":
+                continue
+            if "level" in values and "switches" in values:
+                values.pop("nodes", None)  # scontrol lists every host below the switch
             hosts, children = (lists.expand(values.get(key, "")) for key in ("nodes", "switches"))
             units.setdefault(kind, []).append(Unit(lists.one(values[kind]), place, hosts, children))
             if len(units) > 1:
@@ -78,6 +87,8 @@ def _values(line: str) -> tuple[str, dict[str, str]]:
     before, *pairs = _KEY.split(line)
     keys = [key.lower() for key in pairs[::2]]
     kind = next((key for key in keys if key in _KEYS), None)
+    if "torusname" in keys:
+        raise BadInput("this does not tell where a torus's hosts are; use `scontrol show topoconf`")
     if before or kind is None:
         raise BadInput(
             f"expected SwitchName=, BlockName=, BlockSizes= or RingName=, but found {quoted(line)}"

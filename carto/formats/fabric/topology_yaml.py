@@ -1,4 +1,4 @@
-"""Reading Slurm's topology.yaml, which holds several topologies of the same hosts."""
+"""Slurm's topology.yaml, or `scontrol show topoconf`: several topologies of the same hosts."""
 
 import re
 from math import prod
@@ -71,30 +71,31 @@ class _Torus(_Strict):
 
 
 class _Tree(Struct):
-    switches: list[_Switch]
+    switches: list[_Switch] = []
 
 
 class _Blocks(_Strict):
-    blocks: list[_Block]
+    blocks: list[_Block] = []
     block_sizes: list[int] = []
 
 
 class _Rings(Struct):
-    rings: list[_Ring]
+    rings: list[_Ring] = []
 
 
 class _Tori(Struct):
-    toruses: list[_Torus]
+    toruses: list[_Torus] = []
 
 
 class _Topology(Struct):
     topology: str
     cluster_default: str = "false"
-    tree: _Tree | None = None
-    block: _Blocks | None = None
+    # scontrol prints every kind, and leaves those empty that the topology is not.
+    tree: _Tree = msgspec.field(default_factory=_Tree)
+    block: _Blocks = msgspec.field(default_factory=_Blocks)
     flat: str | dict[str, Any] = "false"
-    ring: _Rings | None = None
-    torus3d: _Tori | None = None
+    ring: _Rings = msgspec.field(default_factory=_Rings)
+    torus3d: _Tori = msgspec.field(default_factory=_Tori)
 
 
 def recognises(text: str) -> bool:
@@ -124,19 +125,19 @@ def _cabling(topology: _Topology, everything: list[_Topology], lists: Lists) -> 
             return Unit(lists.one(name), place, lists.expand(hosts), lists.expand(children))
 
     with naming(f"topology {quoted(topology.topology)}"):
-        parts = (topology.tree, topology.block, topology.ring, topology.torus3d)
-        if sum(part is not None for part in parts) + _is_flat(topology) != 1:
-            raise BadInput(f"it must have exactly one of {', '.join(_KINDS)}")
-        if topology.tree:
-            switches = topology.tree.switches
+        if _kinds_in_use(topology) + _is_flat(topology) != 1:
+            raise BadInput(
+                f"it must have exactly one of {', '.join(_KINDS)}; where Slurm reads a "
+                "topology.conf, use that file or `scontrol show topology`"
+            )
+        if switches := topology.tree.switches:
             return tree([unit("switch", s.switch, s.nodes, s.children) for s in switches])
-        if topology.block:
+        if topology.block.blocks:
             bases = [unit("block", block.block, block.nodes) for block in topology.block.blocks]
             return blocks(bases, topology.block.block_sizes)
-        if topology.ring:
+        if topology.ring.rings:
             return rings([unit("ring", ring.ring, ring.nodes) for ring in topology.ring.rings])
-        if topology.torus3d:
-            tori = topology.torus3d.toruses
+        if tori := topology.torus3d.toruses:
             by_name([unit("torus", torus.name, "") for torus in tori])
             return Cabling(
                 lattices=[
@@ -176,5 +177,13 @@ def _is_true(word: str) -> bool:
     return word.lower() in ("true", "yes", "on", "y", "t", "1")
 
 
+def _kinds_in_use(topology: _Topology) -> int:
+    """Other than flat."""
+    trees, tori = topology.tree.switches, topology.torus3d.toruses
+    return sum(map(bool, (trees, topology.block.blocks, topology.ring.rings, tori)))
+
+
 def _is_flat(topology: _Topology) -> bool:
+    if topology.flat == {}:
+        return not _kinds_in_use(topology)
     return isinstance(topology.flat, dict) or _is_true(topology.flat)
