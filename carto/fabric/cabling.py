@@ -11,6 +11,7 @@ from carto.graph.model import Node
 from carto.grid import lengths
 
 HOST, SWITCH = "host", "switch"
+INCOMPLETE_DUMP = "incomplete-dump"  # the code of a finding
 MAX_CABLES = 1 << 21
 MAX_TORUS_LENGTH = 1 << 16
 MAX_TORUS_DIMENSIONS = 16

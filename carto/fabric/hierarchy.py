@@ -1,16 +1,22 @@
-"""A fabric as Slurm's tree plugin needs it: each switch has either hosts or switches below it."""
+"""A fabric as Slurm's tree plugin needs it: each host and each switch has one switch above it.
+
+Slurm counts a host once for each leaf that lists it, and then refuses large jobs. Of several top
+switches it tries only one for a job that names its hosts, and refuses the job if that one lacks
+a host. So rails become one leaf, and parallel spines become one switch.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Iterable, Mapping
+from itertools import count, groupby
 
 from msgspec import Struct
 
 from carto.errors import Infeasible
-from carto.fabric.cabling import HOST, Cabling
+from carto.fabric.cabling import HOST, INCOMPLETE_DUMP, Cabling
 from carto.fabric.domains import islands
 from carto.fabric.host_names import short_name
+from carto.fabric.leaves import Leaf, connected_hosts, one_leaf_each
 from carto.graph.model import fabric_details
 from carto.graph.names import natural
 from carto.hostlist import compress
@@ -36,34 +42,33 @@ class Hierarchy(Struct, frozen=True):
 def hierarchy(cabling: Cabling) -> Hierarchy:
     if cabling.lattices:
         raise Infeasible("a torus or ring has no switches to write as a tree")
-    names = _slurm_names(cabling)
+    for finding in cabling.findings:
+        if finding.code == INCOMPLETE_DUMP:
+            raise Infeasible(f"{finding.message}; run ibnetdiscover again before exporting")
+    names = slurm_names(cabling)
     levels = {n.name: fabric_details(n).level or 0 for n in cabling.nodes if n.type != HOST}
     neighbors: dict[str, set[str]] = {name: set() for name in levels}
-    hosts: dict[str, set[str]] = defaultdict(set)
+    attached: dict[str, set[str]] = defaultdict(set)
     for cable in cabling.cables:
         for near, far in (cable.one, cable.other), (cable.other, cable.one):
             if near in levels and far in levels:
                 neighbors[near].add(far)
             elif near in levels and far in names:
-                hosts[near].add(names[far])
-    lines = _Lines()
-    written: dict[str, str] = {}
-    for name in sorted(levels, key=levels.__getitem__):
-        below = [written[n] for n in neighbors[name] if n in written and levels[n] < levels[name]]
-        if hosts[name] and below:
-            below.append(lines.add(f"{name}-hosts", hosts=hosts[name]))
-        if below or hosts[name]:
-            written[name] = lines.add(name, () if below else hosts[name], below)
-    # Cables between switches of one level cannot be written, so a root stands in for them.
-    for island in islands(neighbors):
-        if lines.are_apart(members := [written[name] for name in island if name in written]):
-            lines.add("root", switches=lines.tops(members))
-    if not lines.switches:
+                attached[names[far]].add(near)
+    if not attached:
         raise Infeasible("no host of this fabric is cabled to a switch")
+    networks = islands(neighbors)
+    network_of = {name: number for number, network in enumerate(networks) for name in network}
+    lines = _Lines()
+    for hosts in connected_hosts(attached, network_of):
+        leaves = one_leaf_each({host: attached[host] for host in hosts}, levels, network_of)
+        used = sorted({network_of[name] for leaf in leaves for name in leaf.switches})
+        switches = {name: levels[name] for number in used for name in networks[number]}
+        _write_tree(lines, leaves, switches, neighbors)
     return Hierarchy(lines.switches, [name for name in cabling.host_names() if name not in names])
 
 
-def _slurm_names(cabling: Cabling) -> dict[str, str]:
+def slurm_names(cabling: Cabling) -> dict[str, str]:
     """Slurm knows a discovered host by its short name."""
     hosts = cabling.schedulable()
     discovered = {adapter.host for adapter in cabling.adapters}
@@ -76,30 +81,46 @@ class _Lines:
 
     def __init__(self) -> None:
         self.switches: list[TreeSwitch] = []
-        self._below: dict[str, list[str]] = {}
+        self._taken: set[str] = set()
         self._numbers = count(2)
 
     def add(self, wanted: str, hosts: Iterable[str] = (), switches: Iterable[str] = ()) -> str:
         name = base = re.sub(r"[^\w.-]+", "_", wanted, flags=re.ASCII)[:_MAX_NAME]
-        while name in self._below:
+        while name in self._taken:
             name = f"{base}_{next(self._numbers)}"
-        self._below[name] = list(switches)
+        self._taken.add(name)
         lists = (compress(sorted(names, key=natural)) or None for names in (hosts, switches))
         self.switches.append(TreeSwitch(name, *lists))
         return name
 
-    def tops(self, members: list[str]) -> list[str]:
-        children = {child for name in members for child in self._below[name]}
-        return [name for name in members if name not in children]
 
-    def are_apart(self, members: list[str]) -> bool:
-        """Whether no switch has all their leaves below it, which Slurm needs to span them."""
-        leaves = {c for name in members for c in [name, *self._below[name]] if not self._below[c]}
-        # Spines over the same switches reach the same leaves.
-        for top in {frozenset(self._below[t] or [t]): t for t in self.tops(members)}.values():
-            reached, layer = {top}, {top}
-            while layer := {child for name in layer for child in self._below[name]} - reached:
-                reached |= layer
-            if leaves <= reached:
-                return False
-        return bool(members)
+def _write_tree(
+    lines: _Lines, leaves: list[Leaf], levels: Mapping[str, int], neighbors: Mapping[str, set[str]]
+) -> None:
+    """From the bottom up, each level's switches join the subtrees that they are cabled to."""
+    from networkx.utils import UnionFind
+
+    joined: UnionFind[str] = UnionFind()
+    tops: dict[str, str] = {}  # the highest line so far of each subtree, by one of its switches
+    for leaf in leaves:
+        first = leaf.switches[0]
+        joined.union(*leaf.switches)
+        tops[joined[first]] = lines.add(f"{first}-hosts" if levels[first] else first, leaf.hosts)
+    upwards = sorted(levels, key=lambda name: (levels[name], natural(name)))
+    for level, group in groupby(upwards, levels.__getitem__):
+        switches = list(group)
+        cables = [(a, b) for a in switches for b in neighbors[a] if levels[b] <= level]
+        touched = {joined[end] for cable in cables for end in cable}
+        subtrees = {key: tops.pop(key) for key in touched if key in tops}
+        for cable in cables:
+            joined.union(*cable)
+        below: dict[str, list[str]] = defaultdict(list)
+        for key, line in subtrees.items():
+            below[joined[key]].append(line)
+        for name in switches:
+            if children := below.pop(key := joined[name], []):
+                # Leaves that are cabled to each other have no switch above them to lend a name.
+                wanted = name if level else f"{name}-group"
+                tops[key] = lines.add(wanted, switches=children) if children[1:] else children[0]
+    if len(tops) > 1:  # separate networks, on which every two of these hosts still meet
+        lines.add("root", switches=list(tops.values()))

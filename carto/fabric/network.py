@@ -13,8 +13,8 @@ from carto.errors import BadInput, Infeasible, NotFound, TooLarge, quoted
 from carto.fabric.cabling import HOST, SWITCH, Adapter, Cabling
 from carto.fabric.check import check
 from carto.fabric.groups import Groups
-from carto.fabric.hierarchy import Hierarchy, hierarchy
-from carto.fabric.host_names import HostNames
+from carto.fabric.hierarchy import Hierarchy, hierarchy, slurm_names
+from carto.fabric.host_names import HostNames, short_name
 from carto.fabric.select import switched
 from carto.graph.findings import Finding
 from carto.graph.graph import Graph, name_of
@@ -137,11 +137,12 @@ class Fabric(Graph):
         """The most compact `count` hosts among the candidates, which are one or more host lists."""
         count = integer(count, "count", 1)
         if candidates is None:
-            return self._choose(count, None)
+            return [self._discovered.get(name, name) for name in self._choose(count, None)]
         names = set(listed := hostlist.expand(candidates))
-        if not names <= self._groups.of.keys():
-            names = set(self.host_names(listed))
-        return self._choose(count, names)
+        if names <= self._groups.of.keys():
+            return self._choose(count, names)
+        spelled = dict(zip(self.host_names(listed), self.scheduler_names(listed), strict=True))
+        return [spelled[name] for name in self._choose(count, set(spelled))]
 
     def check(self, hosts: str | Iterable[str] | None = None) -> list[Finding]:
         """What is amiss with the cabling, and which of `hosts` are not on the fabric."""
@@ -159,6 +160,19 @@ class Fabric(Graph):
         known = self._groups.of
         names = hostlist.expand(names) if isinstance(names, str) else names
         return [name if name in known else self._host_name(name) for name in names]
+
+    def scheduler_names(self, names: Sequence[str]) -> list[str]:
+        """What to call these hosts in an answer that goes back to a scheduler.
+
+        Slurm's own files have its spelling. A dump may not, so there the caller's is kept.
+        """
+        spelled = []
+        for given, own in zip(names, self.host_names(names), strict=True):
+            if own in self._discovered and short_name(given) == short_name(own):
+                spelled.append(given)
+            else:
+                spelled.append(self._discovered.get(own, own))
+        return spelled
 
     def _host_name(self, name: str) -> str:
         node = self.find_host(name) or self.find_node(name)
@@ -205,6 +219,12 @@ class Fabric(Graph):
             for guid in filter(None, {adapter.port_guid, adapter.node_guid}):
                 index[guid].append(adapter)
         return index
+
+    @cached_property
+    def _discovered(self) -> dict[str, str]:
+        """The hosts that a dump names, and what the export calls each."""
+        hosts = {adapter.host for adapter in self.cabling.adapters}
+        return {own: name for own, name in slurm_names(self.cabling).items() if own in hosts}
 
     @cached_property
     def _spellings(self) -> HostNames:

@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from msgspec import Struct
 
 from carto.errors import BadInput, quoted
-from carto.fabric.cabling import Adapter, Cable, Cabling, Rate, host, switch
+from carto.fabric.cabling import INCOMPLETE_DUMP, Adapter, Cable, Cabling, Rate, host, switch
 from carto.fabric.descriptions import host_and_device, is_aggregation_node, switch_name
 from carto.fabric.host_names import one_name_each
 from carto.graph.details import FabricDetails
 from carto.graph.findings import Finding
 from carto.graph.model import Node
 from carto.graph.names import natural, spell_guid
+from carto.words import some
 
 
 class Device(Struct, eq=False, gc=False):
@@ -40,14 +41,26 @@ class Subnet:
     def __init__(self) -> None:
         self._devices: dict[tuple[str, int], Device] = {}
         self.cables: dict[tuple[int, int], tuple[Port, Port, Rate | None]] = {}
+        self._listed_ports: set[tuple[Device, int]] = set()
+        self._expected_ports: list[Port] = []
 
     def device(self, kind: str, guid: int) -> Device:
         if (found := self._devices.get((kind, guid))) is None:
             found = self._devices[kind, guid] = Device(kind, guid)
         return found
 
+    def list_port(self, port: Port) -> None:
+        """The dump has this port's own line, with a cable or without."""
+        self._listed_ports.add((port.device, port.number))
+
+    def expect_port(self, port: Port) -> None:
+        """Unless the dump is cut short, it has this port's own line."""
+        self._expected_ports.append(port)
+
     def connect(self, one: Port, other: Port, rate: Rate | None) -> None:
         """A dump lists each cable from both ends. Where they disagree, the slower is right."""
+        self.list_port(one)
+        self.expect_port(other)
         key = min((one.device.guid, one.number), (other.device.guid, other.number))
         known = self.cables.get(key)
         if known is None or (rate and (known[2] is None or rate.gbps < known[2].gbps)):
@@ -105,9 +118,21 @@ class Subnet:
             nameless,
             findings=[
                 *(_shared_name(description) for description in shared),
-                *(_unlisted(names[device]) for device in unlisted),
+                *self._gaps(names),
             ],
         )
+
+    def _gaps(self, names: dict[Device, str]) -> list[Finding]:
+        """One finding for each switch whose lines are missing, and one for all such adapters."""
+        gaps = dict.fromkeys(
+            port.device
+            for port in self._expected_ports
+            if (port.device, port.number) not in self._listed_ports and port.device in names
+        )
+        findings = [_cut_short([names[device]]) for device in gaps if device.kind == "S"]
+        if hosts := sorted({names[device] for device in gaps if device.kind == "H"}, key=natural):
+            findings.append(_cut_short(hosts))
+        return findings
 
 
 def _is_wanted(device: Device) -> bool:
@@ -200,6 +225,6 @@ def _shared_name(description: str) -> Finding:
     return Finding("warning", "shared-name", None, message)
 
 
-def _unlisted(name: str) -> Finding:
-    message = f"the dump has cables to {name} but no record of it, so others may be missing"
-    return Finding("error", "incomplete-dump", name, message)
+def _cut_short(names: list[str]) -> Finding:
+    message = f"the dump is cut short: it lacks lines of {some(names)}, so hosts may be missing"
+    return Finding("error", INCOMPLETE_DUMP, names[0], message, tuple(names))

@@ -46,6 +46,9 @@ def test_topology_conf(path):
             cables += [(f"b{i + 1}", 4 + i // 2) for i in range(8)]
             cables += [(i, i // 2) for i in range(2, 8)]
             switches |= set(range(1, 8))
+        if path.name == "cyclecloud-block_topology.conf":  # no size joins its blocks
+            cables += [(name, "all") for name in switches]
+            switches.add("all")
         compare(fabric, cables, switches, hosts)
 
 
@@ -85,12 +88,31 @@ def test_ibnetdiscover(path):
 
 @each_file("ibnetdiscover")
 def test_an_export_connects_the_same_hosts(path, load):
-    if fabric := loaded(path):
+    if path.name.startswith("exporter-"):  # a few rows of a dump, as its source says
+        with pytest.raises(carto.Infeasible, match="cut short"):
+            loaded(path).hierarchy()
+    elif fabric := loaded(path):
         exported = load(write(fabric.hierarchy()))
+        assert len(exported.cabling.cables) == len(exported) - 1  # a tree
         hosts = [node.name for node in exported.nodes("host")]
         assert set(hosts) == set(fabric.cabling.schedulable())
         before, after = fabric.hops(hosts[0], hosts), exported.hops(hosts[0], hosts)
         assert [hops is None for hops in before] == [hops is None for hops in after]
+
+
+@each_file("ibnetdiscover", "[gin]*")
+def test_a_real_dump_that_is_cut_is_not_exported(path, load):
+    lines = path.read_text().rstrip().splitlines(keepends=True)
+    for kept in {*range(1, len(lines), 1 + len(lines) // 40), len(lines) - 1}:
+        with pytest.raises(carto.CartoError):
+            load("".join(lines[:kept])).hierarchy()
+
+
+@needs_shared
+def test_the_nvl72_racks():
+    fabric = carto.load_fabric(SHARED / "cases/nvl72-blocks.conf")
+    assert fabric.check() == []
+    assert fabric.spread(fabric.select(36)).group == [0] * 18 + [1] * 18
 
 
 @needs_shared

@@ -67,6 +67,16 @@ def test_rates(load, written, rate, gbps):
     assert load(written(dump)).distances("n1")[0].bandwidth_gbps == gbps
 
 
+def test_a_selection_names_hosts_as_the_scheduler_does(load):
+    dump = Dump()
+    first = dump.adapter("N1.example.com mlx5_0", "leaf")
+    dump.adapter("N2.example.com mlx5_0", "leaf")
+    fabric = load(dump.text())
+    assert fabric.select(2, "n[1-2]") == ["n1", "n2"]
+    assert fabric.select(2) == ["N1", "N2"]  # as in the export
+    assert fabric.select(1, port_guid(first)) == ["N1"]
+
+
 def test_between_adapters(load):
     dump = Dump()
     fast, slow = dump.adapter("a mlx5_0", "r0"), dump.adapter("a mlx5_1", "r1", rate="4xEDR")

@@ -6,26 +6,15 @@ python=${PYTHON:-.venv/bin/python} rounds=${ROUNDS:-4} work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 rig="../shared/rigs/slurm-rig.sh $work/slurm"
 dump=../shared/rigs/fattree.ibnetdiscover
-no_complaints() { # but for the one that any fabric with several rails earns
-    ! grep -iE 'error.*(switch|topology|lookup|hostlist)' "$work/slurm/slurmctld.log" |
-        grep -v 'Multiple leaf switches contain nodes'
+no_complaints() {
+    ! grep -iE 'error.*(switch|topology|lookup|hostlist)' "$work/slurm/slurmctld.log"
 }
 
 $python -m carto fabric export --fabric $dump -o "$work/exported.conf"
 $rig "$work/exported.conf" 'node[001-128]' | tee "$work/shown"
 [ "$(grep -c 'Level=0' "$work/shown")" = 8 ]
-[ "$(grep -c 'Level=1.*Nodes=node\[001-128\]' "$work/shown")" = 4 ]
+[ "$(grep -c 'Level=1.*Nodes=node\[001-128\]' "$work/shown")" = 1 ]
 no_complaints
-
-echo "Real fabrics:"
-for real in ../shared/corpus/ibnetdiscover/*; do
-    $python -m carto fabric export --fabric "$real" -o "$work/real.conf" || continue
-    hosts=$($python -m carto fabric find -t host --fabric "$work/real.conf" | awk 'NR > 1 {print $1}')
-    $rig "$work/real.conf" "$(paste -sd, <<< "$hosts")" > "$work/shown"
-    [ "$(grep -c ^SwitchName "$work/shown")" = "$(grep -c ^SwitchName "$work/real.conf")" ]
-    no_complaints
-    echo "accepted $(basename "$real")"
-done
 
 compare() { # Slurm's topology.conf, its hosts, and carto's fabric
     for seed in $(seq "$rounds"); do

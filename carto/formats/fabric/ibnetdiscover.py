@@ -47,7 +47,7 @@ def recognises(text: str) -> bool:
 
 def read(text: str) -> Cabling:
     subnet = Subnet()
-    device = None
+    device = last_row = None
     for number, raw in enumerate(text.split("\n"), 1):
         line = raw.strip()
         if not _MEANT.match(line):
@@ -58,7 +58,7 @@ def read(text: str) -> Cabling:
             device = _device(subnet, match[1], match[2], match[3])
             device.listed = True
         elif match := _ROW.fullmatch(line):
-            _read_row(subnet, match)
+            last_row = _read_row(subnet, match)
         else:
             raise BadInput(f"line {number}: not as ibnetdiscover writes it: {quoted(line, 100)}")
         if len(subnet.cables) > MAX_CABLES:
@@ -67,6 +67,9 @@ def read(text: str) -> Cabling:
         raise BadInput(
             "this ibnetdiscover output lists no cable: it is cut short, or the scan failed"
         )
+    # `--ports` lists all of a switch's ports from the highest down, and its hosts before them.
+    if last_row and last_row.device.kind == "S":
+        subnet.expect_port(Port(last_row.device, 1, None))
     return subnet.cabling()
 
 
@@ -85,14 +88,16 @@ def _read_cable(subnet: Subnet, device: Device, match: re.Match[str]) -> None:
     )
 
 
-def _read_row(subnet: Subnet, match: re.Match[str]) -> None:
+def _read_row(subnet: Subnet, match: re.Match[str]) -> Port:
     """CA 134 1 0xGUID 4x EDR - SW 1719 10 0xGUID ( 'description' - 'description' )"""
     kind, port, guid, lanes, speed, far_kind, far_port, far_guid, both, alone = match.groups()
     description, _, far_description = (both or alone or "").partition("' - '")
     near = _row_end(subnet, kind, port, guid, description)
+    subnet.list_port(near)
     if far_kind:
         far = _row_end(subnet, far_kind, far_port, far_guid, far_description)
         subnet.connect(near, far, _rate(lanes + speed))
+    return near
 
 
 def _row_end(subnet: Subnet, kind: str, port: str, guid: str, description: str) -> Port:

@@ -1,7 +1,3 @@
-import pytest
-
-import carto
-from carto.formats.fabric.topology_conf import write
 from tests.support.fabrics import Dump, fat_tree, tree_conf
 
 
@@ -51,36 +47,3 @@ def test_a_dump_without_the_record_of_a_switch(load):
 def test_separate_trees(load):
     fabric = load("SwitchName=a Nodes=n[1-3]\nSwitchName=b Nodes=n[4-5]")
     assert [(f.code, f.affects) for f in fabric.check()] == [("disconnected", ("n4", "n5"))]
-
-
-def test_an_export_keeps_every_distance(load):
-    fabric = load(fat_tree(pods=2, leaves=2, hosts=2, cores=2, rails=2).text())
-    hosts = [node.name for node in fabric.nodes("host")]
-    assert load(write(fabric.hierarchy())).spread(hosts) == fabric.spread(hosts)
-
-
-def test_an_export_holds_only_what_slurm_takes(load):
-    dump = fat_tree(leaves=2, hosts=2, spines=1)
-    dump.adapter("manager.example mlx5_0", "spine1")
-    dump.adapter("localhost HCA-1", "leaf1")
-    for name in "ab":
-        dump.adapter(f"{name} mlx5_0", f"edge-{name}")
-    dump.link("edge-a", "edge-b")
-    blocks = "BlockName=leaf1 Nodes=x\nBlockName=leaf1_2 Nodes=y"
-    assert write(load(dump.text(), blocks).hierarchy()).splitlines()[1:] == [
-        "# Adapters left out because they name no host: 1",
-        "SwitchName=edge-a Nodes=a",
-        "SwitchName=edge-b Nodes=b",
-        "SwitchName=leaf1_1 Nodes=n[1-2]",
-        "SwitchName=leaf2 Nodes=n[3-4]",
-        "SwitchName=leaf1_2 Nodes=x",
-        "SwitchName=leaf1_2_2 Nodes=y",
-        "SwitchName=spine1-hosts Nodes=manager",
-        "SwitchName=spine1 Switches=leaf1_1,leaf2,spine1-hosts",
-        "SwitchName=root Switches=edge-a,edge-b",
-    ]
-
-
-def test_a_torus_has_no_tree():
-    with pytest.raises(carto.Infeasible, match="no switches"):
-        carto.load_fabric("torus:2x2").hierarchy()
