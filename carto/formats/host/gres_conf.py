@@ -1,5 +1,6 @@
 """Slurm's gres.conf: one line for each GPU, in the PCI order that Links= counts in."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from carto.cpuset import format_list, parse_list
@@ -9,6 +10,7 @@ from carto.graph.details import GpuDetails
 from carto.graph.model import Node, gpu_details
 from carto.host.host import Host, HostGraph
 from carto.host.pci_types import AMD, NVIDIA
+from carto.words import some
 
 MAX_GPUS = 1024  # each line has a number for every GPU
 
@@ -30,10 +32,11 @@ def render(graph: HostGraph) -> str:
 
 
 def _lines(host: Host) -> Iterator[str]:
-    gpus = host.nodes("gpu")
-    if not gpus:
+    everything = host.nodes("gpu")
+    if not everything:
         yield "# This graph has no GPUs."
         return
+    gpus = _of_one_maker(everything)
     if len(gpus) > MAX_GPUS:
         raise TooLarge(f"{len(gpus):,} GPUs are past the limit of {MAX_GPUS:,} for a gres.conf")
     sockets = _socket_cores(host)
@@ -45,17 +48,16 @@ def _lines(host: Host) -> Iterator[str]:
         yield f"# Cores= holds if `slurmd -C` shows {shape}."
     else:
         yield "# Cores= is left out: the sockets and their cores are unknown or uneven."
+    if others := sorted({gpu.name for gpu in everything} - {gpu.name for gpu in gpus}):
+        yield f"# Left out, as Slurm numbers a node's GPUs for one maker only: {some(others)}."
     if not all(files):
         yield from (f"# {line}" for line in _UNKNOWN_FILES)
     for gpu, file in zip(gpus, files, strict=True):
         details = gpu_details(gpu)
-        near = parse_list(gpu.cpus or "")
-        # Newer Slurm drains a node whose Cores= are not whole sockets.
-        cores = [core for cpus, numbers in sockets.items() if cpus & near for core in numbers]
         fields = {
             "Name": "gpu",
             "File": file or ("/dev/nvidia?" if details.vendor_id == NVIDIA else "?"),
-            "Cores": format_list(cores),
+            "Cores": _cores(gpu, sockets),
             "Links": _links(gpu, gpus),
             "Flags": _FLAGS.get(details.vendor_id or ""),
         }
@@ -63,6 +65,24 @@ def _lines(host: Host) -> Iterator[str]:
         yield "# " + ", ".join(filter(None, [gpu.name, gpu.pci, place, details.model])).rstrip("\\")
         line = " ".join(f"{key}={value}" for key, value in fields.items() if value)
         yield line if all(files) else f"#{line}"
+
+
+def _of_one_maker(gpus: Sequence[Node]) -> list[Node]:
+    """The maker with the most, or NVIDIA or AMD on a tie: the other is often built into the CPU.
+
+    slurmd refuses to start if Flags= differ, and each maker's runtime counts only its own GPUs.
+    """
+    counts = Counter(gpu_details(gpu).vendor_id for gpu in gpus if gpu_details(gpu).vendor_id)
+    maker = max(counts, key=lambda v: (counts[v], v == NVIDIA, v == AMD), default=None)
+    return [gpu for gpu in gpus if gpu_details(gpu).vendor_id in (maker, None)]
+
+
+def _cores(gpu: Node, sockets: Mapping[frozenset[int], range]) -> str | None:
+    """Newer Slurm drains a node whose Cores= are neither one whole socket nor all of them."""
+    near = [cores for cpus, cores in sockets.items() if cpus & parse_list(gpu.cpus or "")]
+    if len(near) not in (1, len(sockets)):
+        return None
+    return format_list(core for cores in near for core in cores)
 
 
 def _socket_cores(host: Host) -> Mapping[frozenset[int], range]:
