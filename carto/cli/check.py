@@ -14,6 +14,7 @@ from carto.cli.asking import (
     write,
 )
 from carto.cli.options import PATH
+from carto.files import naming
 from carto.graph.findings import Findings, has_errors, worst_first
 from carto.host.host import Host
 from carto.queries import check as queries
@@ -32,11 +33,12 @@ def check(expect: str | None, **options: Any) -> None:
         answer = tell(queries.check, {}, options)
     else:
         from carto.host.check import check
-        from carto.host.diff import diff
+        from carto.host.check.expected import check_expected
 
         expected, host = _named(expect, options), _host(options)
-        differences = [difference.as_finding() for difference in diff(expected, host)]
-        answer = Findings(worst_first([*differences, *check(host)]))
+        findings = check(host)
+        with naming(expect):
+            answer = Findings(worst_first([*check_expected(host, expected), *findings]))
         write(chosen_format(queries.check, options).render(answer))
     if has_errors(answer.findings):
         raise SystemExit(1)

@@ -39,6 +39,24 @@ def test_expect_turns_differences_into_errors(good, bad):
     assert (done.exit_code, codes[:3]) == (1, ["expect-missing", "expect-changed", "pcie-narrow"])
 
 
+@pytest.mark.parametrize("text", ["", "\n# to do\n", "MEMORY mem0\n"])
+def test_an_expectation_that_is_no_machine_is_refused(good, tmp_path, text):
+    (tmp_path / "saved").write_text(text)
+    done = carto_command("check", "-i", good, "--expect", tmp_path / "saved")
+    assert (done.exit_code, done.output.startswith(f"Error: {tmp_path}/saved: ")) == (1, True)
+
+
+def test_expect_tells_what_it_could_not_compare(good, tmp_path):
+    machine = small_server(tmp_path)
+    train(machine, GPU, 2.5, 16)
+    assert "expect-" not in carto_command("check", "-i", tmp_path, "--expect", good).output
+    (tmp_path / "sys/class/infiniband/mlx5_3/ports/1/rate").unlink()
+    done = carto_command("check", "-i", tmp_path, "--expect", good, "--json")
+    first = json.loads(done.output)["findings"][0]
+    assert (done.exit_code, first["code"]) == (0, "expect-unknown")
+    assert "mlx5_3:1" in first["message"]
+
+
 def test_diff_takes_paths_and_urls(good, bad):
     same = carto_command("diff", good, good)
     assert (same.exit_code, same.output) == (0, "no differences\n")

@@ -1,0 +1,33 @@
+"""A host against a saved graph of how it should be."""
+
+from carto.errors import BadInput
+from carto.graph.findings import Finding
+from carto.host.diff import Profile, compare, profile
+from carto.host.host import Host
+from carto.words import some
+
+
+def check_expected(host: Host, expected: Host) -> list[Finding]:
+    """An error for each difference. Without any, a warning if some part could not be compared."""
+    # Everything would differ from these, and a good host would be drained.
+    if not len(expected):
+        raise BadInput("it is empty, so there is nothing to expect")
+    if expected.free_form != host.free_form:
+        raise BadInput("a carto file can be compared only with another carto file")
+    wanted, found = profile(expected), profile(host)
+    if differences := compare(wanted, found):
+        return [difference.as_finding() for difference in differences]
+    if unknown := _unknown_parts(wanted, found):
+        message = f"not all that is expected could be read of {some(unknown)}"
+        return [Finding("warning", "expect-unknown", None, message)]
+    return []
+
+
+def _unknown_parts(wanted: Profile, found: Profile) -> list[str]:
+    known = {(part.key, fact) for part in found.parts for fact, _ in part.facts}
+    return [
+        part.label
+        for part in wanted.parts
+        # An idle GPU has no bandwidth to compare, but its link still has a width.
+        if any((part.key, fact) not in known for fact, _ in part.facts if fact != "pcie_gbps")
+    ]
