@@ -39,7 +39,7 @@ def test_expect_turns_differences_into_errors(good, bad):
     assert (done.exit_code, codes[:3]) == (1, ["expect-missing", "expect-changed", "pcie-narrow"])
 
 
-@pytest.mark.parametrize("text", ["", "\n# to do\n", "MEMORY mem0\n"])
+@pytest.mark.parametrize("text", ["", "\n# to do\n", "EDGE Memory mem0\n"])
 def test_an_expectation_that_is_no_machine_is_refused(good, tmp_path, text):
     (tmp_path / "saved").write_text(text)
     done = carto_command("check", "-i", good, "--expect", tmp_path / "saved")

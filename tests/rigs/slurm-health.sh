@@ -85,7 +85,7 @@ undrain
 echo 'A job whose Epilog fails while the node drains:'
 settings CARTO_UNDRAIN=yes "CARTO_EXPECT=$WORK/good"
 job=$(sbatch --parsable -w n1 -o /dev/null --wrap 'sleep 600')
-is 'mixed none'
+is '@(mixed|allocated) none'
 expect bad "draining $narrow"
 scancel "$job"
 is "drained $narrow"

@@ -1,7 +1,8 @@
 """Runs inside a Slurm rig: asks slurmctld whether jobs of every size could start when it is idle.
 
 It takes the topology.conf, and asks for each size by count and by the hosts that `select` names.
-Past 1,000 hosts, where each question is slow, it takes 100 sizes from the largest down.
+Past 1,000 hosts it takes 10 sizes from the largest down: each question is slow, and with no slurmd
+24.11 refuses every job once the nodes count as not responding.
 """
 
 import random
@@ -32,14 +33,14 @@ def largest_part(fabric):
 def main(path):
     fabric, chance = carto.load_fabric(path), random.Random(1)
     hosts = largest_part(fabric)
-    sizes = range(len(hosts), 0, -1 if len(hosts) <= 1000 else -len(hosts) // 100)
+    sizes = range(len(hosts), 0, -1 if len(hosts) <= 1000 else -len(hosts) // 10)
     some_sizes = sizes[:: 1 + len(sizes) // 40]
     jobs = {
         "sizes": [[f"-N{size}"] for size in sizes],
         "selections": [["-w", compress(fabric.select(size))] for size in some_sizes],
     }
     if "SwitchName" in Path(path).read_text():  # blocks allow only some pairs
-        jobs["pairs"] = [["-w", ",".join(chance.choices(hosts, k=2))] for _ in range(20)]
+        jobs["pairs"] = [["-w", ",".join(chance.choices(hosts, k=2))] for _ in some_sizes]
     with ThreadPoolExecutor(2) as pool:
         counts = {kind: sum(pool.map(accepted, asked)) for kind, asked in jobs.items()}
     said = ", ".join(f"{counts[kind]} of {len(jobs[kind])} {kind}" for kind in jobs)
