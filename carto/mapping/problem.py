@@ -60,10 +60,11 @@ class Problem:
             if machine.within_hosts and host is None:
                 raise Infeasible("within_hosts needs a host graph")
             self.fabric, self.host = fabric, host
-            self.hosts = fabric.host_names(self.hosts or [])
+            self.hosts = fabric.scheduler_names(self.hosts or [])
             self.ranks_per_host = self.ranks_per_host or 1
             self.slots = len(self.hosts) * self.ranks_per_host
-        if repeated := [name for name, times in Counter(self.hosts).items() if times > 1]:
+        own = self.fabric.host_names(self.hosts or []) if self.fabric else self.hosts
+        if repeated := [name for name, times in Counter(own).items() if times > 1]:
             raise BadInput(f"hosts names {quoted(repeated[0])} more than once")
         _check_limit("the machine has", self.slots, "slots", MAX_SLOTS)
         if self.processes.size > self.slots:

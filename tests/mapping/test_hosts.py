@@ -87,3 +87,13 @@ def test_hosts_that_cannot_reach_each_other_are_named(tmp_path):
     (path := tmp_path / "conf").write_text("SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n3\n")
     with pytest.raises(carto.Infeasible, match="no path between 'n1' and 'n3'"):
         carto.map_ranks(carto.Cart([3]), Hosts("n[1-3]"), fabric=carto.load_fabric(path))
+
+
+def test_hosts_are_spelt_as_the_launcher_knows_them(tmp_path):
+    dump = Dump()
+    dump.adapter("N1.example.com mlx5_0", "leaf"), dump.adapter("N2.example.com mlx5_0", "leaf")
+    (tmp_path / "dump").write_text(dump.text())
+    fabric = carto.load_fabric(tmp_path / "dump")
+    assert carto.map_ranks(carto.Cart([2]), Hosts("n[1-2]"), fabric=fabric).hosts == ["n1", "n2"]
+    with pytest.raises(carto.BadInput, match="more than once"):
+        carto.map_ranks(carto.Cart([2]), Hosts("n1,N1.example.com"), fabric=fabric)
