@@ -43,15 +43,21 @@ def describe_amd(
         )
 
     # Every partition repeats its GPU's links, so they do not add up.
-    peers: dict[str, dict[str, int]] = {address: {} for address in owners.values()}
+    peers: dict[str, dict[str, tuple[int, int]]] = {address: {} for address in owners.values()}
     for node, address in owners.items():
-        for target, mb_s in _direct_links(source, node):
+        for target, rates in _direct_links(source, node):
             if (peer := owners.get(target, address)) != address:
-                peers[address][peer] = max(mb_s, peers[address].get(peer, 0))
+                peers[address][peer] = max(rates, peers[address].get(peer, (0, 0)))
     return {
-        address: [GpuLink(address, p, "xgmi", mb_s * 8 / 1000 or None) for p, mb_s in found.items()]
+        address: [_xgmi(address, peer, *rates) for peer, rates in found.items()]
         for address, found in peers.items()
     }
+
+
+def _xgmi(source: str, target: str, all_mb_s: int, each_mb_s: int) -> GpuLink:
+    """kfd gives the rate of all of a pair's links, and of one. RCCL counts them this way too."""
+    count = all_mb_s // each_mb_s if each_mb_s else None
+    return GpuLink(source, target, "xgmi", all_mb_s * 8 / 1000 or None, count or None)
 
 
 def _properties(source: Source, folder: str) -> dict[str, int]:
@@ -69,12 +75,12 @@ def _address(properties: dict[str, int], gpus: Container[str]) -> str | None:
     return next((a for a in (f"{slot}.{location & 7}", f"{slot}.0") if a in gpus), None)
 
 
-def _direct_links(source: Source, node: int) -> Iterator[tuple[int, int]]:
-    """The node at the far end, and MB/s or 0."""
+def _direct_links(source: Source, node: int) -> Iterator[tuple[int, tuple[int, int]]]:
+    """The node at the far end, and the highest and lowest MB/s, or 0."""
     for folder in (f"{KFD}/{node}/io_links", f"{KFD}/{node}/p2p_links"):
         for number in source.numbered(folder, ""):
             link = _properties(source, f"{folder}/{number}")
             weight = link.get("weight", _ONE_HOP)
             direct = weight <= _ONE_HOP or weight == _ONE_HOP_BETWEEN_PARTITIONS
             if link.get("type") == _XGMI and direct and "node_to" in link:
-                yield link["node_to"], link.get("max_bandwidth", 0)
+                yield link["node_to"], (link.get("max_bandwidth", 0), link.get("min_bandwidth", 0))

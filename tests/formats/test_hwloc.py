@@ -171,7 +171,17 @@ def test_partitions_are_one_gpu_and_do_not_multiply_its_links(tmp_path):
     links = matrix("distances2", "XGMIBandwidth", "0 1 2 3", "100000 " * 16)
     host = read(tmp_path, topology(package(0, root(*gpus)), after=links))
     assert host.find_node("gpu1").details.partitions == ("rsmi2", "rsmi3")
-    assert host.distance("gpu0", "gpu1").bandwidth_gbps == 800
+    assert [link.kind for link in host.links].count("xgmi") == 2
+
+
+def test_hwlocs_xgmi_figure_is_neither_a_bandwidth_nor_a_count(tmp_path):
+    parts = [element("OSDev", name=f"rsmi{n}", gp_index=n) for n in range(2)]
+    gpus = [device(f"0{n}:00.0", "0380 1002:7408", parts[n]) for n in range(2)]
+    links = matrix("distances2", "XGMIBandwidth", "0 1", "100000 " * 4)
+    host = read(tmp_path, topology(package(0, root(*gpus)), after=links))
+    route = host.distance("gpu0", "gpu1")
+    assert (route.path_class, route.bandwidth_gbps) == ("NVL", None)
+    assert host.find_node("gpu0").details.link_counts is None
 
 
 def test_an_idle_gpus_link_is_no_upper_bound(tmp_path):

@@ -114,6 +114,16 @@ def test_only_direct_xgmi_links_between_gpus_count(tmp_path):
     assert_rules(host)
 
 
+@pytest.mark.parametrize(("each_mb_s", "counts"), [(50000, {"gpu1": 4}), (0, None)])
+def test_xgmi_links_are_counted_by_their_rates(tmp_path, each_mb_s, counts):
+    machine = with_gpus(tmp_path, "amd-gpu")
+    for node, address, peer in ((1, A, 2), (2, B, 1)):
+        kfd_node(machine, node, address)
+        text = f"type 11\nnode_to {peer}\nmin_bandwidth {each_mb_s}\nmax_bandwidth 200000"
+        machine.write(f"{KFD}/{node}/io_links/0", properties=text)
+    assert machine.load().find_node("gpu0").details.link_counts == counts
+
+
 def test_partitions_fold_into_their_gpu(tmp_path):
     machine = with_gpus(tmp_path, "amd-gpu")
     for node in range(16):

@@ -47,7 +47,7 @@ def gpu_links(topology: Element, devices: "Devices") -> list[GpuLink] | None:
     links: dict[tuple[str, str], GpuLink] = {}  # by ends, since partitions repeat their GPU's
     for source, peers in devices.xgmi_peers.items():  # all that hwloc 2.3 and 2.4 write
         for target in filter(None, map(devices.address_of.get, peers)):
-            links[source, target] = GpuLink(source, target, "xgmi", None)
+            links[source, target] = GpuLink(source, target, "xgmi", None, None)
     seen = bool(links)
     for matrix in topology.children:
         if kind := _LINK_KINDS.get(matrix.attributes.get("name", "")):
@@ -57,9 +57,13 @@ def gpu_links(topology: Element, devices: "Devices") -> list[GpuLink] | None:
             for source, row in zip(ends, rows, strict=True):
                 gpu = devices.functions[source].details if source else None
                 for target, megabytes in zip(ends, row, strict=True):
-                    if isinstance(gpu, GpuDetails) and target and megabytes:
+                    if not (isinstance(gpu, GpuDetails) and target and megabytes):
+                        continue
+                    if kind == "xgmi":  # hwloc writes one figure, whatever the links of a pair
+                        links[source, target] = GpuLink(source, target, kind, None, None)
+                    else:
                         gbps, each = megabytes * 8 / 1000, link_gbps(gpu)
-                        count = 1 if kind == "xgmi" else round(gbps / each) if each else None
+                        count = round(gbps / each) if each else None
                         links[source, target] = GpuLink(source, target, kind, gbps, count)
     return list(links.values()) if seen else None
 
