@@ -1,10 +1,13 @@
 """Giving a guest the PCI switches and NUMA locality that its vendor's topology file describes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from carto.cpuset import format_list
+from carto.errors import BadInput
+from carto.graph.details import PcieLink
+from carto.host import pcie
 from carto.host.inventory import Inventory, PciFunction
 from carto.host.pci_types import BRIDGE_CLASS, device_type
 from carto.words import some
@@ -13,11 +16,12 @@ _Locality = tuple[tuple[int, ...] | None, frozenset[int] | None]  # a function's
 
 
 def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
-    """The guest keeps its devices, CPUs and memory. Only where the devices are changes."""
+    """The guest keeps its devices, CPUs and memory. Only their places and links change."""
     own = {function.address: function for function in guest.pci}
     listed = {function.address: function for function in overlay.pci}
     devices = [function for function in overlay.pci if not function.whole_switch]
     matched = {f.address: f for f in devices if f.address in own and _fits(own[f.address], f)}
+    _check_same_machine(own, devices, matched)
     warnings = []
     if unmatched := [f.address for f in devices if f.address not in matched]:
         warnings.append(
@@ -29,6 +33,9 @@ def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
     tree = {address: replace(function) for address, function in own.items()}
     placed: dict[str, PciFunction] = {}  # the overlay's record for functions of the tree
     for address, record in _with_siblings(matched, own):
+        # A guest may hide a card's link or make up a slower one, which the vendor then corrects.
+        if _supported_gbps(record) > _supported_gbps(own[address]):
+            tree[address].details = replace(tree[address].details, link=record.details.link)
         while address not in placed:
             placed[address] = record
             if not (switch := listed.get(record.parent or "")):
@@ -49,10 +56,55 @@ def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
 
 def _fits(function: PciFunction, record: PciFunction) -> bool:
     """The file of another instance type may have a GPU where this guest has a drive."""
-    if not (function.details.pci_class and record.details.pci_class):
+    here, there = device_type(function.details), device_type(record.details)
+    if not function.details.pci_class:
         return True
-    types = {device_type(function.details), device_type(record.details)}
-    return len(types) == 1 or types == {"ethernet", "infiniband"}
+    if not record.details.pci_class:  # NCCL's files list only GPUs and NICs
+        return here in ("gpu", "ethernet", "infiniband")
+    return here == there or {here, there} == {"ethernet", "infiniband"}
+
+
+def _supported_gbps(function: PciFunction) -> float:
+    """The most that its link carries, so that a degraded link is not taken for a made-up one."""
+    link = function.details.link or PcieLink()
+    speed, width = link.max_speed_gts or link.speed_gts, link.max_width or link.width
+    return pcie.bandwidth_gbps(speed, width) or link.bandwidth_gbps or 0
+
+
+def _check_same_machine(
+    own: Mapping[str, PciFunction], devices: list[PciFunction], matched: Mapping[str, PciFunction]
+) -> None:
+    """Refuse another machine's file. A guest that only lacks some of its cards may use it."""
+    if not devices:
+        raise BadInput("the overlay lists no PCI device, so it would change nothing")
+    advice = "use the file of this instance type, or no overlay"
+    unmatched = [record for record in devices if record.address not in matched]
+    if not matched:
+        addresses = some([record.address for record in unmatched])
+        raise BadInput(f"none of the overlay's devices ({addresses}) is on this machine; {advice}")
+    for record in unmatched:
+        if record.address in own and record.details.pci_class != BRIDGE_CLASS:
+            kind = device_type(own[record.address].details) or "another device"
+            raise BadInput(
+                f"the overlay has {device_type(record.details) or 'a GPU or NIC'} at "
+                f"{record.address}, where this machine has {kind}; {advice}"
+            )
+    placed = dict(_with_siblings(matched, own))
+    for kind in ("gpu", "infiniband"):
+        absent = _addresses(unmatched, kind)
+        unlisted = [a for a in _addresses(own.values(), kind) if a not in placed]
+        # Files leave out storage NICs, so an unlisted NIC beside a lost one proves nothing.
+        if kind == "infiniband" and _addresses(matched.values(), kind):
+            continue
+        if absent and unlisted:
+            raise BadInput(
+                f"the overlay has {kind} at {some(absent)}, but this machine has it at "
+                f"{some(unlisted)}; {advice}"
+            )
+
+
+def _addresses(functions: Iterable[PciFunction], kind: str) -> list[str]:
+    return [function.address for function in functions if device_type(function.details) == kind]
 
 
 def _with_siblings(

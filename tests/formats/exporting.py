@@ -28,18 +28,15 @@ def assert_round_trips(host, folder):
     assert {n.name: n.cpus for n in again.nodes("memory") if n.cpus} == {
         n.name: n.cpus for n in host.nodes("memory") if n.cpus
     }
-    gpus = [gpu.name for gpu in host.nodes("gpu")]
-    ports = [n.name for n in host.nodes("nic") if n.pci and n.usable]
-    ports = [name for name in ports if not host.find_node(name).details.physical_function]
-    for name in gpus + ports:
-        before, after = host.find_node(name), again.find_node(name)
-        assert (after.pci, after.numa) == (before.pci, before.numa)
-    for name in ports:
-        assert again.find_node(name).details.speed_gbps == host.find_node(name).details.speed_gbps
+    # The file names no ports, so a port comes back as its card.
+    gpus = [gpu.pci for gpu in host.nodes("gpu")]
+    nics = [n.pci for n in host.nodes("nic") if n.pci and not n.details.physical_function]
+    for address in gpus + nics:
+        before, after = host.find_node(address), again.find_node(address)
+        assert after.numa == before.numa
     for gpu in gpus:
-        for other in gpus + ports:
+        for other in gpus + nics:
             before, after = host.distance(gpu, other), again.distance(gpu, other)
-            # The format has no host bridges.
-            assert after.path_class == {"NODE": "PHB"}.get(before.path_class, before.path_class)
-            if before.path_class == "NVL" and "<nvlink" in text:
-                assert after.bandwidth_gbps == before.bandwidth_gbps
+            # The format has no host bridges, and the file leaves links between GPUs to NCCL.
+            if before.path_class != "NVL":
+                assert after.path_class == {"NODE": "PHB"}.get(before.path_class, before.path_class)

@@ -7,8 +7,10 @@ import pytest
 import carto
 from carto.cpuset import format_list, parse_list
 from carto.errors import BadInput
+from carto.host.wiring import Wiring
 from carto.text.tree import tree
 from tests.formats.exporting import assert_round_trips
+from tests.formats.nccl_rules import assert_nccl_accepts
 from tests.support.agreement import (
     assert_devices_agree,
     assert_memory_agrees,
@@ -50,6 +52,7 @@ def test_hwloc_xml_agrees_with_hwloc(path, tmp_path):
     assert_rules(host)
     assert_fits_a_screen(host)
     assert_round_trips(host, tmp_path)
+    assert_nccl_accepts(host)
 
 
 @each_file("nccl-xml")
@@ -65,6 +68,7 @@ def test_nccl_xml_obeys_the_rules(path, tmp_path):
     assert_rules(host)
     assert_fits_a_screen(host)
     assert_round_trips(host, tmp_path)
+    assert_nccl_accepts(host)
 
 
 @needs_shared
@@ -85,7 +89,7 @@ def test_perlmutter_equals_its_nvidia_smi_matrix():
     [
         ("hwloc-xml/*DGX2*", 16, 1200),
         ("hwloc-xml/*ipa20*", 4, 1200),
-        ("hwloc-xml/*CPX*", 4, 800),
+        ("hwloc-xml/*CPX*", 4, None),
         ("nccl-xml/oci-H100*", 8, 3600),
         ("nccl-xml/*b200*", 8, 7200),
     ],
@@ -116,10 +120,10 @@ def test_a_vendor_file_on_its_own_real_guest():
 @each_file("nccl-xml", "*-topo*.xml")
 def test_a_vendor_file_on_a_synthetic_flat_guest(path, tmp_path):
     vendor = carto.load(path)
-    devices = [node for node in vendor.nodes("gpu,nic") if node.pci]
+    devices = Wiring(vendor).cards
     machine = Machine(tmp_path, sockets=8, cores=1)
-    for address, node in {node.pci: node for node in devices}.items():
-        machine.pci(address, "gpu" if node.type == "gpu" else "infiniband")
+    for node in devices:
+        machine.pci(node.pci, "gpu" if node.type == "gpu" else "infiniband")
     host = carto.load(machine.root, overlay=path)
     assert_rules(host)
     for gpu in vendor.nodes("gpu"):

@@ -1,14 +1,13 @@
-"""NCCL XML: reading it, writing it, and laying it over a guest."""
-
-import re
+"""NCCL XML: reading it, and laying it over a guest."""
 
 import pytest
 
 import carto
-from carto.errors import BadInput, Infeasible
+from carto.errors import BadInput
 from tests.formats.exporting import assert_round_trips, codes, export, read
 from tests.support.machines import Machine
 from tests.support.rules import assert_rules
+from tests.support.serving import carto_command
 
 GPU, IB, ETHERNET, SWITCH = "0x030200", "0x020700", "0x020000", "0x060400"
 
@@ -76,7 +75,6 @@ def test_nvlinks(tmp_path):
 def test_links_that_a_file_does_not_show_are_unknown(tmp_path, first):
     host = read(tmp_path, system(cpu(0, first, gpu("02:00.0"))))
     assert "unknown-gpu-links" in codes(host)
-    assert "<gpu" not in export(host, "nccl")
 
 
 def test_ports(tmp_path):
@@ -88,7 +86,6 @@ def test_ports(tmp_path):
         ("mlx5_0:1", "rdma", (0,), 100),
         ("mlx5_1:1", "rdma", (0,), None),
     ]
-    assert '<net name="mlx5_1" port="2"/>' in export(host, "nccl")
 
 
 def test_devices_without_a_class_are_found_and_not_typed(tmp_path):
@@ -113,23 +110,6 @@ def test_devices_without_a_class_are_found_and_not_typed(tmp_path):
 def test_bad_content_names_its_line(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
         read(tmp_path, text)
-
-
-def test_the_export_suits_nccls_own_parser(server, tmp_path):
-    assert_round_trips(server, tmp_path)
-    for line in export(server, "nccl").splitlines():
-        assert re.fullmatch(r' *(</[a-z]+>|<[a-z]+( [a-z_]+="[^"]{1,254}")*/?>)', line)
-    with pytest.raises(Infeasible, match="needs the routes"):
-        export(server, "nccl", type="gpu", routes=False)
-
-
-def test_the_export_has_an_idle_gpus_speed_under_load_and_no_dead_port(tmp_path):
-    machine = Machine(tmp_path / "root")
-    machine.pci("00:01.0/01:00.0", "gpu", 0, (2.5, 16, 32))
-    machine.rdma("mlx5_0", machine.pci("00:02.0/02:00.0", "infiniband", 0), state="DOWN")
-    text = export(machine.load(), "nccl")
-    assert 'link_speed="32.0 GT/s PCIe"' in text
-    assert "02:00.0" not in text
 
 
 def flat_guest(root, sockets=2):
@@ -164,14 +144,49 @@ def test_an_overlay_supplies_what_a_flat_guest_hides(tmp_path):
     assert live.matrix() == host.matrix()
 
 
-def test_entries_that_match_nothing_are_reported(tmp_path):
+def test_a_guest_that_lacks_a_card_of_the_overlay_is_warned(tmp_path):
     machine = flat_guest(tmp_path / "root")
-    machine.pci("00:1f.0", "nvme")
-    host = overlaid(machine, tmp_path, pci("77:00.0", GPU), pci("00:1f.0", GPU))
+    machine.pci("00:1f.0", "infiniband")  # for storage, so the vendor does not list it
+    host = overlaid(machine, tmp_path, pci("77:00.0", GPU), pci("78:00.0", IB))
     (warning,) = [w for w in host.warnings if w.startswith("overlay-unmatched")]
     assert "2 of the overlay's 18" in warning
-    assert warning.endswith("0000:77:00.0, 0000:00:1f.0")
+    assert warning.endswith("0000:77:00.0, 0000:78:00.0")
     assert (len(host.nodes("gpu")), host.find_node("00:1f.0").numa) == (8, None)
+
+
+@pytest.mark.parametrize(
+    ("listed", "message"),
+    [
+        ([], "lists no PCI device"),
+        ([pci("77:00.0", GPU)], r"none of the overlay's devices \(0000:77:00.0\)"),
+        ([pci("00:1f.0", None)], "none of the overlay's devices"),
+        ([pci("10:00.0", GPU), pci("00:1f.0", GPU)], "gpu at 0000:00:1f.0, where .* has nvme"),
+        ([pci("10:00.0", GPU), pci("77:00.0", GPU)], "gpu at 0000:77:00.0, but .* 0000:11:00.0"),
+        ([pci("10:00.0", GPU), pci("77:00.0", IB)], "infiniband at 0000:77:00.0, but"),
+    ],
+)
+def test_another_machines_overlay_is_refused(tmp_path, listed, message):
+    machine, overlay = flat_guest(tmp_path / "root"), tmp_path / "topo.xml"
+    machine.pci("00:1f.0", "nvme")
+    overlay.write_text(system(cpu(0, *listed)))
+    for open_machine in (carto.load, carto.discover):
+        with pytest.raises(BadInput, match=f"^{overlay}: .*{message}"):
+            open_machine(machine.root, overlay=overlay)
+    output = tmp_path / "out.xml"
+    result = carto_command("export", "-i", machine.root, "--overlay", overlay, "-o", output)
+    assert (result.exit_code, output.exists()) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("shown", "gbps"), [(None, 252.06), ((8, 8), 252.06), ((16, 4, 16, 16), 63.02)]
+)
+def test_an_overlay_corrects_a_hidden_or_made_up_link_but_no_degraded_one(tmp_path, shown, gbps):
+    machine = flat_guest(tmp_path / "root")
+    if shown:
+        machine.pcie("0000:20:00.0", *shown)
+    host = overlaid(machine, tmp_path)
+    assert host.distance("gpu0", "mlx5_0").bandwidth_gbps == gbps
+    assert export(host, "nccl").count('link_speed="16.0 GT/s PCIe" link_width="16"') == 24
 
 
 def test_an_overlay_makes_up_no_numa_node(tmp_path):

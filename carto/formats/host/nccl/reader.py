@@ -59,7 +59,8 @@ class _Reader:
         self._inspected: set[str] = set()  # the GPUs whose links the file lists
 
     def add_cpu(self, cpu: Element) -> None:
-        unknown = cpu.attributes.get("numaid", "").strip() == "-1"
+        # NCCL writes -1 for no node. carto's export adds -2, for interfaces without a PCI device.
+        unknown = cpu.attributes.get("numaid", "").strip() in ("-1", "-2")
         node_id = None if unknown else cpu.required("numaid", kernel_id)
         affinity = cpu.optional("affinity", parse_mask)
         self._listed.spend(len(affinity or ()))

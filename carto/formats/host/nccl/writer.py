@@ -1,9 +1,12 @@
 """A file for NCCL_TOPO_FILE. NCCL detects whatever it leaves out, and believes all that it says.
 
+So the file says only where each card sits. It has no <net>, because NCCL does not complete the
+elements above a <net> that it finds, and then fails on what they lack. It has no <gpu>, because
+NCCL and RCCL would take its links in place of those that the driver reports when the job starts.
+
 NCCL's own parser takes no XML declaration, no tabs, and no value over 254 characters.
 """
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from html import escape
 from itertools import count, pairwise
@@ -13,16 +16,27 @@ from msgspec import Struct
 from carto.cpuset import parse_list
 from carto.errors import Infeasible
 from carto.formats.values import label
-from carto.graph.details import GpuDetails
+from carto.graph.details import PcieLink
 from carto.graph.model import Node, gpu_details, pci_details, port_details
-from carto.host import pcie, weights
+from carto.host import weights
 from carto.host.host import Host, HostGraph
-from carto.host.pci_types import AMD, BRIDGE_CLASS, NVSWITCH_CLASS
-from carto.host.wiring import Wiring
+from carto.host.pci_types import AMD, BRIDGE_CLASS, MELLANOX, NVIDIA
+from carto.host.wiring import Wiring, pcie_end, slot_of
 
 _MAX_VALUE_LENGTH = 254
 _UNKNOWN_NODE = -1
-_ANY_SWITCH = "fffffff:ff:ff.0"  # NCCL's own spelling; it too takes all NVSwitches for one
+_GPU_CLASS = "0302"
+_IDLE_GTS = 5.0
+
+# NCCL holds the file and all that it detects in one array. RCCL's array is larger.
+_NCCL_MAX_ELEMENTS, _RCCL_MAX_ELEMENTS = 255, 8191
+_ADDED_FOR_GPU = 20  # a rank adds its <gpu>, a <c2c> and up to 18 <nvlink>
+_ADDED_FOR_NIC = 2  # a <nic> and a <net>
+
+_MERGE_ADVICE = (
+    "<!-- Set NCCL_IB_MERGE_VFS=0 with this file. Otherwise NCCL looks for each RDMA card at\n"
+    "     device 00 of its bus, and does not find it here. -->\n"
+)
 
 
 class _Tag(Struct):
@@ -39,6 +53,15 @@ class _Tag(Struct):
         if self.children:
             yield f"{indent}</{self.name}>\n"
 
+    def size(self) -> int:
+        return 1 + sum(child.size() for child in self.children)
+
+
+# NCCL hangs an interface without a PCI device, such as a container's eth0, off the first <cpu>.
+# It detects `arch` only for a <cpu> above the rank's own cards, and fails on one that lacks it.
+# This element takes such interfaces, and NCCL drops it if there are none.
+_VIRTUAL_NODE = _Tag("cpu", {"numaid": -2, "arch": "unknown"})
+
 
 def render(graph: HostGraph) -> str:
     if graph.free_form:
@@ -47,14 +70,49 @@ def render(graph: HostGraph) -> str:
     wiring = Wiring(host)
     if stranded := [g.name for g in host.nodes("gpu") if g.name not in wiring.uplinks]:
         raise Infeasible(f"NCCL XML needs the routes to the GPUs, and {stranded[0]} has none")
+    cards = sorted(filter(_is_gpu_or_nic, wiring.cards), key=lambda card: card.pci or "")
     writer = _Writer(wiring)
-    for card in sorted(wiring.cards, key=lambda card: card.pci or ""):
+    for card in cards:
         writer.add(card)
-    # RCCL reads only version 2, and NCCL only version 1.
-    is_amd = {_is_amd(gpu) for gpu in host.nodes("gpu")} == {True}
     cpus = [writer.cpus[node_id] for node_id in sorted(writer.cpus)]
+    if len(cpus) > 1:
+        cpus.insert(0, _VIRTUAL_NODE)
+
+    # RCCL reads only version 2, and NCCL only version 1.
+    vendors = {_vendor(gpu) for gpu in host.nodes("gpu")}
+    for_rccl = AMD in vendors and NVIDIA not in vendors
     cpus = cpus or [_Tag("cpu", {"numaid": _UNKNOWN_NODE})]
-    return "".join(_Tag("system", {"version": 2 if is_amd else 1}, cpus).lines())
+    system = _Tag("system", {"version": 2 if for_rccl else 1}, cpus)
+    _check_size(system, cards, _RCCL_MAX_ELEMENTS if for_rccl else _NCCL_MAX_ELEMENTS)
+    advice = _MERGE_ADVICE if any(_is_merged_away(card, wiring) for card in cards) else ""
+    return advice + "".join(system.lines())
+
+
+def _is_gpu_or_nic(card: Node) -> bool:
+    """A card whose ports are down counts, since they may be up when a job starts."""
+    if card.type == "gpu":
+        return True
+    return card.type not in ("nvme", "accelerator") and not pci_details(card).physical_function
+
+
+def _is_merged_away(card: Node, wiring: Wiring) -> bool:
+    """NCCL's verbs transport takes a card at any device but 00 for a virtual function."""
+    ports = wiring.ports.get(card.name) or [card]
+    has_verbs = any(port.type in ("infiniband", "rdma") for port in ports)
+    is_efa = any(port_details(port).protocol == "efa" for port in ports)
+    # A file may show a Mellanox card without its RoCE port.
+    uses_verbs = (has_verbs and not is_efa) or pci_details(card).vendor_id == MELLANOX
+    return uses_verbs and not slot_of(card).endswith(":00")
+
+
+def _check_size(system: _Tag, cards: list[Node], limit: int) -> None:
+    nics = sum(card.type != "gpu" for card in cards)
+    needed = system.size() + _ADDED_FOR_GPU + _ADDED_FOR_NIC * nics
+    if needed > limit:
+        raise Infeasible(
+            f"NCCL holds {limit} XML elements, and this host's {len(cards)} cards may need "
+            f"{needed}; export only the GPUs with --type gpu, or run NCCL without a file"
+        )
 
 
 class _Writer:
@@ -63,33 +121,21 @@ class _Writer:
         self._switches: dict[str, _Tag] = {}
         self._addresses: set[str | None] = set()
         self._placeholders = (f"ffff:{n >> 5:02x}:{n & 31:02x}.0" for n in count())
-        self._devices_in_slot: Counter[str] = Counter()
-        self._link_kinds: dict[str, dict[str, str]] = defaultdict(dict)
-        for link in wiring.gpu_links:
-            self._link_kinds[link.source][link.target] = link.kind
+        self._links = {slot_of(link.lower): link.state for link in wiring.connections}
         self.cpus: dict[int, _Tag] = {}
         for node in wiring.host.nodes("memory"):
             if node.cpus != "" and node.numa:
                 self._cpu(node.numa[0])
 
     def add(self, card: Node) -> None:
-        ports = [port for port in self._wiring.ports.get(card.name, ()) if port.pci]
-        usable = [port for port in ports if port.usable]  # NCCL's dumps have no others
-        unused = card.type in ("nvme", "accelerator") or pci_details(card).physical_function
-        if (unused and card.type != "gpu") or (ports and not usable):
-            return
         tag = self._pci(card)
-        if isinstance(card.details, GpuDetails):
-            tag.children += self._gpu(card, card.details)
-        if usable:
-            tag.children.append(_Tag("nic", {}, [self._net(port) for port in usable]))
         for switch in self._switches_above(card):
             if known := self._switches.get(switch.name):
                 known.children.append(tag)
                 return
             self._switches[switch.name] = tag = self._pci(switch, tag)
-        node_id = card.numa[0] if card.numa and len(card.numa) == 1 else _UNKNOWN_NODE
-        self._cpu(node_id).children.append(tag)
+        # NCCL knows one node for each card, so a card that is local to several gets the first.
+        self._cpu(card.numa[0] if card.numa else _UNKNOWN_NODE).children.append(tag)
 
     def _switches_above(self, card: Node) -> Iterator[Node]:
         """Each switch's upstream port: every second bridge, as NCCL takes them."""
@@ -116,56 +162,28 @@ class _Writer:
         while address in self._addresses:  # a switch that is split between NUMA nodes
             address = next(self._placeholders)
         self._addresses.add(address)
-        pci_class = details.pci_class or (BRIDGE_CLASS if children else None)
+        usual_class = BRIDGE_CLASS if children else _GPU_CLASS if node.type == "gpu" else None
+        pci_class, vendor = details.pci_class or usual_class, _vendor(node)
         attributes: dict[str, object] = {
             "busid": address,
             "class": pci_class and f"0x{pci_class}00",
-            "vendor": details.vendor_id and f"0x{details.vendor_id}",
+            "vendor": vendor and f"0x{vendor}",
             "device": details.device_id and f"0x{details.device_id}",
         }
-        if (link := details.link) and link.speed_gts and link.width:
-            # An idle GPU's link counts at its speed under load.
-            bandwidth = self._wiring.uplinks[node.name].bandwidth_gbps
-            speeds = (s for s in pcie.SPEEDS if pcie.bandwidth_gbps(s, link.width) == bandwidth)
-            speed = next(speeds, link.speed_gts)
-            attributes |= {"link_speed": f"{speed:.1f} GT/s PCIe", "link_width": link.width}
+        # The file outlives an idle or degraded link, so it gives what both ends support.
+        link = self._links.get(slot_of(node)) or pcie_end(node) or PcieLink()
+        speed, width = link.max_speed_gts or link.speed_gts, link.max_width or link.width
+        may_be_idle = node.type == "gpu" and not link.max_speed_gts and (speed or 0) <= _IDLE_GTS
+        if speed and width and not may_be_idle:
+            attributes |= {"link_speed": f"{speed:.1f} GT/s PCIe", "link_width": width}
         return _Tag("pci", attributes, list(children))
 
-    def _gpu(self, gpu: Node, details: GpuDetails) -> Iterator[_Tag]:
-        """Nothing unless all its links are known, since NCCL would not look for the rest."""
-        kinds, counts = self._link_kinds[gpu.name], details.link_counts
-        if counts is None or not counts.keys() >= kinds.keys():
-            return
-        links = []
-        for name, kind in kinds.items():
-            peer = self._wiring.nodes[name]
-            far_class = NVSWITCH_CLASS if peer.type == "nvswitch" else pci_details(peer).pci_class
-            target = peer.pci or _ANY_SWITCH
-            tclass = far_class and f"0x{far_class}00"
-            links.append(_Tag(kind, {"target": target, "count": counts[name], "tclass": tclass}))
-        architecture = details.architecture or ""
-        if architecture.startswith("sm_"):
-            yield _Tag("gpu", {"sm": architecture.removeprefix("sm_")}, links)
-        else:
-            yield _Tag("gpu", {"gcn": architecture or None}, links)
 
-    def _net(self, port: Node) -> _Tag:
-        name, _, text = port.name.rpartition(":")
-        if port.type == "ethernet" or not (name and text.isdecimal()):
-            name, number = port.name, 0
-        else:
-            number = int(text)
-        if number and name.startswith("mlx5"):  # NCCL numbers on through a card's functions
-            slot = (port.pci or "")[:-1]
-            number += self._devices_in_slot[slot]
-            self._devices_in_slot[slot] += 1
-        gbps = port_details(port).speed_gbps
-        return _Tag("net", {"name": name, "speed": gbps and round(gbps * 1000), "port": number})
-
-
-def _is_amd(gpu: Node) -> bool:
-    architecture = gpu_details(gpu).architecture
-    return pci_details(gpu).vendor_id == AMD or (architecture or "").startswith("gfx")
+def _vendor(node: Node) -> str | None:
+    """RCCL's older dumps give a GPU's architecture but no vendor."""
+    if (gpu_details(node).architecture or "").startswith("gfx"):
+        return AMD
+    return pci_details(node).vendor_id
 
 
 def _mask(cpus: str) -> str:
