@@ -10,13 +10,14 @@ import pytest
 
 import carto
 from carto.errors import Infeasible
+from carto.formats.host import graph_json
 from carto.graph.model import Link, Node
 from carto.queries.export import FORMATS
 from tests.formats.exporting import export, read
 from tests.formats.test_nccl import GPU, cpu, gpu, system
 from tests.support.machines import Machine, gpu_server
 from tests.support.serving import carto_command, running_server
-from tests.support.shared import needs_programs
+from tests.support.shared import EXAMPLES, needs_programs
 
 AWKWARD = ['a"b\\', "<c>&amp;", "d\n\x1b[2J", "node"]
 
@@ -71,6 +72,28 @@ def test_graphviz_draws_the_dot(machine, awkward):
     host = machine.load()
     assert drawn(host) == ([node.name for node in host.nodes()], len(host.links))
     assert drawn(awkward) == ([*AWKWARD[:2], "d??[2J", "node"], 3)
+
+
+@needs_programs("dot")
+def test_odd_names_stay_apart_and_are_drawn():
+    names = ["a\x1b", "a\x07", "a?", "%1"]
+    host = carto.Host([Node(name, "port") for name in names], [], free_form=True)
+    shown = ["a?#0", "a?#1", "a?", "%1"]
+    assert list(networkx.parse_graphml(export(host, "graphml"))) == shown
+    svg = subprocess.check_output(["dot", "-Tsvg"], input=export(host, "dot"), text=True)
+    assert re.findall(r">([^<]+)</text>", svg) == shown
+
+
+def test_an_exported_page_holds_no_identifiers():
+    host = carto.load(EXAMPLES / "server.json")
+    graph = json.loads(export(host, "json"))
+    secrets = {"mac": "0c:42:a1", "guid": "b859:9f03", "node_guid": "b859:9f04", "uuid": "GPU-5f"}
+    lists = {"addresses": ["192.0.2.7"], "partitions": ["MIG-77"]}
+    for node in graph["nodes"]:
+        node["details"] |= secrets | lists
+    page = export(graph_json.read(json.dumps(graph)), "html")
+    assert "mlx5_0:1" in page
+    assert [text for text in [*secrets.values(), "192.0.2.7", "MIG-77"] if text in page] == []
 
 
 def test_gres_conf_has_minors_and_whole_sockets(machine):

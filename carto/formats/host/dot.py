@@ -1,7 +1,8 @@
 """Graphviz's DOT. A link that is the same both ways is one edge without arrows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from carto.formats.host.node_ids import node_ids
 from carto.formats.values import label
 from carto.graph.model import Link, Node
 from carto.host.host import HostGraph
@@ -15,29 +16,32 @@ _COLOURS = {
 
 
 def render(graph: HostGraph) -> str:
+    ids = node_ids(graph.nodes)
     lines = [
         f"digraph {_quote(graph.hostname or 'host')} {{",
         "  rankdir=LR;",
         '  node [shape=box, style=filled, fillcolor="#f2f2f2", fontname=Helvetica];',
         "  edge [fontname=Helvetica, fontsize=10];",
-        *map(_node, graph.nodes),
-        *_edges(graph),
+        *(_node(node, ids[node.name]) for node in graph.nodes),
+        *_edges(graph, ids),
         "}\n",
     ]
     return "\n".join(lines)
 
 
-def _node(node: Node) -> str:
+def _node(node: Node, name: str) -> str:
     attributes = f"type={_quote(node.type)}"
+    if name.startswith("%"):  # Graphviz takes such a node for nameless, and draws a number
+        attributes += f", label={_quote(name)}"
     if colour := _COLOURS.get(node.type.lower()):
         attributes += f', fillcolor="{colour}"'
     if not node.usable:
         attributes += ', style="filled,dashed"'
-    return f"  {_quote(node.name)} [{attributes}];"
+    return f"  {_quote(name)} [{attributes}];"
 
 
-def _edges(graph: HostGraph) -> Iterator[str]:
-    names = {node.name: _quote(node.name) for node in graph.nodes}
+def _edges(graph: HostGraph, ids: Mapping[str, str]) -> Iterator[str]:
+    names = {node.name: _quote(ids[node.name]) for node in graph.nodes}
     order = {name: index for index, name in enumerate(names)}
     links = set(graph.links)
     for link in graph.links:

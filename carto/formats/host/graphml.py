@@ -7,6 +7,7 @@ from html import escape
 import msgspec
 
 from carto.cpuset import format_list
+from carto.formats.host.node_ids import node_ids
 from carto.formats.values import label
 from carto.graph.model import Node
 from carto.host.host import HostGraph
@@ -32,7 +33,7 @@ def _lines(graph: HostGraph) -> Iterator[str]:
         for key, type in keys.items():
             yield f'<key id="{key}" for="{owner}" attr.name="{key}" attr.type="{type}"/>'
     yield f'<graph edgedefault="directed">{_data(hostname=graph.hostname)}'
-    ids = {node.name: escape(label(node.name)) for node in graph.nodes}
+    ids = {name: escape(printable) for name, printable in node_ids(graph.nodes).items()}
     for node in graph.nodes:
         yield f'<node id="{ids[node.name]}">{_node_data(node)}</node>'
     edge_data = cache(_data)  # a million links have a few dozen different values

@@ -8,21 +8,32 @@ from string import Template
 
 import msgspec
 
+from carto.formats.host.html.boxes import Box
 from carto.formats.host.html.picture import picture_of
 from carto.host.host import Host, HostGraph
 
 _SCRIPTS = ("dom.js", "map.js", "charts.js", "selection.js", "main.js")
+_IDENTIFIERS = ("mac", "addresses", "guid", "node_guid", "uuid", "partitions")
 
 
 def render(graph: HostGraph) -> str:
     """A file that holds this host's map, and may connect to nothing."""
-    data = msgspec.json.encode(picture_of(Host.from_graph(graph))).decode()
+    picture = picture_of(Host.from_graph(graph))
+    _drop_identifiers(picture.boxes)
+    data = msgspec.json.encode(picture).decode()
     return _page(data.replace("<", "\\u003c"), "'none'")  # so that no text can end the element
 
 
 def shell() -> str:
     """The page without a host. It asks the server that it came from."""
     return _page("null", "'self'")
+
+
+def _drop_identifiers(boxes: list[Box]) -> None:
+    """People post the file in tickets and chats, where no token guards it."""
+    for box in boxes:
+        box.facts = {key: value for key, value in box.facts.items() if key not in _IDENTIFIERS}
+        _drop_identifiers(box.children)
 
 
 def _page(data: str, connect: str) -> str:
