@@ -15,6 +15,7 @@ T = TypeVar("T")
 MAX_FILE_BYTES = 1 << 16  # sysfs files hold one page at most
 FAILED = b"\0unreadable: "
 LIBRARIES = "carto-live"  # a folder that no kernel has: what libraries tell of a running machine
+UNLISTED = "carto-unlisted"  # a capture's file that says why its folder could not be listed
 _MAX_LINK_DEPTH = 16
 _MAX_WARNINGS = 50
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -101,12 +102,17 @@ class Source(ABC):
 
     def names(self, folder: str) -> list[str]:
         try:
-            return sorted(self.folder_names(self.resolve(folder)))
+            real = self.resolve(folder)
+            names = self.folder_names(real)
+            if UNLISTED not in names:
+                return sorted(names)
+            failure = self.file_bytes(f"{real}/{UNLISTED}", False)
         except _ABSENT:
             return []
         except OSError as error:
-            self.warn("unreadable", f"/{folder}: {_cause(error)}")
-            return []
+            failure = as_content(error)
+        self.warn("unreadable", f"/{folder}: {failure[len(FAILED) :].decode(errors='replace')}")
+        return []
 
     def numbered(self, folder: str, prefix: str) -> list[int]:
         """The numbers of entries such as cpu0, cpu1."""

@@ -7,7 +7,7 @@ import tarfile
 
 from msgspec import Struct
 
-from carto.probes.source.base import FAILED, Source, as_content
+from carto.probes.source.base import FAILED, UNLISTED, Source, as_content
 
 
 class Recording(Struct):
@@ -60,7 +60,13 @@ class RecordingSource(Source):
         return data
 
     def folder_names(self, path: str) -> list[str]:
-        names = self._source.folder_names(path)
+        try:
+            names = self._source.folder_names(path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise
+        except OSError as error:
+            self.recording.files[posixpath.join(path, UNLISTED)] = as_content(error)
+            raise
         for name in names:
             self.recording.files.setdefault(posixpath.join(path, name), b"")
         return names

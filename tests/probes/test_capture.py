@@ -126,6 +126,25 @@ def test_failed_reads_and_odd_links_replay_also_when_unpacked(tmp_path):
     assert carto.load(path).graph() == carto.load(tmp_path / "unpacked").graph() == original.graph()
 
 
+def test_a_folder_that_could_not_be_listed_replays_as_such(tmp_path, monkeypatch):
+    machine, listdir = Machine(tmp_path / "root"), os.listdir
+    machine.rdma("mlx5_0", machine.pci("00:01.0", "infiniband", 0))
+
+    def refuse_ports(path):
+        if path.endswith("/ports"):
+            raise PermissionError(13, "Permission denied")
+        return listdir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "listdir", refuse_ports)
+        live = machine.load()
+        (tmp_path / "first").write_bytes(capture(open_capture(str(machine.root))))
+    (tmp_path / "second").write_bytes(capture(open_capture(str(tmp_path / "first"))))
+    assert any(warning.endswith("/ports: Permission denied") for warning in live.warnings)
+    for name in ("first", "second"):
+        assert carto.load(tmp_path / name).warnings == live.warnings
+
+
 def test_no_file_is_lost_or_left(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "host.xml").write_text("<topology/>")
