@@ -41,7 +41,7 @@ class Events:
         self._state = state
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
-        self.streams: set[asyncio.Queue[bytes]] = set()
+        self.streams: dict[asyncio.Queue[bytes], int] = {}  # each with its first generation
         state.subscribe(self._announce)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,9 +52,10 @@ class Events:
             return await refusal(scope, receive, send)
         self._loop = asyncio.get_running_loop()
         stream = asyncio.Queue[bytes]()
-        self.streams.add(stream)
+        self.streams[stream] = 0  # before the generation is read, so that no update is missed
+        self.streams[stream] = generation = self._state.view.site.generation
         leaving = asyncio.create_task(_end_on_disconnect(receive, stream))
-        text = _encode(Event(self._state.view.site.generation), b"event: ready\n")
+        text = _encode(Event(generation), b"event: ready\n")
         try:
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
             while text and not self._closed and scope["method"] == "GET":
@@ -65,13 +66,14 @@ class Events:
                         text = await stream.get()
             await send({"type": "http.response.body"})
         finally:
-            self.streams.discard(stream)
+            del self.streams[stream]
             leaving.cancel()
 
     def close(self) -> None:
         """End every stream, so that none holds up the shutdown."""
         self._closed = True
-        self._deliver(_END)
+        for stream in self.streams:
+            stream.put_nowait(_END)
 
     def _announce(self, old: Site, new: Site) -> None:
         if old.generation == new.generation or not (self._loop and self.streams):
@@ -85,10 +87,12 @@ class Events:
             fitting.append(change)
         text = _encode(Event(new.generation, fitting, len(found) - len(fitting)))
         with suppress(RuntimeError):  # the server has stopped
-            self._loop.call_soon_threadsafe(self._deliver, text)
+            self._loop.call_soon_threadsafe(self._deliver, text, new.generation)
 
-    def _deliver(self, text: bytes) -> None:
-        for stream in self.streams:
+    def _deliver(self, text: bytes, generation: int) -> None:
+        for stream, first in self.streams.items():
+            if generation <= first:  # the stream opened while this event was on its way
+                continue
             # A reader that falls behind gets the end rather than a gap, and so connects again.
             if stream.qsize() <= MAX_BACKLOG:
                 stream.put_nowait(text if stream.qsize() < MAX_BACKLOG else _END)

@@ -104,5 +104,28 @@ def test_streams_and_their_backlogs_are_bounded(server, tmp_path, monkeypatch):
         return slow.events()
 
     seen = asyncio.run(asyncio.wait_for(scenario(), 10))
-    assert ([event["generation"] for event in seen], hub.streams) == ([1, 2, 3, 4], set())
+    assert ([event["generation"] for event in seen], len(hub.streams)) == ([1, 2, 3, 4], 0)
     assert 0 < len(seen[1]["changes"]) < 20 < seen[1]["omitted"]
+
+
+def test_a_new_stream_gets_no_event_from_before_its_ready(server):
+    state = State(Site(loaded_host=server))
+    hub = events.Events(state)
+
+    async def scenario():
+        early = Reader(hub)
+        await asyncio.sleep(0)
+        late = Reader(hub)  # it opens after these updates, but before the loop hands them out
+        for generation in (2, 3):
+            state.update(generation=generation)
+        await asyncio.sleep(0)
+        state.update(generation=4)
+        for reader in (early, late):
+            reader.reading.set()
+        while not (late.events() and late.events()[-1]["generation"] == 4):
+            await asyncio.sleep(0)
+        hub.close()
+        await asyncio.gather(early.task, late.task)
+        return [event["generation"] for event in late.events()]
+
+    assert asyncio.run(asyncio.wait_for(scenario(), 10)) == [3, 4]
