@@ -131,7 +131,8 @@ _host = _file(lambda path: ask_host(carto.load(path)))
 @_file
 def _nccl(path):
     ask_host(carto.load(path))
-    ask_host(carto.load(EXAMPLES / "guest.xml", overlay=path))
+    with suppress(carto.CartoError):  # a sound file may be another machine's
+        ask_host(carto.load(EXAMPLES / "guest.xml", overlay=path))
 
 
 @_file
