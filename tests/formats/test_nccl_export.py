@@ -77,7 +77,14 @@ def test_links_between_gpus_are_left_to_the_driver(tmp_path, kind):
     pair = gpu("01:00.0", ("02:00.0", 1, GPU)), gpu("02:00.0", ("01:00.0", 1, GPU))
     host = read(tmp_path, system(cpu(0, *pair)).replace("nvlink", kind))
     assert host.distance("gpu0", "gpu1").path_class == "NVL"
-    assert elements(host, "gpu") == []
+    assert elements(host, "gpu") == elements(host, kind) == []
+    assert read(tmp_path, export(host, "nccl")).find_node("gpu0").details.link_counts == {"gpu1": 1}
+
+
+def test_carto_reads_the_links_between_gpus_back(tmp_path):
+    host = carto.load(EXAMPLES / "server.json")
+    again = read(tmp_path, export(host, "nccl"))
+    assert again.distance("gpu0", "gpu7") == host.distance("gpu0", "gpu7")
 
 
 @pytest.mark.parametrize(("other", "version"), [("0x8086", "2"), ("0x10de", "1")])

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from carto.cpuset import parse_mask
 from carto.formats.host.xml_tree import Element
-from carto.formats.values import address, amount, kernel_id, label
+from carto.formats.values import address, amount, kernel_id, label, rate
 from carto.graph.details import GpuDetails, PciDetails, PcieLink, PortDetails
 from carto.host import pcie
 from carto.host.inventory import (
@@ -114,6 +114,11 @@ class _Reader:
             details = GpuDetails(**asdict(function.details), architecture=_architecture(gpu))
             function.details = details
             self._add_links(gpu, bus_id, link_gbps(details))
+        for link in pci.each("cartolink"):
+            target = link.required("target", lambda t: t if t == NVSWITCH else address(t))
+            kind = "xgmi" if link.attributes.get("kind") == "xgmi" else "nvlink"
+            gbps, count = link.optional("gbps", rate), link.optional("count", kernel_id)
+            self._links.append(GpuLink(bus_id, target, kind, gbps, count))
         self._add_ports(pci, function)
         for child in below:
             self._add_pci(child, node_id, bus_id)

@@ -3,6 +3,7 @@
 So the file says only where each card sits. It has no <net>, because NCCL does not complete the
 elements above a <net> that it finds, and then fails on what they lack. It has no <gpu>, because
 NCCL and RCCL would take its links in place of those that the driver reports when the job starts.
+Those links are in <cartolink> elements, which only carto reads.
 
 NCCL's own parser takes no XML declaration, no tabs, and no value over 254 characters.
 """
@@ -20,6 +21,7 @@ from carto.graph.details import PcieLink
 from carto.graph.model import Node, gpu_details, pci_details, port_details
 from carto.host import weights
 from carto.host.host import Host, HostGraph
+from carto.host.inventory import NVSWITCH
 from carto.host.pci_types import AMD, BRIDGE_CLASS, MELLANOX, NVIDIA
 from carto.host.wiring import Wiring, pcie_end, slot_of
 
@@ -27,6 +29,7 @@ _MAX_VALUE_LENGTH = 254
 _UNKNOWN_NODE = -1
 _GPU_CLASS = "0302"
 _IDLE_GTS = 5.0
+_LINK = "cartolink"
 
 # NCCL holds the file and all that it detects in one array. RCCL's array is larger.
 _NCCL_MAX_ELEMENTS, _RCCL_MAX_ELEMENTS = 255, 8191
@@ -54,7 +57,8 @@ class _Tag(Struct):
             yield f"{indent}</{self.name}>\n"
 
     def size(self) -> int:
-        return 1 + sum(child.size() for child in self.children)
+        """The elements that NCCL keeps."""
+        return 1 + sum(child.size() for child in self.children if child.name != _LINK)
 
 
 # NCCL hangs an interface without a PCI device, such as a container's eth0, off the first <cpu>.
@@ -122,6 +126,9 @@ class _Writer:
         self._addresses: set[str | None] = set()
         self._placeholders = (f"ffff:{n >> 5:02x}:{n & 31:02x}.0" for n in count())
         self._links = {slot_of(link.lower): link.state for link in wiring.connections}
+        # Some GPUs' links would be read back as all that there are.
+        partial = any(w.startswith("unknown-gpu-links:") for w in wiring.host.warnings)
+        self._known_gpu_links = [] if partial else wiring.gpu_links
         self.cpus: dict[int, _Tag] = {}
         for node in wiring.host.nodes("memory"):
             if node.cpus != "" and node.numa:
@@ -129,6 +136,7 @@ class _Writer:
 
     def add(self, card: Node) -> None:
         tag = self._pci(card)
+        tag.children += self._gpu_links(card)
         for switch in self._switches_above(card):
             if known := self._switches.get(switch.name):
                 known.children.append(tag)
@@ -136,6 +144,15 @@ class _Writer:
             self._switches[switch.name] = tag = self._pci(switch, tag)
         # NCCL knows one node for each card, so a card that is local to several gets the first.
         self._cpu(card.numa[0] if card.numa else _UNKNOWN_NODE).children.append(tag)
+
+    def _gpu_links(self, gpu: Node) -> Iterator[_Tag]:
+        """NCCL's parser skips an unknown element only if that has no children."""
+        counts = gpu_details(gpu).link_counts or {}
+        for link in self._known_gpu_links:
+            if link.source == gpu.name:
+                target = self._wiring.nodes[link.target].pci or NVSWITCH
+                facts = {"count": counts.get(link.target), "gbps": link.bandwidth_gbps}
+                yield _Tag(_LINK, {"kind": link.kind, "target": target, **facts})
 
     def _switches_above(self, card: Node) -> Iterator[Node]:
         """Each switch's upstream port: every second bridge, as NCCL takes them."""
