@@ -15,7 +15,7 @@ def naming(path: StrPath) -> Iterator[None]:
     try:
         yield
     except CartoError as error:
-        raise type(error)(f"{os.fspath(path)}: {error}") from None
+        raise error.at(os.fspath(path)) from None
     except OSError as error:
         raise BadInput(f"{os.fspath(path)}: {error.strerror or error}") from None
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from carto.graph.details import GpuDetails
 from carto.host.inventory import NVSWITCH, GpuLink
+from carto.host.warning import HostWarning
 from carto.probes.pci import PciBus
 from carto.probes.source.base import LIBRARIES, Source
-from carto.probes.source.deadline import STALLED
 
 NVML = f"{LIBRARIES}/nvml"  # a file for each GPU, by PCI address
 
@@ -71,13 +71,10 @@ def describe_nvidia(
     return links
 
 
-def unanswered(warnings: Iterable[str]) -> str | None:
+def unanswered(warnings: Iterable[HostWarning]) -> HostWarning | None:
     """The warning of a scan in which the driver did not answer. Another scan may know more."""
-    for warning in warnings:
-        stalled = warning.startswith(f"unreadable: /{_DRIVER}") and warning.endswith(STALLED)
-        if stalled or warning.startswith(f"unreadable: /{NVML}"):
-            return warning
-    return None
+    timeouts = (warning for warning in warnings if warning.timed_out)
+    return next((w for w in timeouts if (w.path or "").startswith((NVML, _DRIVER))), None)
 
 
 _decode = json.Decoder(NvmlGpu).decode

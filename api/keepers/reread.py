@@ -10,7 +10,6 @@ from carto.api.changes import changes
 from carto.errors import CartoError
 from carto.files import stamp
 from carto.host.host import Host
-from carto.probes.source.deadline import STALLED
 
 T = TypeVar("T")
 
@@ -62,10 +61,12 @@ class Machine:
         if current.nodes("cpu") and not host.nodes("cpu"):
             raise CartoError("no CPU is visible any more, so sysfs is not readable")
         # A short stall must not blank values, nor may a dead device freeze all the others.
-        stalls = [w for w in host.warnings if w.endswith(STALLED) and w not in current.warnings]
+        stalls = [
+            w for w in host.warning_records if w.timed_out and w not in current.warning_records
+        ]
         self._stalled_scans = self._stalled_scans + 1 if stalls else 0
         if 0 < self._stalled_scans <= _STALLS_TO_WAIT_OUT:
-            raise CartoError(stalls[0].partition(": ")[2])
+            raise CartoError(stalls[0].message)
         return host
 
     def _confirmed(self, host: Host) -> Host:

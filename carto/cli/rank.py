@@ -51,7 +51,7 @@ class LocalRank:
         if self._gpus is None:
             return []
         host = self._site.host
-        if self._site.live and self._count > 1 and (cause := nvidia.unanswered(host.warnings)):
+        if self._count > 1 and (cause := nvidia.unanswered(host.warning_records)):
             raise Infeasible(
                 f"this rank could not ask NVIDIA's driver ({cause}), so it could take another "
                 "rank's GPU; turn on persistence mode, or give all ranks a saved graph as --input"

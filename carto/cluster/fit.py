@@ -55,7 +55,7 @@ class Need(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         try:
             return _shortfall(host, self)
         except CartoError as error:  # without advice that only a plan can take
-            return str(error).partition("; ask to")[0]
+            return error.cause
 
 
 def refusals(cluster: Cluster, need: Requirement, names: Iterable[str]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from carto.graph.model import Link, Node
 from carto.host.host import FORMAT, Host, HostGraph
 from carto.host.pci_types import BRIDGE_CLASS
 from carto.host.plan.ports import has_address
+from carto.host.warning import HostWarning
 
 
 class _Own(Struct):
@@ -34,7 +35,7 @@ def split(graph: HostGraph) -> Parts:
     common = HostGraph(
         format=graph.format,
         free_form=graph.free_form,
-        warnings=sorted({warning.partition(":")[0] for warning in graph.warnings}),
+        warnings=sorted({HostWarning.parse(text).code for text in graph.warnings}),
         nodes=nodes,
         links=_renamed(graph.links, places),
     )

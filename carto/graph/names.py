@@ -70,8 +70,8 @@ def unknown_name(what: str, name: str, known: Collection[str]) -> NotFound:
             break
         wanted = wanted[: len(wanted) * 3 // 4]
     close = get_close_matches(name[:64].lower(), list(islice(pool, _MAX_COMPARED)), 5, 0.5)
-    hint = f"; close matches: {', '.join(close)}" if close else ""
-    return NotFound(f"no {what} is called {quoted(name)}{hint}")
+    advice = f"close matches: {', '.join(close)}" if close else None
+    return NotFound(f"no {what} is called {quoted(name)}", code=f"unknown-{what}", advice=advice)
 
 
 class Names:
@@ -87,7 +87,10 @@ class Names:
         if not found:
             raise unknown_name("node", name, [*self._nodes, *self._aliases])
         if len(found) > 1:
-            raise BadInput(f"{quoted(name)} is ambiguous: it could be {', '.join(found)}")
+            raise BadInput(
+                f"{quoted(name)} is ambiguous: it could be {', '.join(found)}",
+                code="ambiguous-name",
+            )
         return self._nodes[next(iter(found))]
 
     @cached_property

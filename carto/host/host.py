@@ -11,6 +11,7 @@ from carto.graph.graph import Graph
 from carto.graph.legs import Leg
 from carto.graph.model import Link, Neighbor, Node, PathClass
 from carto.host import weights
+from carto.host.warning import HostWarning
 from carto.words import Words
 
 FORMAT = 1
@@ -61,12 +62,20 @@ class Host(Graph):
         links: Sequence[Link],
         *,
         hostname: str | None = None,
-        warnings: Sequence[str] = (),
+        warnings: Iterable[HostWarning | str] = (),
         free_form: bool = False,
     ) -> None:
         super().__init__(nodes, links, free_form=free_form)
         self.hostname = hostname
-        self.warnings: Sequence[str] = list(warnings)
+        self.warning_records = [HostWarning.parse(w) if isinstance(w, str) else w for w in warnings]
+
+    @property
+    def warnings(self) -> list[str]:
+        """As in JSON: each is `code: message`."""
+        return list(map(str, self.warning_records))
+
+    def has_warning(self, code: str) -> bool:
+        return any(warning.code == code for warning in self.warning_records)
 
     @classmethod
     def from_graph(cls, graph: HostGraph) -> "Host":

@@ -14,6 +14,7 @@ from carto.graph.details import (
     PortDetails,
     SocketDetails,
 )
+from carto.host.warning import HostWarning
 
 NVSWITCH = "nvswitch"  # the far end of a GpuLink that goes to any of the host's switches
 MAX_MEMORY_NODES = 1024  # as in Linux
@@ -95,4 +96,4 @@ class Inventory(Struct, kw_only=True):
     pci: list[PciFunction] = []
     ports: list[Port] = []
     gpu_links: list[GpuLink] | None = None  # None: there was no way to see them
-    warnings: list[str] = []  # each "stable-code: sentence"
+    warnings: list[HostWarning] = []

@@ -10,6 +10,7 @@ from carto.graph.details import PcieLink
 from carto.host import pcie
 from carto.host.inventory import Inventory, PciFunction
 from carto.host.pci_types import BRIDGE_CLASS, device_type
+from carto.host.warning import HostWarning
 from carto.words import some
 
 _Locality = tuple[tuple[int, ...] | None, frozenset[int] | None]  # a function's numa and cpus
@@ -25,8 +26,11 @@ def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
     warnings = []
     if unmatched := [f.address for f in devices if f.address not in matched]:
         warnings.append(
-            f"overlay-unmatched: {len(unmatched)} of the overlay's {len(devices)} devices match "
-            f"nothing here: {some(unmatched, 64)}"
+            HostWarning(
+                "overlay-unmatched",
+                f"{len(unmatched)} of the overlay's {len(devices)} devices match "
+                f"nothing here: {some(unmatched, 64)}",
+            )
         )
     localities = _localities(guest, overlay, warnings)
 
@@ -143,14 +147,19 @@ def _lineage(tree: Mapping[str, PciFunction], address: str) -> list[str]:
     return lineage
 
 
-def _localities(guest: Inventory, overlay: Inventory, warnings: list[str]) -> dict[int, _Locality]:
+def _localities(
+    guest: Inventory, overlay: Inventory, warnings: list[HostWarning]
+) -> dict[int, _Locality]:
     """What each of the overlay's nodes means here. Nodes that a guest lacks are not made up."""
     here = {node.id: node.cpus for node in guest.memory}
     near = {node.id: (node.cpus or frozenset()) & guest.cpus for node in overlay.memory}
     if missing := near.keys() - here.keys():
         warnings.append(
-            f"overlay-mismatch: the overlay's NUMA nodes {format_list(missing)} do not exist "
-            "here, so it places devices only by the CPUs that it lists"
+            HostWarning(
+                "overlay-mismatch",
+                f"the overlay's NUMA nodes {format_list(missing)} do not exist "
+                "here, so it places devices only by the CPUs that it lists",
+            )
         )
         return {
             node_id: (tuple(sorted(i for i in here if cpus & (here[i] or set()))), cpus)
@@ -159,7 +168,10 @@ def _localities(guest: Inventory, overlay: Inventory, warnings: list[str]) -> di
         }
     if other := [i for i, cpus in near.items() if here[i] and not cpus <= (here[i] or cpus)]:
         warnings.append(
-            f"overlay-mismatch: the overlay gives NUMA nodes {format_list(other)} other CPUs "
-            "than they have here; its node numbers are used, and its CPUs are not"
+            HostWarning(
+                "overlay-mismatch",
+                f"the overlay gives NUMA nodes {format_list(other)} other CPUs "
+                "than they have here; its node numbers are used, and its CPUs are not",
+            )
         )
     return {node_id: ((node_id,), None) for node_id in near}

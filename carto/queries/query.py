@@ -1,7 +1,7 @@
 """How a question is declared, checked and answered."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any, Generic, TypeVar, get_type_hints
 
@@ -17,6 +17,8 @@ When = Callable[[Site, Any], bool] | bool
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
+
+_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -66,37 +68,52 @@ class Query(Generic[P, A]):
         try:
             return msgspec.convert(values, self.parameters, strict=False)
         except msgspec.ValidationError as error:
-            raise self._explain(error) from None
+            raise self._explain(error, values) from None
 
     def parse_json(self, body: bytes | bytearray) -> P:
+        body = body.removeprefix(b"\xef\xbb\xbf") or b"{}"
         try:
-            return self._decoder.decode(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
+            return self._decoder.decode(body)
         except msgspec.ValidationError as error:
-            raise self._explain(error) from None
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise BadInput(f"the body is not valid JSON: {error}") from None
+            raise self._explain(error, _keys(body)) from None
+        except _MALFORMED as error:
+            raise BadInput(f"the body is not valid JSON: {error}", code="bad-json") from None
 
     def format(self, name: str) -> Format[A]:
         if found := self.formats.get(name.lower()):
             return found
         raise BadInput(
-            f"unknown format {quoted(name)}; valid formats are {', '.join(self.formats)}"
+            f"unknown format {quoted(name)}; valid formats are {', '.join(self.formats)}",
+            code="unknown-format",
         )
 
     @cached_property
     def _decoder(self) -> msgspec.json.Decoder[P]:
         return msgspec.json.Decoder(self.parameters)
 
-    def _explain(self, error: msgspec.ValidationError) -> BadInput:
-        valid = ", ".join([*self.parameters.__struct_encode_fields__, "format"])
-        message = str(error)
-        if match := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
-            if " - at `$" not in message:
-                return BadInput(f"unknown parameter {quoted(match[1])}; valid ones are {valid}")
-        elif match := re.fullmatch(r"Object missing required field `(\w+)`", message):
-            return BadInput(f"the parameter {match[1]!r} is missing; valid ones are {valid}")
-        cause, found, place = message.rpartition(" - at `$.")
-        return BadInput(f"{place.rstrip('`')}: {cause[:200]}" if found else message[:200])
+    def _explain(self, error: msgspec.ValidationError, given: Collection[str] | None) -> BadInput:
+        """`given` names the parameters, unless the input was no object."""
+        fields = {f.encode_name: f.required for f in msgspec.structs.fields(self.parameters)}
+        advice = f"valid ones are {', '.join([*fields, 'format'])}"
+        unknown = [name for name in given or () if name not in fields]
+        if unknown and self.parameters.__struct_config__.forbid_unknown_fields:
+            cause = f"unknown parameter {quoted(unknown[0])}"
+            return BadInput(cause, code="unknown-parameter", advice=advice)
+        if given is not None:
+            for name, required in fields.items():
+                if required and name not in given:
+                    cause = f"the parameter {name!r} is missing"
+                    return BadInput(cause, code="missing-parameter", advice=advice)
+        # msgspec tells the place only at the end of its message, and carto's messages lead with it.
+        message = re.sub(r"(?s)^(.{,200}).* - at `\$\.(.*)`$", r"\2: \1", str(error))
+        return BadInput(message[:400], code="bad-parameter")
+
+
+def _keys(body: bytes | bytearray) -> Collection[str] | None:
+    try:
+        return msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    except _MALFORMED:
+        return None
 
 
 def query(

@@ -37,13 +37,13 @@ class Site(Struct, frozen=True, kw_only=True):
     @property
     def host(self) -> Host:
         if self.loaded_host is None:
-            raise Infeasible("no host graph is loaded")
+            raise Infeasible("no host graph is loaded", code="no-host")
         return self.loaded_host
 
     @property
     def fabric(self) -> "Fabric":
         if self.loaded_fabric is None:
-            raise Infeasible("no fabric is loaded; name its file with --fabric")
+            raise Infeasible("no fabric is loaded; name its file with --fabric", code="no-fabric")
         return self.loaded_fabric
 
     @property
@@ -51,8 +51,10 @@ class Site(Struct, frozen=True, kw_only=True):
         if self.loaded_cluster is not None:
             return self.loaded_cluster
         if self.cluster_awaited:
-            raise CartoError(f"the cluster is not known yet: {self.cluster_awaited}")
-        raise Infeasible("no cluster is loaded; name its folder with --hosts")
+            raise CartoError(
+                f"the cluster is not known yet: {self.cluster_awaited}", code="not-ready"
+            )
+        raise Infeasible("no cluster is loaded; name its folder with --hosts", code="no-cluster")
 
 
 class Origin(Struct, frozen=True, kw_only=True):

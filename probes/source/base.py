@@ -9,6 +9,7 @@ from carto import cpuset
 from carto.errors import CartoError, quoted
 from carto.files import printable
 from carto.host.inventory import cpu_budget
+from carto.host.warning import HostWarning
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class Source(ABC):
     """
 
     def __init__(self) -> None:
-        self.warnings: list[str] = []
+        self.warnings: list[HostWarning] = []
         self._resolved = {"": ""}
         self._listed = cpu_budget()
         self._spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
@@ -53,6 +54,7 @@ class Source(ABC):
         one that healthy drivers refuse to show.
         """
         folder, _, name = path.rpartition("/")
+        timed_out = False
         try:
             real = f"{self._resolved.get(folder) or self.resolve(folder)}/{name}"
             try:
@@ -66,12 +68,12 @@ class Source(ABC):
         except _ABSENT:
             return None
         except OSError as error:
-            data = as_content(error)
+            data, timed_out = as_content(error), isinstance(error, TimeoutError)
         # Some kernels leave a NUL and stale bytes after the value.
         value = data.partition(b"\0")[0]
         if not value and data.startswith(FAILED):
             if not optional:
-                self.warn("unreadable", f"/{path}: {data[len(FAILED) :].decode(errors='replace')}")
+                self._warn_of_failure(path, data, timed_out)
             return None
         return value.decode(errors="replace").strip()
 
@@ -101,6 +103,7 @@ class Source(ABC):
         return None
 
     def names(self, folder: str) -> list[str]:
+        timed_out = False
         try:
             real = self.resolve(folder)
             names = self.folder_names(real)
@@ -110,8 +113,8 @@ class Source(ABC):
         except _ABSENT:
             return []
         except OSError as error:
-            failure = as_content(error)
-        self.warn("unreadable", f"/{folder}: {failure[len(FAILED) :].decode(errors='replace')}")
+            failure, timed_out = as_content(error), isinstance(error, TimeoutError)
+        self._warn_of_failure(folder, failure, timed_out)
         return []
 
     def numbered(self, folder: str, prefix: str) -> list[int]:
@@ -151,11 +154,18 @@ class Source(ABC):
             self._resolved[path] = real
         return real
 
-    def warn(self, code: str, message: str) -> None:
+    def warn(
+        self, code: str, message: str, *, path: str | None = None, timed_out: bool = False
+    ) -> None:
         if len(self.warnings) < _MAX_WARNINGS:
-            self.warnings.append(f"{code}: {printable(message)}")
+            self.warnings.append(HostWarning(code, printable(message), path, timed_out))
         elif len(self.warnings) == _MAX_WARNINGS:
-            self.warnings.append("more-warnings: further warnings of this scan are left out")
+            rest = HostWarning("more-warnings", "further warnings of this scan are left out")
+            self.warnings.append(rest)
+
+    def _warn_of_failure(self, path: str, failure: bytes, timed_out: bool) -> None:
+        cause = failure.removeprefix(FAILED).decode(errors="replace")
+        self.warn("unreadable", f"/{path}: {cause}", path=path, timed_out=timed_out)
 
 
 def _parse_mask(text: str) -> frozenset[int]:

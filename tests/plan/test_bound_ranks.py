@@ -189,7 +189,7 @@ def test_a_rank_whose_nvml_call_timed_out_takes_no_gpu(tmp_path, gpus_per_rank, 
 def test_a_timeout_that_nvml_reports_counts_as_no_answer(tmp_path, monkeypatch):
     root = gpu_server(tmp_path).root
     Library(monkeypatch, {carto.load(root).find_node("gpu0").pci: pynvml.NVML_ERROR_TIMEOUT})
-    assert unanswered(carto.discover(root).warnings)
+    assert unanswered(carto.discover(root).warning_records)
 
 
 @given(hosts(least_gpus=1), st.data())

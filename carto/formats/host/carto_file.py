@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from carto.errors import BadInput, TooLarge, quoted
 from carto.graph.model import Link, Node
 from carto.host.host import Host
+from carto.host.warning import HostWarning
 
 MAX_CHARACTERS = 16 << 20
 MAX_WEIGHT = 2**31 - 2  # the original's infinity is one more
@@ -43,7 +44,8 @@ def read(text: str) -> Host:
         except BadInput as error:
             raise BadInput(f"line {number}: {error}") from None
     links = [Link(source, target, weight, "link") for (source, target), weight in weights.items()]
-    warnings = [] if nodes else ["empty-input: the file is empty, or holds only comments"]
+    empty = HostWarning("empty-input", "the file is empty, or holds only comments")
+    warnings = [] if nodes else [empty]
     return Host(nodes.values(), links, warnings=warnings, free_form=True)
 
 

@@ -54,7 +54,7 @@ def read(text: str) -> Host:
                 listed.spend(sizes[node.cpus])
             _check(node, sizes[node.cpus], graph.free_form)
         except CartoError as error:
-            raise type(error)(f"nodes[{index}], {quoted(node.name)}: {error}") from None
+            raise error.at(f"nodes[{index}], {quoted(node.name)}") from None
         names.add(node.name)
     for index, link in enumerate(graph.links):
         if link.source not in names or link.target not in names:

@@ -17,6 +17,7 @@ from carto.host.build.memory import Locality
 from carto.host.build.pci_tree import PciTree
 from carto.host.inventory import Inventory, PciFunction, Port
 from carto.host.pci_types import device_type
+from carto.host.warning import HostWarning
 from carto.words import some
 
 D = TypeVar("D", bound=PciDetails)
@@ -148,8 +149,11 @@ def _warn(draft: Draft, cards: Mapping[str, Node], tree: PciTree, locality: Loca
     unplaced = [node.name for node in devices if node.numa is None]
     if unplaced:
         draft.warnings.append(
-            f"unknown-locality: the NUMA node is unknown for {some(unplaced)}; "
-            "such a device counts as equally far from all CPUs"
+            HostWarning(
+                "unknown-locality",
+                f"the NUMA node is unknown for {some(unplaced)}; "
+                "such a device counts as equally far from all CPUs",
+            )
         )
     gpus = [tree.functions[address] for address, node in cards.items() if node.type == "gpu"]
     flat = all(gpu.numa is None and len(tree.above(gpu.address)) <= 1 for gpu in gpus)
@@ -157,9 +161,12 @@ def _warn(draft: Draft, cards: Mapping[str, Node], tree: PciTree, locality: Loca
     implausible = len(gpus) >= (2 if locality.settle(None) is None else 4)
     if flat and implausible and len({gpu.root for gpu in gpus}) == 1:
         draft.warnings.append(
-            f"hidden-topology: all {len(gpus)} GPUs sit directly on one PCI root with no NUMA "
-            "node, as in a guest whose real topology is hidden; the cloud vendor's NCCL "
-            "topology file can supply it through --overlay"
+            HostWarning(
+                "hidden-topology",
+                f"all {len(gpus)} GPUs sit directly on one PCI root with no NUMA "
+                "node, as in a guest whose real topology is hidden; the cloud vendor's NCCL "
+                "topology file can supply it through --overlay",
+            )
         )
 
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from carto.errors import TooLarge
 from carto.graph.model import Link, Node, both_ways
+from carto.host.warning import HostWarning
 
 MAX_LINKS = 1 << 21  # 1,024 NUMA nodes have half as many between them
 
@@ -11,7 +12,7 @@ MAX_LINKS = 1 << 21  # 1,024 NUMA nodes have half as many between them
 class Draft(Struct):
     nodes: dict[str, Node] = {}
     links: list[Link] = []
-    warnings: list[str] = []
+    warnings: list[HostWarning] = []
 
     def add(self, node: Node) -> None:
         self.nodes[node.name] = node

@@ -12,6 +12,7 @@ from carto.host.build.draft import Draft
 from carto.host.build.pci_tree import PciTree
 from carto.host.inventory import NVSWITCH, GpuLink
 from carto.host.pci_types import device_type
+from carto.host.warning import HostWarning
 
 _FABRIC = "nvswitch0"
 
@@ -49,6 +50,9 @@ def add_gpu_links(
             draft.add(replace(node, details=replace(node.details, link_counts=counts[node.name])))
     if links is None and len(gpus) > 1:
         draft.warnings.append(
-            f"unknown-gpu-links: the NVLink or xGMI links between the {len(gpus)} GPUs are "
-            "unknown, so their distances and classes are those over PCIe"
+            HostWarning(
+                "unknown-gpu-links",
+                f"the NVLink or xGMI links between the {len(gpus)} GPUs are "
+                "unknown, so their distances and classes are those over PCIe",
+            )
         )

@@ -9,6 +9,7 @@ from carto.host import weights
 from carto.host.build.draft import Draft
 from carto.host.build.memory import Locality
 from carto.host.inventory import CpuGroup, Inventory
+from carto.host.warning import HostWarning
 from carto.words import some
 
 
@@ -69,12 +70,17 @@ def add_processors(draft: Draft, inventory: Inventory, locality: Locality) -> No
     if conflicts:
         names = [part.name for part in sorted(conflicts, key=lambda part: -len(part.cpus))]
         draft.warnings.append(
-            f"conflicting-groups: the CPUs of {some(names)} conflict with the NUMA nodes or "
-            "caches, each holding only a part of the other; both are kept as reported"
+            HostWarning(
+                "conflicting-groups",
+                f"the CPUs of {some(names)} conflict with the NUMA nodes or "
+                "caches, each holding only a part of the other; both are kept as reported",
+            )
         )
     if homeless := [cpu for cpu, place in locality.of_cpu.items() if place is None]:
         draft.warnings.append(
-            f"unknown-locality: CPUs {format_list(homeless)} are in no online NUMA node"
+            HostWarning(
+                "unknown-locality", f"CPUs {format_list(homeless)} are in no online NUMA node"
+            )
         )
 
 

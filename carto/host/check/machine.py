@@ -51,14 +51,15 @@ def check_visibility(wiring: Wiring) -> Iterator[Finding]:
         "unknown-locality": [n for n in host.nodes("gpu,accelerator,nic,nvme") if n.numa is None],
         "hidden-topology": host.nodes("gpu,nic"),
     }
-    for warning in host.warnings:
-        code, _, message = warning.partition(": ")
-        # The warning about CPUs outside every node has the same code as that about devices.
-        nodes = [] if message.startswith("CPUs ") else affected.get(code, [])
+    # CPUs outside every node get a warning with the same code, ahead of that about devices.
+    cpus_unplaced = any(cpu.numa is None for cpu in host.nodes("cpu"))
+    for warning in host.warning_records:
+        code, nodes = warning.code, affected.get(warning.code, [])
+        if code == "unknown-locality" and cpus_unplaced:
+            nodes, cpus_unplaced = [], False
         affects = tuple(node.name for node in nodes)
         node = affects[0] if len(affects) == 1 else None
         serious = code in _SERIOUS or code.endswith("-not-visible")
         only_drives = {node.type for node in nodes} == {"nvme"}  # a cloud guest's boot disk
-        yield Finding(
-            "warning" if serious and not only_drives else "note", code, node, message, affects
-        )
+        severity: Severity = "warning" if serious and not only_drives else "note"
+        yield Finding(severity, code, node, warning.message, affects)

@@ -44,10 +44,9 @@ def profile(host: Host) -> Profile:
     if host.free_form:
         return Profile(tuple(_as_written(host)))
     wiring = Wiring(host)
-    codes = (warning.partition(":")[0] for warning in host.warnings)
     return Profile(
         (_processors(host), *_memory(host), *_cards(wiring), *_loose(wiring), *_links(wiring)),
-        frozenset(_UNSEEN[code] for code in codes if code in _UNSEEN),
+        frozenset(what for code, what in _UNSEEN.items() if host.has_warning(code)),
     )
 
 

@@ -113,10 +113,12 @@ def plan(
 
 def _check_fit(what: str, ranks: int, each: int, free: int, may_share: bool, which: str) -> None:
     if each > free or (ranks * each > free and not may_share):
-        advice = "; ask to oversubscribe if ranks may share" if each <= free else ""
+        advice = "ask to oversubscribe if ranks may share" if each <= free else None
         raise Infeasible(
             f"{counted(ranks, 'rank')} of {counted(each, what)} cannot fit in "
-            f"{counted(free, f'free {what}')}{f' ({which})' if which else ''}{advice}"
+            f"{counted(free, f'free {what}')}{f' ({which})' if which else ''}",
+            code="does-not-fit",
+            advice=advice,
         )
     if ranks * each > MAX_SHARES:
         raise TooLarge(f"ranks times {what}s is {ranks * each:,}, past the limit of {MAX_SHARES:,}")

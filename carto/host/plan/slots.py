@@ -32,7 +32,7 @@ def _uneven(cores: Iterable[Core]) -> bool:
 
 
 def _order_is_certain(host: Host, cores: Sequence[Core], unit: SlotUnit | None) -> bool:
-    if any(warning.startswith("conflicting-groups:") for warning in host.warnings):
+    if host.has_warning("conflicting-groups"):
         return False  # hwloc drops one of the groups
     if sum(len(core.threads) for core in cores) != len(host.nodes("cpu")):
         return False

@@ -8,6 +8,7 @@ from carto.formats.host.hwloc.objects import infos
 from carto.formats.host.hwloc.processors import Processors
 from carto.formats.host.xml_tree import Element
 from carto.host.inventory import Inventory
+from carto.host.warning import HostWarning
 
 
 def read(topology: Element) -> Inventory:
@@ -18,7 +19,7 @@ def read(topology: Element) -> Inventory:
     machines = topology.each("object")
     if len(machines) != 1:
         raise topology.error(f"holds {len(machines)} top objects, where hwloc writes one")
-    warnings: list[str] = []
+    warnings: list[HostWarning] = []
     processors = Processors(topology, machines[0], warnings)
     memory = Memory(topology, machines[0], processors, warnings)
     devices = Devices(memory, warnings, typed_by_bits=major == "3")

@@ -14,6 +14,7 @@ from carto.formats.values import address, amount, label, rate
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PcieLink
 from carto.host.inventory import PciFunction, Port
 from carto.host.pci_types import BRIDGE_CLASS, NVIDIA, NVSWITCH_CLASS, device_type
+from carto.host.warning import HostWarning
 
 _PCI_TYPE = re.compile(r"([0-9a-f]{4})[0-9a-f]* \[([0-9a-f]{4}):([0-9a-f]{4})\]")
 _HOST_BRIDGE = re.compile(r"([0-9a-f]{4,8}):\[([0-9a-f]{2})-")
@@ -25,7 +26,7 @@ _IDLE_LINKS = [PcieLink(bandwidth_gbps=2.0 * lanes) for lanes in (4, 8, 16)]  # 
 
 
 class Devices:
-    def __init__(self, memory: Memory, warnings: list[str], *, typed_by_bits: bool) -> None:
+    def __init__(self, memory: Memory, warnings: list[HostWarning], *, typed_by_bits: bool) -> None:
         self._locality = cache(memory.locality)  # many devices share a holder
         self._warnings = warnings
         self._typed_by_bits = typed_by_bits
@@ -65,8 +66,11 @@ class Devices:
         ):
             return True
         self._warnings.append(
-            f"unreadable: line {element.line} repeats the address {rival.address}, and is left "
-            "out with all that is below it"
+            HostWarning(
+                "unreadable",
+                f"line {element.line} repeats the address {rival.address}, and is left "
+                "out with all that is below it",
+            )
         )
         return False
 

@@ -10,6 +10,7 @@ from carto.formats.host.xml_tree import Element
 from carto.formats.values import amount, kernel_id
 from carto.graph.details import Access, MemoryDetails, MemoryKind
 from carto.host.inventory import MemoryNode, check_memory_nodes
+from carto.host.warning import HostWarning
 
 _KINDS: dict[str, MemoryKind] = {
     "DRAM": "dram",
@@ -32,7 +33,11 @@ _ACCESS_FIELDS = {
 
 class Memory:
     def __init__(
-        self, topology: Element, machine: Element, processors: Processors, warnings: list[str]
+        self,
+        topology: Element,
+        machine: Element,
+        processors: Processors,
+        warnings: list[HostWarning],
     ) -> None:
         self._online, self._ids = processors.cpus, processors.ids
         self._online_of = cache(self._online.intersection)
@@ -57,7 +62,9 @@ class Memory:
         self._share_cpus(near, named)
         rows = numa_distances(topology, elements)
         if len(rows) < len(elements) > 1:
-            warnings.append("unknown-distances: without distances, remote nodes count as equal")
+            warnings.append(
+                HostWarning("unknown-distances", "without distances, remote nodes count as equal")
+            )
         # hwloc leaves out a size of 0, so only the other nodes tell empty from unknown.
         sized = any("local_memory" in node.attributes for node in elements.values())
         figures = _access_figures(topology)

@@ -8,6 +8,7 @@ from carto.formats.host.xml_tree import Element
 from carto.formats.values import amount, kernel_id
 from carto.graph.details import CacheDetails, CoreDetails, CoreKind, SocketDetails
 from carto.host.inventory import CpuGroup, cpu_budget, efficiency_cores
+from carto.host.warning import HostWarning
 
 _DEVICES = ("Bridge", "PCIDev", "OSDev")
 _CACHES = ("Cache", "L1Cache", "L2Cache", "L3Cache", "L4Cache", "L5Cache")
@@ -16,7 +17,7 @@ _CORE = CoreDetails()
 
 
 class Processors:
-    def __init__(self, topology: Element, machine: Element, warnings: list[str]) -> None:
+    def __init__(self, topology: Element, machine: Element, warnings: list[HostWarning]) -> None:
         self.groups: list[CpuGroup] = []
         self.numa: list[tuple[Element, Element]] = []  # each NUMANode, after what holds it
         self.attached: list[tuple[Element, Element]] = []  # each top device, likewise
@@ -29,12 +30,17 @@ class Processors:
         self._mark_core_kinds(topology.each("cpukind"))
 
         if self.cpus and not any(isinstance(g.details, CoreDetails) for g in self.groups):
-            warnings.append("unknown-cores: the file does not say which CPUs share a core")
+            warnings.append(
+                HostWarning("unknown-cores", "the file does not say which CPUs share a core")
+            )
         online = "online_cpuset" if "online_cpuset" in machine.attributes else "complete_cpuset"
         if absent := self.ids(machine, online) - self.cpus:
             warnings.append(
-                f"cpus-left-out: the file does not describe CPUs {format_list(absent)}, which "
-                "were offline or closed to hwloc; `lstopo --disallowed` includes the latter"
+                HostWarning(
+                    "cpus-left-out",
+                    f"the file does not describe CPUs {format_list(absent)}, which "
+                    "were offline or closed to hwloc; `lstopo --disallowed` includes the latter",
+                )
             )
 
     def ids(self, element: Element, name: str) -> frozenset[int]:

@@ -25,6 +25,7 @@ from carto.host.inventory import (
 )
 from carto.host.nvlink import link_gbps
 from carto.host.pci_types import NVSWITCH_CLASS, device_type, parse_class, parse_code, rdma_protocol
+from carto.host.warning import HostWarning
 
 _CPU_CLASS = 0x068001  # NCCL's own code for an NVLink to a CPU
 _VIRTUAL = re.compile(
@@ -77,11 +78,15 @@ class _Reader:
         gpus = {a for a, f in self._functions.items() if device_type(f.details) == "gpu"}
         warnings = []
         if not self._cpus:
-            warnings.append("cpus-not-visible: the file does not list the CPUs")
+            warnings.append(HostWarning("cpus-not-visible", "the file does not list the CPUs"))
         else:
-            warnings.append("unknown-cores: the file does not say which CPUs share a core")
+            warnings.append(
+                HostWarning("unknown-cores", "the file does not say which CPUs share a core")
+            )
         if len(self._memory) > 1:
-            warnings.append("unknown-distances: without distances, remote nodes count as equal")
+            warnings.append(
+                HostWarning("unknown-distances", "without distances, remote nodes count as equal")
+            )
         return Inventory(
             cpus=frozenset(self._cpus),
             memory=list(self._memory.values()),

@@ -127,7 +127,7 @@ class _Writer:
         self._placeholders = (f"ffff:{n >> 5:02x}:{n & 31:02x}.0" for n in count())
         self._links = {slot_of(link.lower): link.state for link in wiring.connections}
         # Some GPUs' links would be read back as all that there are.
-        partial = any(w.startswith("unknown-gpu-links:") for w in wiring.host.warnings)
+        partial = wiring.host.has_warning("unknown-gpu-links")
         self._known_gpu_links = [] if partial else wiring.gpu_links
         self.cpus: dict[int, _Tag] = {}
         for node in wiring.host.nodes("memory"):
