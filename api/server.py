@@ -25,7 +25,7 @@ from carto.api.network.listener import BACKLOG, Listener
 from carto.api.state import State
 from carto.probes.live.kernel_events import Feed, kernel_events
 from carto.probes.live.processor import identify
-from carto.queries.site import Origin
+from carto.queries.snapshot import Sources
 
 MAX_CONNECTIONS = 4096
 _SHUTDOWN_GRACE_S = 3
@@ -40,7 +40,7 @@ class Kubernetes(Struct, frozen=True):
 
 
 def serve(
-    origin: Origin, listener: Listener, rescan_interval: float | None, kubernetes: Kubernetes
+    sources: Sources, listener: Listener, rescan_interval: float | None, kubernetes: Kubernetes
 ) -> None:
     """Serve until SIGTERM or SIGINT."""
     logging.basicConfig(format="carto: %(message)s", level=logging.WARNING)
@@ -51,9 +51,9 @@ def serve(
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it: it must never kill
     with ExitStack() as stack:
         # The feeds open before the first scan, so that no change falls between them.
-        feeds = stack.enter_context(kernel_events()) if origin.input is None else []
-        rescanner = Rescanner(replace(origin, hosts=None), rescan_interval)
-        keepers = [rescanner, *_cluster_keepers(rescanner.state, origin.hosts, kubernetes)]
+        feeds = stack.enter_context(kernel_events()) if sources.input is None else []
+        rescanner = Rescanner(replace(sources, hosts=None), rescan_interval)
+        keepers = [rescanner, *_cluster_keepers(rescanner.state, sources.hosts, kubernetes)]
         server = _Server(App(rescanner.state, access), tls)
         # uvicorn raises the signal again once it has shut down; that must not kill the process.
         for stop in (signal.SIGTERM, signal.SIGINT):
@@ -134,7 +134,7 @@ async def _run(
     for feed in feeds:
         loop.add_reader(feed.descriptor, hear, feed)
     loop.add_signal_handler(signal.SIGHUP, reload)
-    if state.view.site.live:
+    if state.view.snapshot.live:
         threading.Thread(
             target=lambda: state.update(processor=identify()), name="carto-cpuinfo", daemon=True
         ).start()

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import carto
 from benchmarks.measure import CARTO, Figure, command, ms
 from carto.queries.catalog import all_queries
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.machines import gpu_server
 from tests.support.serving import running_server
 
@@ -57,8 +57,11 @@ def seconds(function):
 
 def in_python(graph, query, parameters):
     values = dict(parameters)
-    format, site = values.pop("format", "json"), Site(loaded_host=carto.Host.from_graph(graph))
-    return seconds(lambda: query.format(format).encode(query.answer(site, query.parse(values))))
+    format, snapshot = (
+        values.pop("format", "json"),
+        Snapshot(loaded_host=carto.Host.from_graph(graph)),
+    )
+    return seconds(lambda: query.format(format).encode(query.answer(snapshot, query.parse(values))))
 
 
 def over_http(url, query, parameters):

@@ -10,7 +10,7 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
-def naming(path: StrPath) -> Iterator[None]:
+def error_context(path: StrPath) -> Iterator[None]:
     """Put the file's name in front of whatever goes wrong while handling it."""
     try:
         yield
@@ -21,7 +21,7 @@ def naming(path: StrPath) -> Iterator[None]:
 
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
-    """The file's content, which may come from a pipe. Call it inside `naming`."""
+    """The file's content, which may come from a pipe. Call it inside `error_context`."""
     with open(path, "rb") as file:
         data = b"" if (size := os.fstat(file.fileno()).st_size) > limit else file.read(limit + 1)
     if max(size, len(data)) > limit:
@@ -36,7 +36,7 @@ def decode(data: bytes) -> str:
 
 def write_atomically(path: StrPath, data: bytes) -> None:
     """Readers see the old content or the new, never a part."""
-    with naming(path):
+    with error_context(path):
         if os.path.exists(path) and not os.path.isfile(path):  # /dev/stdout, a pipe
             with open(path, "wb") as stream:
                 stream.write(data)

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.machines import gpu_server
 from tests.support.serving import client_for
 
@@ -40,4 +40,4 @@ def server(server_root):
 
 @pytest.fixture
 def client(server):
-    return client_for(Site(loaded_host=server))
+    return client_for(Snapshot(loaded_host=server))

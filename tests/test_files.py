@@ -3,7 +3,7 @@ import os
 import pytest
 
 from carto import BadInput, TooLarge
-from carto.files import naming, read_bytes, write_atomically
+from carto.files import error_context, read_bytes, write_atomically
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
@@ -28,5 +28,5 @@ def test_a_write_keeps_the_mode_and_the_link(tmp_path):
 
 
 def test_an_endless_file_is_refused_by_name():
-    with pytest.raises(TooLarge, match=r"/dev/zero: .* 100 bytes"), naming("/dev/zero"):
+    with pytest.raises(TooLarge, match=r"/dev/zero: .* 100 bytes"), error_context("/dev/zero"):
         read_bytes("/dev/zero", 100)

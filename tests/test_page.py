@@ -17,7 +17,7 @@ from carto.api.state import State
 from carto.formats.host.html import render
 from carto.formats.host.html.picture import picture_of
 from carto.graph.model import Node, both_ways
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.faults import UPLINK, small_server, train
 from tests.support.machines import Machine
 from tests.support.shared import EXAMPLES, each_file, needs_programs
@@ -171,14 +171,14 @@ class TestInBrowser:
         expect(page.locator(".verdict")).to_contain_text("no path")
 
     def test_virtual_functions_fold_and_the_server_answers_for_them(self, page, tmp_path):
-        with served(State(Site(loaded_host=with_virtual_functions(tmp_path, 200)))) as url:
+        with served(State(Snapshot(loaded_host=with_virtual_functions(tmp_path, 200)))) as url:
             page.goto(url)
             click(page, "200 alike", "vf199", "numa1")
             expect(page.locator(".verdict")).to_contain_text("vf199 → numa1SYS")
 
     def test_the_served_page_takes_a_token_and_follows_changes(self, page, tmp_path):
         machine = small_server(tmp_path)
-        state = State(Site(loaded_host=machine.load()))
+        state = State(Snapshot(loaded_host=machine.load()))
         page.clock.install()
         with served(state, "s3cret") as url:
             assert "mlx5" not in page.goto(url).text()

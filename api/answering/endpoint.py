@@ -53,14 +53,14 @@ class Endpoint(Responder):
         values = _query_values(scope["query_string"])
         format = values.pop("format", "") or "json"
         if query.method == "GET":
-            ask = query.parse(values | scope.get("path_params", {}))
+            params = query.parse(values | scope.get("path_params", {}))
             key = scope["path"], scope["query_string"]
-            if query.isolated(view.site, ask):
+            if query.isolated(view.snapshot, params):
                 await receive()  # the empty body, so that the next message is the client's leaving
-                reply = await self._isolate(view, msgspec.json.encode(ask), format, receive)
+                reply = await self._isolate(view, msgspec.json.encode(params), format, receive)
             else:
-                reply = await self._answer(view, ask, format, (view, key))
-            if ask.cacheable():
+                reply = await self._answer(view, params, format, (view, key))
+            if params.cacheable():
                 view.remember(key, reply)
             return reply
         if values:
@@ -76,28 +76,28 @@ class Endpoint(Responder):
             view = self._state.view
             # Decoding holds the interpreter's lock, so a thread would not spare the event loop.
             if len(body) <= MAX_INLINE_BODY_BYTES:
-                ask = query.parse_json(body)
-                if not query.isolated(view.site, ask):
-                    return await self._answer(view, ask, format)
+                params = query.parse_json(body)
+                if not query.isolated(view.snapshot, params):
+                    return await self._answer(view, params, format)
             return await self._isolate(view, body, format, receive)
         finally:
             self._lane.bodies.release(body)
 
     async def _answer(
-        self, view: View, ask: Parameters, format: str, question: Hashable = None
+        self, view: View, params: Parameters, format: str, question: Hashable = None
     ) -> Reply:
         query, writer = self._query, self._query.format(format)
 
         def work() -> Reply:
-            return self._success(writer.encode(query.answer(view.site, ask)), writer)
+            return self._success(writer.encode(query.answer(view.snapshot, params)), writer)
 
-        return await self._lane.run(work, question) if query.slow(view.site, ask) else work()
+        return await self._lane.run(work, question) if query.slow(view.snapshot, params) else work()
 
     async def _isolate(
-        self, view: View, ask: bytes | bytearray, format: str, receive: Receive
+        self, view: View, params: bytes | bytearray, format: str, receive: Receive
     ) -> Reply:
         writer = self._query.format(format)
-        work = self._lane.isolated.run(view, self._query.path, format, ask)
+        work = self._lane.isolated.run(view, self._query.path, format, params)
         return self._success(await _while_connected(receive, work), writer)
 
     def _success(self, body: bytes, format: Format[Any]) -> Reply:

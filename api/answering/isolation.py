@@ -45,7 +45,7 @@ class IsolatedLane:
                 if cancelled:
                     return b""
                 running.append(worker := self._take())
-            reply = worker.ask(view, path, format, body)
+            reply = worker.params(view, path, format, body)
             with self._lock:
                 running.clear()
                 if cancelled:
@@ -106,7 +106,7 @@ class _Worker:
         self._view: weakref.ref[View] | None = None
         self.end = weakref.finalize(self, _end, self.process, self._stream)  # at exit, too
 
-    def ask(
+    def params(
         self, view: View, path: str, format: str, body: bytes | bytearray
     ) -> bytes | CartoError:
         message: Any = Job(path, format, body, self._view is not None and self._view() is view)
@@ -119,7 +119,7 @@ class _Worker:
                 if not isinstance(reply, Need):
                     return reply
                 try:
-                    message = getattr(view.site, reply.name)
+                    message = getattr(view.snapshot, reply.name)
                 except CartoError as error:
                     message = error
         except (EOFError, OSError, pickle.UnpicklingError):

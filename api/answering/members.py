@@ -7,16 +7,16 @@ from starlette.types import Receive, Scope
 from carto.api.answering.endpoint import Endpoint
 from carto.api.reply import Reply
 from carto.api.state import Key, State, View
-from carto.queries.cluster import host_site
+from carto.queries.cluster import host_snapshot
 from carto.queries.host import QUICK_NODES
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 
 class _MemberView(View):
-    """One host's Site. Its answers are kept, and dropped, with those of the whole cluster."""
+    """One host's Snapshot. Its answers are kept, and dropped, with those of the whole cluster."""
 
-    def __init__(self, site: Site, whole: View) -> None:
-        super().__init__(site)
+    def __init__(self, snapshot: Snapshot, whole: View) -> None:
+        super().__init__(snapshot)
         self._whole = whole
 
     def remember(self, key: Key, reply: Reply) -> None:
@@ -26,14 +26,14 @@ class _MemberView(View):
 class MemberEndpoint(Endpoint):
     async def reply(self, scope: Scope, receive: Receive) -> Reply:
         whole, parameters = self._state.view, dict(scope["path_params"])
-        site = await _site_of(whole.site, parameters.pop("host"))
-        state = State(site)
-        state.view = _MemberView(site, whole)
+        snapshot = await _snapshot_of(whole.snapshot, parameters.pop("host"))
+        state = State(snapshot)
+        state.view = _MemberView(snapshot, whole)
         endpoint = Endpoint(self._query, state, self._lane)
         return await endpoint.reply({**scope, "path_params": parameters}, receive)
 
 
-async def _site_of(whole: Site, name: str) -> Site:
+async def _snapshot_of(whole: Snapshot, name: str) -> Snapshot:
     if sum(whole.cluster.record(name).hardware.counts.values()) > QUICK_NODES:
-        return await asyncio.to_thread(host_site, whole, name)  # unpacking it takes a while
-    return host_site(whole, name)
+        return await asyncio.to_thread(host_snapshot, whole, name)  # unpacking it takes a while
+    return host_snapshot(whole, name)

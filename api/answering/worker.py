@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from carto.errors import CartoError
 from carto.queries.catalog import all_queries
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 _NICENESS = 10
 
@@ -28,7 +28,7 @@ class Job(Struct):
 
 
 class Need(Struct):
-    """Asks for an attribute of the server's Site. The server replies with it or an error."""
+    """Asks for an attribute of the server's Snapshot. The server replies with it or an error."""
 
     name: str
 
@@ -57,10 +57,10 @@ def _serve(stream: IO[bytes]) -> None:
     while True:
         job: Job = pickle.load(stream)
         if not job.same_site:
-            site = cast(Site, _RemoteSite(stream))
+            snapshot = cast(Snapshot, _RemoteSite(stream))
         query = queries[job.path]
         try:
-            answer = query.answer(site, query.parse_json(job.body))
+            answer = query.answer(snapshot, query.parse_json(job.body))
             _send(stream, query.format(job.format).encode(answer))
         except CartoError as error:
             _send(stream, error)

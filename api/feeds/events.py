@@ -7,10 +7,10 @@ from typing import Annotated
 from msgspec import Meta, Struct, json
 from starlette.types import Receive, Scope, Send
 
-from carto.api.changes import Change, changes
 from carto.api.reply import NO_PARAMETERS, problem
 from carto.api.state import State
-from carto.queries.site import Site
+from carto.host.compare.changes import Change, changes
+from carto.queries.snapshot import Snapshot
 
 PATH = "/v1/events"
 MAX_STREAMS = 256
@@ -53,7 +53,7 @@ class Events:
         self._loop = asyncio.get_running_loop()
         stream = asyncio.Queue[bytes]()
         self.streams[stream] = 0  # before the generation is read, so that no update is missed
-        self.streams[stream] = generation = self._state.view.site.generation
+        self.streams[stream] = generation = self._state.view.snapshot.generation
         leaving = asyncio.create_task(_end_on_disconnect(receive, stream))
         text = _encode(Event(generation), b"event: ready\n")
         try:
@@ -75,7 +75,7 @@ class Events:
         for stream in self.streams:
             stream.put_nowait(_END)
 
-    def _announce(self, old: Site, new: Site) -> None:
+    def _announce(self, old: Snapshot, new: Snapshot) -> None:
         if old.generation == new.generation or not (self._loop and self.streams):
             return
         pairs = (old.loaded_host, new.loaded_host), (old.loaded_fabric, new.loaded_fabric)

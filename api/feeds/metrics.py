@@ -23,7 +23,7 @@ from carto.api.state import State
 from carto.graph.details import MemoryDetails, PciDetails, PortDetails
 from carto.graph.model import Node
 from carto.host.host import TYPES, Host
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 PATH = "/metrics"
 MAX_DEVICES = 1024
@@ -53,13 +53,13 @@ class Metrics(Responder):
     async def reply(self, scope: Scope, receive: Receive) -> Reply:
         if scope["query_string"]:
             return NO_PARAMETERS
-        site = self._state.view.site
-        host, (known, inventory) = site.loaded_host, self._inventory
+        snapshot = self._state.view.snapshot
+        host, (known, inventory) = snapshot.loaded_host, self._inventory
         if host is not None and host is not known:
             written = await self._lane.run(lambda: success(_text(_devices(host)), MEDIA_TYPE))
             self._inventory = host, (inventory := written.body)
         streams = _gauge("event_streams", "Open event streams.", len(self._events.streams))
-        service = _text([*_scans(site), *_requests(self._requests), streams])
+        service = _text([*_scans(snapshot), *_requests(self._requests), streams])
         return success(inventory + service, MEDIA_TYPE, tagged=False)
 
 
@@ -118,9 +118,9 @@ def _readings(node: Node) -> Iterator[tuple[str, float | None, float]]:
         yield "pcie_max_speed_transfers_per_second", link.max_speed_gts, _GIGA
 
 
-def _scans(site: Site) -> Iterator[Metric]:
-    yield _gauge("generation", "Rises when the graph changes.", site.generation)
-    if scan := site.scan:
+def _scans(snapshot: Snapshot) -> Iterator[Metric]:
+    yield _gauge("generation", "Rises when the graph changes.", snapshot.generation)
+    if scan := snapshot.scan:
         age = round(time.time() - scan.last_success.timestamp(), 3)
         yield _gauge("scan_age_seconds", "Time since the last good scan.", age)
         yield _gauge("scan_failed", "1 if the last scan failed.", scan.error is not None)

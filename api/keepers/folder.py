@@ -30,7 +30,7 @@ class Follower(Keeper):
             changed, error = self._folder.refresh(), None
         except CartoError as failure:
             changed, error = False, printable(str(failure))
-        if changed or error != self._state.view.site.cluster.error:
+        if changed or error != self._state.view.snapshot.cluster.error:
             serve_cluster(self._state, Cluster(self._folder.entries, error=error))
         return changed
 

@@ -50,7 +50,7 @@ class Keeper(ABC):
 
 def serve_cluster(state: State, cluster: Cluster) -> None:
     """Serve this view from now on, and log what is newly wrong with it."""
-    before = state.view.site.loaded_cluster or Cluster({})
+    before = state.view.snapshot.loaded_cluster or Cluster({})
     state.update(loaded_cluster=cluster)
     for name, entry in cluster.entries.items():
         if isinstance(entry, Unreadable) and entry != before.entries.get(name):

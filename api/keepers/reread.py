@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from carto.api.changes import changes
 from carto.errors import CartoError
 from carto.files import stamp
+from carto.host.compare.changes import changes
 from carto.host.host import Host
 
 T = TypeVar("T")

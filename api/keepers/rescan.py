@@ -1,4 +1,4 @@
-"""Keeping the Site true: when to scan, and what to publish."""
+"""Keeping the Snapshot true: when to scan, and what to publish."""
 
 import os
 import threading
@@ -10,17 +10,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from carto.api.changes import changes
 from carto.api.keepers.keeper import Jobs, Keeper, log
 from carto.api.keepers.reread import SETTLE_S, Files, Machine
 from carto.api.state import State
 from carto.errors import CartoError
-from carto.files import naming, printable
+from carto.files import error_context, printable
+from carto.host.compare.changes import changes
 from carto.probes.live.machine import live_root
 from carto.probes.pulse import Pulse
 from carto.probes.source.deadline import Deadline
 from carto.probes.source.saved import machine_directory
-from carto.queries.site import Origin, ScanHealth, Site
+from carto.queries.snapshot import ScanHealth, Snapshot, Sources
 from carto.text.table import safe
 
 POLL_S = 1.0
@@ -34,22 +34,22 @@ _IDLE_SHARE = 0.0002  # of a CPU, for the timer's scans
 class Rescanner(Keeper):
     """Makes the first scan at once, and later ones while it is `running`."""
 
-    def __init__(self, origin: Origin, interval_s: float | None = None) -> None:
+    def __init__(self, sources: Sources, interval_s: float | None = None) -> None:
         super().__init__()
-        root = _sysfs_root(origin)
-        host_files = Files([None if root else origin.input, origin.overlay], origin.read_host)
-        fabric_files = Files(origin.fabric, origin.read_fabric)
+        root = _sysfs_root(sources)
+        host_files = Files([None if root else sources.input, sources.overlay], sources.read_host)
+        fabric_files = Files(sources.fabric, sources.read_fabric)
         self._files = host_files, fabric_files
         self._stamps = [files.stamps() for files in self._files]
         self._parts: dict[str, Machine | Files[Any]] = {
-            "loaded_host": Machine(origin.read_host) if root else host_files,
+            "loaded_host": Machine(sources.read_host) if root else host_files,
             "loaded_fabric": fabric_files,
         }
         self._pulse = Pulse(root) if root else None
         self._interval_s = interval_s
         self._cost_s = 0.0
         self._health = ScanHealth(_now())
-        self.state = State(replace(self._first_scan(origin), scan=self._health))
+        self.state = State(replace(self._first_scan(sources), scan=self._health))
 
     def cue(self) -> None:
         """Something may have changed. Cues that come close together make one scan."""
@@ -57,11 +57,11 @@ class Rescanner(Keeper):
 
     def scan(self, forced: bool = False) -> None:
         """Publish what can be read now. A part that cannot stays as it was."""
-        site, started = self.state.view.site, time.thread_time()
+        snapshot, started = self.state.view.snapshot, time.thread_time()
         fields, errors, changed = dict[str, object](), [], False
         with self._watched():
             for field, part in self._parts.items():
-                current = getattr(site, field)
+                current = getattr(snapshot, field)
                 try:
                     fields[field] = latest = part.reread(current, forced)
                     changed = changed or bool(changes(current, latest))
@@ -75,13 +75,13 @@ class Rescanner(Keeper):
         if problem and problem != self._health.error:
             log.warning("keeping the last good graph: %s", safe(problem))
         self._health = ScanHealth(self._health.last_success if problem else _now(), problem)
-        self.state.update(**fields, generation=site.generation + changed, scan=self._health)
+        self.state.update(**fields, generation=snapshot.generation + changed, scan=self._health)
 
     def _jobs(self) -> Jobs:
         """Apart, so that one goes on while the other is stuck in a driver."""
         return {"carto-scan": self._scan_when_due, "carto-poll": self._poll}
 
-    def _first_scan(self, origin: Origin) -> Site:
+    def _first_scan(self, sources: Sources) -> Snapshot:
         pulse = self._pulse
         with closing(Deadline()) as deadline:
 
@@ -91,12 +91,12 @@ class Rescanner(Keeper):
                 return False
 
             moved()
-            site = origin.read()
+            snapshot = sources.read()
             if moved():  # it raced with hot-plug
                 with suppress(CartoError):
-                    host = self._parts["loaded_host"].reread(site.host, False)
-                    site = replace(site, loaded_host=host)
-        return site
+                    host = self._parts["loaded_host"].reread(snapshot.host, False)
+                    snapshot = replace(snapshot, loaded_host=host)
+        return snapshot
 
     def _scan_when_due(self) -> None:
         retry_s = _FIRST_RETRY_S
@@ -140,11 +140,11 @@ class Rescanner(Keeper):
             alarm.join()
 
 
-def _sysfs_root(origin: Origin) -> str | None:
-    if origin.input is None:
-        return live_root(origin.root)
-    with naming(origin.input):
-        return machine_directory(origin.input) if os.path.isdir(origin.input) else None
+def _sysfs_root(sources: Sources) -> str | None:
+    if sources.input is None:
+        return live_root(sources.root)
+    with error_context(sources.input):
+        return machine_directory(sources.input) if os.path.isdir(sources.input) else None
 
 
 def _now() -> datetime:

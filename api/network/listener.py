@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from carto.api.network.access import Access, is_loopback
 from carto.errors import BadInput
-from carto.files import naming
+from carto.files import error_context
 
 BACKLOG = 2048
 
@@ -47,10 +47,10 @@ class Listener(Struct, frozen=True, kw_only=True):
                 raise BadInput("--tls-key and --client-ca need --tls-cert")
             return {}
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        with naming(" with ".join(filter(None, [self.tls_cert, self.tls_key]))):
+        with error_context(" with ".join(filter(None, [self.tls_cert, self.tls_key]))):
             context.load_cert_chain(self.tls_cert, self.tls_key)
         if self.client_ca:
-            with naming(self.client_ca):
+            with error_context(self.client_ca):
                 context.load_verify_locations(self.client_ca)
         return {
             "ssl_certfile": self.tls_cert,
@@ -63,7 +63,7 @@ class Listener(Struct, frozen=True, kw_only=True):
     def listen(self) -> Iterator[tuple[socket.socket, str]]:
         """The bound socket and its URL."""
         if self.unix_socket:
-            with naming(self.unix_socket):
+            with error_context(self.unix_socket):
                 listening = _bind_unix(self.unix_socket)
             try:
                 yield listening, f"unix:{self.unix_socket}"
@@ -74,7 +74,7 @@ class Listener(Struct, frozen=True, kw_only=True):
         family, shown = (socket.AF_INET, self.host)
         if ":" in self.host:
             family, shown = socket.AF_INET6, f"[{self.host}]"
-        with naming(f"cannot listen on {shown}:{self.port}"):
+        with error_context(f"cannot listen on {shown}:{self.port}"):
             listening = socket.create_server((self.host, self.port), family=family, backlog=BACKLOG)
         scheme = "https" if self.tls_cert else "http"
         yield listening, f"{scheme}://{shown}:{listening.getsockname()[1]}"

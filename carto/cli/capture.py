@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from carto.cli.asking import write
-from carto.cli.options import PATH, root_option, setting, take_origin
+from carto.cli.options import PATH, root_option, setting, take_sources
+from carto.cli.querying import write
 from carto.errors import BadInput
-from carto.files import naming
+from carto.files import error_context
 from carto.text.table import safe
 
 _DEFAULT_OUTPUT = "carto-capture.tar.gz"
@@ -35,14 +35,14 @@ def capture(output: str | None, keep_identifiers: bool, **options: Any) -> None:
     from carto.probes.live.machine import open_live
     from carto.probes.source.saved import open_capture
 
-    origin = take_origin(options)
-    output = _destination(output, origin.input)
-    if origin.input is None:
-        with open_live(origin.root) as live:
+    sources = take_sources(options)
+    output = _destination(output, sources.input)
+    if sources.input is None:
+        with open_live(sources.root) as live:
             archive = capture(live, keep_identifiers=keep_identifiers)
     else:
-        with naming(origin.input):
-            archive = capture(open_capture(origin.input), keep_identifiers=keep_identifiers)
+        with error_context(sources.input):
+            archive = capture(open_capture(sources.input), keep_identifiers=keep_identifiers)
     write(archive, output)
     if output != "-":
         identifiers = "kept" if keep_identifiers else "replaced"

@@ -4,22 +4,22 @@ from typing import Any
 
 import click
 
-from carto.cli.asking import (
-    ask,
+from carto.cli.options import PATH
+from carto.cli.querying import (
     chosen_format,
     credential_options,
     json_option,
+    print_query,
     query_options,
-    tell,
+    run_query,
     write,
 )
-from carto.cli.options import PATH
-from carto.files import naming
+from carto.files import error_context
 from carto.graph.findings import Findings, has_errors, worst_first
 from carto.host.host import Host
 from carto.queries import check as queries
 from carto.queries.query import to_json
-from carto.queries.site import Origin
+from carto.queries.snapshot import Sources
 
 _URL_SCHEMES = ("http://", "https://", "unix:")
 
@@ -30,14 +30,14 @@ _URL_SCHEMES = ("http://", "https://", "unix:")
 def check(expect: str | None, **options: Any) -> None:
     """Look for slow links, dead ports and other faults. Exits with 1 if any is an error."""
     if expect is None:
-        answer = tell(queries.check, {}, options)
+        answer = print_query(queries.check, {}, options)
     else:
         from carto.host.check import check
         from carto.host.check.expected import check_expected
 
         expected, host = _named(expect, options), _host(options)
         findings = check(host)
-        with naming(expect):
+        with error_context(expect):
             answer = Findings(worst_first([*check_expected(host, expected), *findings]))
         write(chosen_format(queries.check, options).render(answer))
     if has_errors(answer.findings):
@@ -68,10 +68,10 @@ def _named(source: str | None, options: dict[str, Any]) -> Host:
     if source and source.lower().startswith(_URL_SCHEMES):
         credentials = {name: options[name] for name in ("token_file", "ca_cert", "client_cert")}
         return _host({"url": source, **credentials})
-    return Origin(input=source).read_host()
+    return Sources(input=source).read_host()
 
 
 def _host(options: dict[str, Any]) -> Host:
     from carto.queries.export import graph
 
-    return Host.from_graph(ask(graph, {}, options))
+    return Host.from_graph(run_query(graph, {}, options))

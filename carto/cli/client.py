@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 
 from carto.errors import BadInput, CartoError, quoted
-from carto.files import naming
+from carto.files import error_context
 from carto.queries.query import JSON, Parameters, Query
 
 A = TypeVar("A")
@@ -44,7 +44,7 @@ class Client:
             path += f"?{urlencode(values, errors='replace')}" if values else ""
         else:
             body, headers = msgspec.json.encode(parameters), {**headers, "Content-Type": JSON}
-        with naming(self._url):
+        with error_context(self._url):
             try:
                 connection, prefix = self._connect()
                 with closing(connection):
@@ -67,7 +67,7 @@ class Client:
 
     def knock(self) -> None:
         """Check that something listens."""
-        with naming(self._url):
+        with error_context(self._url):
             self._connect()[0].close()
 
     def _connect(self) -> tuple[http.client.HTTPConnection, str]:
@@ -90,9 +90,9 @@ class Client:
         return connection, url.path.rstrip("/")
 
     def _tls(self) -> ssl.SSLContext:
-        with naming(self._ca_cert or "the system's certificates"):
+        with error_context(self._ca_cert or "the system's certificates"):
             context = ssl.create_default_context(cafile=self._ca_cert)
         if self._client_cert:
-            with naming(self._client_cert):
+            with error_context(self._client_cert):
                 context.load_cert_chain(self._client_cert)
         return context

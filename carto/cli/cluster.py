@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from carto.cli.asking import json_option, server_options, tell
 from carto.cli.options import (
     Decorator,
     candidates_option,
@@ -14,6 +13,7 @@ from carto.cli.options import (
     share_options,
     together,
 )
+from carto.cli.querying import json_option, print_query, server_options
 from carto.cluster.fit import Need
 from carto.host.plan.ports import NIC_TYPES
 from carto.queries import cluster as queries
@@ -30,7 +30,7 @@ def cluster() -> None:
 @cluster_options
 def hosts(**options: Any) -> None:
     """List the hosts. Exits with 1 if a record is unreadable."""
-    if tell(queries.hosts, {}, options).unreadable:
+    if print_query(queries.hosts, {}, options).unreadable:
         raise SystemExit(1)
 
 
@@ -38,7 +38,7 @@ def hosts(**options: Any) -> None:
 @cluster_options
 def outliers(**options: Any) -> None:
     """Tell which hosts differ from their peers. Exits with 1 if any does, or is unreadable."""
-    answer = tell(queries.outliers, {}, options)
+    answer = print_query(queries.outliers, {}, options)
     if answer.outliers or answer.unreadable:
         raise SystemExit(1)
 
@@ -48,7 +48,7 @@ def outliers(**options: Any) -> None:
 @cluster_options
 def distance(source: str, target: str, **options: Any) -> None:
     """Measure the way between two ends, each HOST or HOST/NODE. Exits with 1 if none is known."""
-    if tell(queries.distance, {"from": source, "to": target}, options).distance is None:
+    if print_query(queries.distance, {"from": source, "to": target}, options).distance is None:
         raise SystemExit(1)
 
 
@@ -71,5 +71,5 @@ def _class_option(flag: str, between: str, *classes: str) -> Decorator:
 def fit(**options: Any) -> None:
     """List the healthy hosts that can each take RANKS ranks. Exits with 1 if none can."""
     values = {name: options.pop(name) for name in (*Need.__struct_fields__, "candidates")}
-    if not tell(queries.fit, values, options).names:
+    if not print_query(queries.fit, values, options).names:
         raise SystemExit(1)

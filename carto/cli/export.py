@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from carto.cli.asking import format_option, output_option, query_options, tell
 from carto.cli.options import type_option
+from carto.cli.querying import format_option, output_option, print_query, query_options
 from carto.queries.export import FORMATS, graph
 
 _PICTURES = (".svg", ".png", ".pdf", ".jpg")
@@ -27,4 +27,4 @@ def export(type: str | None, no_routes: bool, **options: Any) -> None:
         if ending in _PICTURES:
             raise click.UsageError(f"carto cannot write {ending}; use .html, or .dot for Graphviz")
         options["format"] = implied if implied in FORMATS else "json"
-    tell(graph, {"type": type, "routes": not no_routes}, options)
+    print_query(graph, {"type": type, "routes": not no_routes}, options)

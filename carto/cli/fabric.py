@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from carto.cli.asking import json_option, output_option, server_options, tell
 from carto.cli.host import tell_found
 from carto.cli.options import (
     candidates_option,
@@ -14,6 +13,7 @@ from carto.cli.options import (
     limit_option,
     together,
 )
+from carto.cli.querying import json_option, output_option, print_query, server_options
 from carto.graph.findings import has_errors
 from carto.queries import fabric as queries
 
@@ -40,7 +40,10 @@ def find(name: str | None, type: str | None, **options: Any) -> None:
 @fabric_options
 def distance(source: str, target: str, **options: Any) -> None:
     """Count the cables between two nodes. Exits with 1 if no path is known."""
-    if tell(queries.fabric_distance, {"from": source, "to": target}, options).distance is None:
+    if (
+        print_query(queries.fabric_distance, {"from": source, "to": target}, options).distance
+        is None
+    ):
         raise SystemExit(1)
 
 
@@ -51,7 +54,7 @@ def distance(source: str, target: str, **options: Any) -> None:
 @fabric_options
 def distances(source: str, type: str | None, limit: int | None, **options: Any) -> None:
     """List the other hosts and switches, nearest first."""
-    tell(queries.fabric_distances, {"from": source, "type": type, "limit": limit}, options)
+    print_query(queries.fabric_distances, {"from": source, "type": type, "limit": limit}, options)
 
 
 @fabric.command()
@@ -60,7 +63,7 @@ def distances(source: str, type: str | None, limit: int | None, **options: Any) 
 @fabric_options
 def select(count: int, candidates: list[str] | None, **options: Any) -> None:
     """Choose the COUNT most compact hosts, and print them as a Slurm host list."""
-    tell(queries.fabric_select, {"count": count, "candidates": candidates}, options)
+    print_query(queries.fabric_select, {"count": count, "candidates": candidates}, options)
 
 
 @fabric.command()
@@ -71,7 +74,7 @@ def export(**options: Any) -> None:
     output = options["output"]
     if output and os.path.realpath(output) in map(os.path.realpath, options["fabric"]):
         raise click.UsageError("--output would overwrite the file that --fabric names")
-    tell(queries.fabric_export, {}, options)
+    print_query(queries.fabric_export, {}, options)
 
 
 @fabric.command()
@@ -79,5 +82,5 @@ def export(**options: Any) -> None:
 @fabric_options
 def check(hosts: str | None, **options: Any) -> None:
     """Look for slow cables, missing uplinks and missing hosts. Exits with 1 on an error."""
-    if has_errors(tell(queries.fabric_check, {"hosts": hosts}, options).findings):
+    if has_errors(print_query(queries.fabric_check, {"hosts": hosts}, options).findings):
         raise SystemExit(1)

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from carto.cli.asking import query_options, tell
 from carto.cli.options import ends_arguments, limit_option, type_option
+from carto.cli.querying import print_query, query_options
 from carto.queries import host as queries
 from carto.queries.query import Query
 
@@ -21,9 +21,9 @@ def tell_found(
     if name is not None and type:
         raise click.UsageError("give NAME or --type, not both")
     if name is None:
-        tell(listing, {"type": type}, options)
+        print_query(listing, {"type": type}, options)
     else:
-        tell(lookup, {"name": name}, options)
+        print_query(lookup, {"name": name}, options)
 
 
 @click.command()
@@ -32,7 +32,7 @@ def show(**options: Any) -> None:
     """Draw the host as a tree: sockets, NUMA nodes, and the devices below each root port."""
     from carto.queries.export import graph
 
-    tell(graph, {}, options)
+    print_query(graph, {}, options)
 
 
 @click.command()
@@ -49,7 +49,7 @@ def find(name: str | None, type: str | None, **options: Any) -> None:
 @query_options
 def distance(source: str, target: str, **options: Any) -> None:
     """Measure the lightest path between two nodes. Exits with 1 if there is none."""
-    if tell(queries.distance, {"from": source, "to": target}, options).distance is None:
+    if print_query(queries.distance, {"from": source, "to": target}, options).distance is None:
         raise SystemExit(1)
 
 
@@ -60,7 +60,7 @@ def distance(source: str, target: str, **options: Any) -> None:
 @query_options
 def distances(source: str, type: str | None, limit: int | None, **options: Any) -> None:
     """List the other nodes, nearest first."""
-    tell(queries.distances, {"from": source, "type": type, "limit": limit}, options)
+    print_query(queries.distances, {"from": source, "type": type, "limit": limit}, options)
 
 
 @click.command()
@@ -78,7 +78,7 @@ def nearest(
     if [source, cpus, pid].count(None) != 2:
         raise click.UsageError("give exactly one of FROM, --cpus and --pid")
     values = {"from": source, "type": type, "cpus": cpus, "pid": pid}
-    if not tell(queries.nearest, values, options).nearest:
+    if not print_query(queries.nearest, values, options).nearest:
         raise SystemExit(1)
 
 
@@ -88,4 +88,4 @@ def nearest(
 @query_options
 def matrix(rows: str | None, columns: str | None, **options: Any) -> None:
     """Tabulate path classes, like nvidia-smi topo -m."""
-    tell(queries.matrix, {"rows": rows, "columns": columns}, options)
+    print_query(queries.matrix, {"rows": rows, "columns": columns}, options)

@@ -10,8 +10,14 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from carto.cli.asking import format_option, json_option, output_option, server_options, tell
 from carto.cli.options import PATH, Decorator, fabric_option, host_options
+from carto.cli.querying import (
+    format_option,
+    json_option,
+    output_option,
+    print_query,
+    server_options,
+)
 from carto.errors import quoted
 from carto.inputs.process_graph import load_process_graph
 from carto.mapping.progress import watching
@@ -87,7 +93,7 @@ def map_command(within_hosts: bool, packed: bool, **options: Any) -> None:
     machine = _machine(options) | {"within_hosts": within_hosts}
     packed |= options["format"] == "mpich"
     with _progress():
-        tell(
+        print_query(
             mapping,
             {"processes": _processes(options), "machine": machine, "packed": packed},
             options,

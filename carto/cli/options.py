@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from carto.errors import BadInput
-from carto.files import decode, naming, read_bytes
+from carto.files import decode, error_context, read_bytes
 from carto.host.host import Host
-from carto.queries.site import Origin
+from carto.queries.snapshot import Sources
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -77,7 +77,7 @@ def _read_candidates(
     context: click.Context, option: click.Parameter, hosts: str | None
 ) -> list[str] | None:
     if hosts == "-":
-        with naming("standard input"):
+        with error_context("standard input"):
             hosts = decode(read_bytes("/dev/stdin", _MAX_LIST_BYTES))
     # In a list, so that no free hosts is not taken for the default of all hosts.
     return None if hosts is None else [hosts]
@@ -111,14 +111,14 @@ def share_options(*, cores: str, gpus: str) -> Decorator:
     )
 
 
-def take_origin(options: dict[str, Any]) -> Origin:
+def take_sources(options: dict[str, Any]) -> Sources:
     """Remove from `options` those that say what to read."""
     prefer_command_line(options, "input", "root")
     # click takes an empty variable for an unset one, but CARTO_INPUT=$TYPO must not mean "live".
     if options.get("input", "") is None and os.environ.get("CARTO_INPUT") == "":
         raise BadInput("CARTO_INPUT is empty; give it a path, or unset it to read this machine")
-    return Origin(
-        **{name: options.pop(name) for name in Origin.__struct_fields__ if name in options}
+    return Sources(
+        **{name: options.pop(name) for name in Sources.__struct_fields__ if name in options}
     )
 
 
@@ -137,7 +137,7 @@ def prefer_command_line(options: dict[str, Any], *rivals: str) -> None:
 def read_token(path: str | None) -> str | None:
     if path is None and "CARTO_TOKEN" not in os.environ:
         return None
-    with naming(path or "CARTO_TOKEN"):
+    with error_context(path or "CARTO_TOKEN"):
         token = (decode(read_bytes(path, 4096)) if path else os.environ["CARTO_TOKEN"]).strip()
         if not (token and token.isascii() and token.isprintable()):
             raise BadInput("a token must be one line of ASCII text, and not empty")

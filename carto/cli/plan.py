@@ -6,15 +6,22 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from carto.cli.asking import chosen_format, format_option, output_option, query_options, tell, write
-from carto.cli.options import prefer_command_line, share_options, take_origin, together
+from carto.cli.options import prefer_command_line, share_options, take_sources, together
+from carto.cli.querying import (
+    chosen_format,
+    format_option,
+    output_option,
+    print_query,
+    query_options,
+    write,
+)
 from carto.cpuset import format_list
 from carto.host.plan.model import Plan
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.visible_gpus import VisibleGpus
 from carto.queries.plan import Job
 from carto.queries.plan import plan as query
-from carto.queries.site import Origin, Site
+from carto.queries.snapshot import Snapshot, Sources
 from carto.words import split_commas
 
 job_options = together(
@@ -53,10 +60,10 @@ def plan(count: int | None, **options: Any) -> None:
     values.setdefault("ranks", count)
     prefer_command_line(options, "url", "input", "root")
     if options["url"] or options["input"]:
-        tell(query, values, options)
+        print_query(query, values, options)
         return
     format = chosen_format(query, options)
-    write(format.render(_plan_here(take_origin(options), values)), options["output"])
+    write(format.render(_plan_here(take_sources(options), values)), options["output"])
 
 
 def take_job(options: dict[str, Any]) -> dict[str, Any]:
@@ -70,19 +77,19 @@ def take_job(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def find_gpus(site: Site, origin: Origin, values: dict[str, Any]) -> VisibleGpus | None:
+def find_gpus(snapshot: Snapshot, sources: Sources, values: dict[str, Any]) -> VisibleGpus | None:
     """None if the job wants no GPU, so that it does not matter which are visible."""
     if values.get("gpus_per_rank") == 0:
         return None
-    return VisibleGpus(site.host, os.environ, saved=bool(origin.input or origin.root))
+    return VisibleGpus(snapshot.host, os.environ, saved=bool(sources.input or sources.root))
 
 
-def plan_with(site: Site, values: dict[str, Any], gpus: VisibleGpus | None) -> Plan:
+def plan_with(snapshot: Snapshot, values: dict[str, Any], gpus: VisibleGpus | None) -> Plan:
     """Plan within the memory and GPUs that this process may use, and name GPUs as it must."""
     values = {"memory": Confinement().memory()} | values
     if gpus and "gpus" not in values:
         values["gpus"] = gpus.names()
-    answer = query.answer(site, query.parse(values))
+    answer = query.answer(snapshot, query.parse(values))
     known = gpus.devices() if gpus else {}
     devices = {
         name: known.get(name, replace(device, selector=None)) if device.type == "gpu" else device
@@ -91,14 +98,14 @@ def plan_with(site: Site, values: dict[str, Any], gpus: VisibleGpus | None) -> P
     return replace(answer, devices=devices)
 
 
-def _plan_here(origin: Origin, values: dict[str, Any]) -> Plan:
-    site, confinement = origin.read(), Confinement()
+def _plan_here(sources: Sources, values: dict[str, Any]) -> Plan:
+    snapshot, confinement = sources.read(), Confinement()
     cpuset = confinement.cpuset()
     defaults = {
         "cpus": format_list(os.sched_getaffinity(0)),
         "cpuset": cpuset and format_list(cpuset),
-        "slot_unit": confinement.slot_unit(site.host, cpuset),
+        "slot_unit": confinement.slot_unit(snapshot.host, cpuset),
     }
     if "cpuset" in values:
         del defaults["cpus"]
-    return plan_with(site, defaults | values, find_gpus(site, origin, values))
+    return plan_with(snapshot, defaults | values, find_gpus(snapshot, sources, values))

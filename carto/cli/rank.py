@@ -15,21 +15,21 @@ from carto.probes.live import launcher
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.job_cpus import JobCpus
 from carto.probes.live.local_ranks import LocalRanks
-from carto.queries.site import Origin
+from carto.queries.snapshot import Sources
 
 
 class LocalRank:
     """`job` holds the options that the user gave."""
 
-    def __init__(self, job: dict[str, Any], origin: Origin) -> None:
+    def __init__(self, job: dict[str, Any], sources: Sources) -> None:
         launches = launcher.launches(os.environ, job.get("rank"), job.get("ranks"))
         self.number, self._count = launches[0].rank, launches[0].ranks
         self._job: dict[str, Any] = job | {"ranks": self._count, "rank": None}
         self._cpus = JobCpus(os.environ, launches)
         launcher_pid = Confinement().launcher(launches[0].variable)
         self._others = LocalRanks(launches[0], launcher_pid, (job.get("cpus"), job.get("gpus")))
-        self._site = origin.read()
-        self._gpus = find_gpus(self._site, origin, job)
+        self._snapshot = sources.read()
+        self._gpus = find_gpus(self._snapshot, sources, job)
         self.free_gpus = self._find_free_gpus()
 
     def plan(self, keep_binding: bool | None, *, one_gpu_each: bool) -> Plan:
@@ -37,12 +37,12 @@ class LocalRank:
         if one_gpu_each and len(self.free_gpus) >= self._count:
             job.setdefault("gpus_per_rank", 1)
         if keep_binding is None:
-            keep_binding = self._cpus.bound_by_user(self._site.host, self._others.bindings)
+            keep_binding = self._cpus.bound_by_user(self._snapshot.host, self._others.bindings)
         if keep_binding:
             return self._plan_for_bound_ranks(job)
         if "cpus" not in job:
-            job["cpus"] = format_list(self._cpus.shared(self._site.host))
-        return self._agreed(plan_with(self._site, job, self._gpus))
+            job["cpus"] = format_list(self._cpus.shared(self._snapshot.host))
+        return self._agreed(plan_with(self._snapshot, job, self._gpus))
 
     def gpu_devices(self) -> dict[str, Device]:
         return self._gpus.devices() if self._gpus else {}
@@ -50,7 +50,7 @@ class LocalRank:
     def _find_free_gpus(self) -> list[str]:
         if self._gpus is None:
             return []
-        host = self._site.host
+        host = self._snapshot.host
         if self._count > 1 and (cause := nvidia.unanswered(host.warning_records)):
             raise Infeasible(
                 f"this rank could not ask NVIDIA's driver ({cause}), so it could take another "
@@ -79,7 +79,7 @@ class LocalRank:
             notes.append("the ranks keep their binding; give --rebind for --cores-per-rank")
         job["bindings"] = [format_list(bindings.get(rank, own)) for rank in range(self._count)]
         if len(bindings) == self._count:
-            plan = self._agreed(plan_with(self._site, job, self._gpus))
+            plan = self._agreed(plan_with(self._snapshot, job, self._gpus))
         else:
             plan = self._plan_alone(job, own, met=len(bindings))
             notes.append("the other local ranks' bindings are unknown, so each takes its nearest")
@@ -88,7 +88,7 @@ class LocalRank:
     def _plan_alone(self, job: dict[str, Any], own: frozenset[int], met: int) -> Plan:
         """Without the others' bindings, a rank takes GPUs only if it has no choice."""
         if wanted := job.setdefault("gpus_per_rank", len(self.free_gpus) // self._count):
-            host = self._site.host
+            host = self._snapshot.host
             places = {host.find_node(gpu.name).numa for gpu in host.nearest(type="gpu", cpus=own)}
             job["gpus"] = [gpu for gpu in self.free_gpus if host.find_node(gpu).numa in places]
             if met > 1 or len(job["gpus"]) != wanted:
@@ -97,7 +97,7 @@ class LocalRank:
                     "binding, so this one could take their GPUs; start each with carto run, in "
                     "one container, or give --rebind"
                 )
-        plan = plan_with(self._site, job | {"oversubscribe": True}, self._gpus)
+        plan = plan_with(self._snapshot, job | {"oversubscribe": True}, self._gpus)
         self._others.agree(None)
         return plan
 

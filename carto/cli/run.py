@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 from msgspec.structs import replace
 
-from carto.cli.options import host_options, take_origin
+from carto.cli.options import host_options, take_sources
 from carto.cli.plan import job_options, take_job
 from carto.cli.rank import LocalRank
 from carto.cpuset import parse_list
@@ -59,7 +59,7 @@ def run(
     Put it between mpirun, srun or torchrun and the program: mpirun -n 8 carto run -- ./app
     """
     job = take_job(options)
-    rank = LocalRank(job, take_origin(options))
+    rank = LocalRank(job, take_sources(options))
     reorder = launcher.TORCH_RANK in os.environ if reorder_gpus is None else reorder_gpus
     plan = rank.plan(keep_binding, one_gpu_each=reorder)
     own = plan.ranks[rank.number]

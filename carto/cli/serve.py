@@ -13,7 +13,7 @@ from carto.cli.options import (
     prefer_command_line,
     read_token,
     setting,
-    take_origin,
+    take_sources,
     together,
     token_option,
 )
@@ -69,9 +69,9 @@ def serve(token_file: str | None, **options: Any) -> None:
     options["kubernetes"] = options["kubernetes"] or None
     prefer_command_line(options, "hosts", "kubernetes")
     roles = server.Kubernetes(bool(options.pop("kubernetes")), options.pop("publish"), heartbeat)
-    origin = take_origin(options)
+    sources = take_sources(options)
     address = listener.Listener(token=read_token(token_file), **options)
-    server.serve(origin, address, rescan_interval, roles)
+    server.serve(sources, address, rescan_interval, roles)
 
 
 @click.command()

@@ -12,7 +12,7 @@ from carto.errors import BadInput, CartoError
 from carto.graph.model import PathClass
 from carto.host.host import Host
 from carto.host.plan import plan
-from carto.host.plan.paths import farness, worst
+from carto.host.plan.paths import class_rank, worst
 from carto.host.plan.ports import choose_ports
 
 REMEMBERED_NEEDS = 256  # for each hardware
@@ -98,7 +98,9 @@ def _shortfall(host: Host, need: Need) -> str:
     if need.nic_class and 0 < wanted <= len(host.nodes("gpu")):
         # A plan puts the links among GPUs first, so it is offered only those near enough to a NIC.
         nearest = nic_classes(host, nic_type)
-        gpus = [gpu for gpu, found in nearest.items() if farness(found) <= farness(need.nic_class)]
+        gpus = [
+            gpu for gpu, found in nearest.items() if class_rank(found) <= class_rank(need.nic_class)
+        ]
         if len(gpus) < wanted:
             return (
                 f"{len(gpus)} of {len(nearest)} GPUs have a port of type {nic_type} within "
@@ -118,7 +120,7 @@ def _shortfall(host: Host, need: Need) -> str:
         ("nic_class", "from a rank to its NIC"),
     ):
         found, allowed = worst(getattr(rank, field) for rank in ranks), getattr(need, field)
-        if allowed and farness(found) > farness(allowed):
+        if allowed and class_rank(found) > class_rank(allowed):
             return f"the path {what} is {found or 'UNKNOWN'}, but the job needs {allowed}"
     return ""
 
@@ -129,7 +131,7 @@ def nic_classes(host: Host, nic_type: str | None) -> dict[str, PathClass | None]
     return {
         gpu.name: min(
             (host.distance(gpu.name, port.name).path_class for port in ports),
-            key=farness,
+            key=class_rank,
             default=None,
         )
         for gpu in host.nodes("gpu")

@@ -8,12 +8,12 @@ from hashlib import sha256
 from itertools import count
 from weakref import WeakValueDictionary
 
-from carto.cluster.identity import Parts, join, split
 from carto.errors import BadInput
 from carto.graph.details import PortDetails
 from carto.graph.findings import Finding, has_errors
 from carto.host.check import check
 from carto.host.check.machine import memory_differs
+from carto.host.compare.identity import Parts, join, split
 from carto.host.diff import Profile, profile
 from carto.host.host import Host, HostGraph
 
@@ -69,7 +69,7 @@ class Record:
         return _unpacked(self.hardware, self._own, self.name)
 
 
-class Library:
+class HardwareRegistry:
     """Makes records, and finds the hardware that they share. Hardware goes with its last host."""
 
     def __init__(self) -> None:

@@ -16,7 +16,9 @@ from carto.graph.details import (
 
 PathClass = Literal["SELF", "CORE", "CACHE", "NVL", "PIX", "PXB", "PHB", "NODE", "SYS", "UNKNOWN"]
 
-Place = tuple[int, ...] | None  # the NUMA nodes that something is in or local to; None if unknown
+NumaNodes = (
+    tuple[int, ...] | None
+)  # the NUMA nodes that something is in or local to; None if unknown
 Distance = Annotated[
     int | None, Meta(description="An ordering cost, not a time; null if unreachable")
 ]
@@ -37,7 +39,7 @@ class Node(Struct, frozen=True, gc=False):
     cpus: Annotated[
         str | None, Meta(description="The CPUs it holds or is local to", examples=["0-23,48-71"])
     ] = None
-    numa: Place = None
+    numa: NumaNodes = None
     pci: Annotated[str | None, Meta(examples=["0000:3b:00.0"])] = None
     details: Details = NoDetails()
 
@@ -82,7 +84,7 @@ class Matrix(Struct, frozen=True):
     distance: list[list[int | None]]
     path_class: list[list[PathClass | None]] = field(name="class")
     cpus: list[str | None]
-    numa: list[Place]
+    numa: list[NumaNodes]
 
 
 def both_ways(

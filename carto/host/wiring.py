@@ -10,7 +10,7 @@ from carto.errors import TooLarge
 from carto.graph.details import PcieLink
 from carto.graph.model import Link, Node, pci_details, port_details
 from carto.host import pcie, weights
-from carto.host.build.pci_tree import MAX_DEPTH
+from carto.host.builder.pci_tree import MAX_DEPTH
 from carto.host.host import Host
 from carto.host.pci_types import BRIDGE_CLASS
 

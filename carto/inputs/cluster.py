@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 import msgspec
 
 from carto.cluster.cluster import Cluster, Entry, Unreadable
-from carto.cluster.records import Library, Record
+from carto.cluster.records import HardwareRegistry, Record
 from carto.errors import CartoError
-from carto.files import StrPath, decode, naming, printable, read_bytes, stamp
+from carto.files import StrPath, decode, error_context, printable, read_bytes, stamp
 from carto.formats.host import graph_json, packed_graph
 from carto.host.host import HostGraph
 from carto.inputs.host import MAX_FILE_BYTES, load
@@ -43,7 +43,7 @@ class Folder:
 
     def __init__(self, path: StrPath) -> None:
         self._path = os.fspath(path)
-        self._library = Library()
+        self._registry = HardwareRegistry()
         self._stamps: dict[str, list[Stamp]] = {}
         self._listed: tuple[int, ...] = ()
         self.entries: dict[str, Entry] = {}
@@ -51,7 +51,7 @@ class Folder:
     def refresh(self) -> bool:
         """Whether any entry changed. If the folder cannot be listed, none does."""
         self._listed = self._times()
-        with naming(self._path):
+        with error_context(self._path):
             stamps = self._list()  # before reading, so that a later write is not missed
         written = [name for name in stamps if stamps[name] != self._stamps.get(name)]
         entries = {name: entry for name, entry in self.entries.items() if name in stamps}
@@ -102,18 +102,18 @@ class Folder:
 
         def read() -> Record:
             updated = datetime.fromtimestamp(modified_ns // 10**9, UTC)
-            with naming(path):
+            with error_context(path):
                 data = read_bytes(path, MAX_FILE_BYTES)
                 if data.startswith(b"{"):
-                    return _json_record(self._library, name, data, updated)
+                    return _json_record(self._registry, name, data, updated)
             graph = load(path).graph()
-            with naming(path):
-                return self._library.record(name, graph, updated)
+            with error_context(path):
+                return self._registry.record(name, graph, updated)
 
         return entry_of(name, read)
 
 
-def _json_record(library: Library, name: str, data: bytes, updated: datetime) -> Record:
+def _json_record(registry: HardwareRegistry, name: str, data: bytes, updated: datetime) -> Record:
     """Checking a graph takes longer than decoding it, so only new hardware is checked."""
 
     def vetted() -> HostGraph:
@@ -122,13 +122,13 @@ def _json_record(library: Library, name: str, data: bytes, updated: datetime) ->
     try:
         graph = _GRAPH.decode(data)
     except (ValueError, RecursionError):  # the full reader is more lenient, and says where
-        return library.record(name, vetted(), updated)
-    return library.record(name, graph, updated, vetted)
+        return registry.record(name, vetted(), updated)
+    return registry.record(name, graph, updated, vetted)
 
 
-def packed_record(library: Library, name: str, text: str, updated: datetime) -> Record:
+def packed_record(registry: HardwareRegistry, name: str, text: str, updated: datetime) -> Record:
     graph = packed_graph.unpack(text)
-    return library.record(
+    return registry.record(
         name, graph, updated, lambda: graph_json.read(decode(msgspec.json.encode(graph)))
     )
 

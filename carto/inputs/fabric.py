@@ -11,7 +11,7 @@ from carto.fabric.cabling import Cabling, lattice
 from carto.fabric.lattice import LatticeFabric, NumberedTorus
 from carto.fabric.merge import merge
 from carto.fabric.network import Fabric
-from carto.files import StrPath, decode, naming, read_bytes
+from carto.files import StrPath, decode, error_context, read_bytes
 from carto.formats.fabric import ibnetdiscover, topology_conf, topology_yaml
 
 MAX_FILE_BYTES = 256 << 20
@@ -55,7 +55,7 @@ class _Files:
 
 
 def _read(source: str) -> Cabling:
-    with naming(source):
+    with error_context(source):
         if source.lower().startswith("torus:"):
             return _torus(source)
         path, topology = source, None
@@ -99,7 +99,7 @@ def _conf_lines(files: _Files, path: str, text: str) -> Iterator[topology_conf.L
             if (name := topology_conf.included(line)) is None:
                 yield place, line
                 continue
-            with naming(f"{place}: {name}"):
+            with error_context(f"{place}: {name}"):
                 if "\0" in name:
                     raise BadInput("a path cannot hold a NUL byte")
                 inner = os.path.realpath(os.path.join(os.path.dirname(path), name))

@@ -8,7 +8,7 @@ import re
 from typing import TYPE_CHECKING
 
 from carto.errors import BadInput, quoted
-from carto.files import StrPath, decode, naming, read_bytes
+from carto.files import StrPath, decode, error_context, read_bytes
 from carto.host.host import Host
 from carto.host.inventory import Inventory
 
@@ -26,7 +26,7 @@ _ACCEPTED = (
 
 def discover(root: StrPath | None = None, *, overlay: StrPath | None = None) -> Host:
     """The running machine. `root` holds its `sys/`: by default /host if that has one, else /."""
-    from carto.host.build import build
+    from carto.host.builder import build
     from carto.probes.live.machine import scan_live
 
     return build(_with_overlay(scan_live(root), overlay))
@@ -37,7 +37,7 @@ def load(path: StrPath, *, overlay: StrPath | None = None) -> Host:
 
     `overlay` is an NCCL topology file with the PCI switches and locality that a guest hides.
     """
-    with naming(path):
+    with error_context(path):
         found = _scan(path) if os.path.isdir(path) else _read_file(path)
         if isinstance(found, Host):
             if overlay is not None:
@@ -46,10 +46,10 @@ def load(path: StrPath, *, overlay: StrPath | None = None) -> Host:
                     "machine itself, a capture of it, or its hwloc or NCCL XML"
                 )
             return found
-    from carto.host.build import build
+    from carto.host.builder import build
 
     inventory = _with_overlay(found, overlay)
-    with naming(path):
+    with error_context(path):
         return build(inventory)
 
 
@@ -115,7 +115,7 @@ def _with_overlay(inventory: Inventory, path: StrPath | None) -> Inventory:
     from carto.formats.host.nccl import reader as nccl
     from carto.host.overlay import overlaid
 
-    with naming(path):
+    with error_context(path):
         text = decode(read_bytes(path, MAX_OVERLAY_BYTES))
         root = xml_tree.parse(text) if _first_character(text) == "<" else None
         if root is None or root.tag != "system":

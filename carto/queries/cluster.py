@@ -15,7 +15,7 @@ from carto.graph.findings import Finding
 from carto.queries import check, export, host, picture, plan, status
 from carto.queries.fabric import FreeHosts
 from carto.queries.query import Parameters, Query, query
-from carto.queries.site import ScanHealth, Site
+from carto.queries.snapshot import ScanHealth, Snapshot
 from carto.text import cluster as text
 from carto.text.table import lines, table
 
@@ -91,17 +91,19 @@ def host_route(of: Query[Any, Any]) -> str:
     return HOST_ROUTE + of.path.removeprefix("/v1")
 
 
-def host_site(site: Site, name: str) -> Site:
+def host_snapshot(snapshot: Snapshot, name: str) -> Snapshot:
     """One host of the cluster, as if the server had loaded only it."""
-    record = site.cluster.record(name)
-    trouble = "the host stopped reporting" if record.name in site.cluster.stale else None
-    health = ScanHealth(record.updated, trouble or site.cluster.error)
-    return Site(loaded_host=record.host(), generation=record.generation, scan=health)
+    record = snapshot.cluster.record(name)
+    trouble = "the host stopped reporting" if record.name in snapshot.cluster.stale else None
+    health = ScanHealth(record.updated, trouble or snapshot.cluster.error)
+    return Snapshot(loaded_host=record.host(), generation=record.generation, scan=health)
 
 
-def _members(site: Site, records: list[Record]) -> list[Member]:
-    fabric, stale = site.loaded_fabric, site.cluster.stale
-    places = [None] * len(records) if fabric is None else on_fabric(site.cluster, fabric, records)
+def _members(snapshot: Snapshot, records: list[Record]) -> list[Member]:
+    fabric, stale = snapshot.loaded_fabric, snapshot.cluster.stale
+    places = (
+        [None] * len(records) if fabric is None else on_fabric(snapshot.cluster, fabric, records)
+    )
     return [
         Member(r.name, r.hardware.id, r.hardware.counts, r.errors, r.name in stale, r.updated, at)
         for r, at in zip(records, places, strict=True)
@@ -128,16 +130,16 @@ def _members_text(answer: Members) -> str:
 
 
 @query("GET /v1/cluster/hosts", slow=True, text=_members_text)
-def hosts(site: Site, ask: Parameters) -> Members:
+def hosts(snapshot: Snapshot, params: Parameters) -> Members:
     """List the hosts, and those whose records cannot be read."""
-    cluster = site.cluster
-    return Members(_members(site, cluster.records), cluster.unreadable, cluster.error)
+    cluster = snapshot.cluster
+    return Members(_members(snapshot, cluster.records), cluster.unreadable, cluster.error)
 
 
 @query(f"GET {HOST_ROUTE}", text=lambda member: _table([member]))
-def member(site: Site, ask: OneHost) -> Member:
+def member(snapshot: Snapshot, params: OneHost) -> Member:
     """Describe one host as the list does."""
-    return _members(site, [site.cluster.record(ask.host)])[0]
+    return _members(snapshot, [snapshot.cluster.record(params.host)])[0]
 
 
 @query(
@@ -145,25 +147,25 @@ def member(site: Site, ask: OneHost) -> Member:
     slow=True,
     text=lambda answer: text.outliers(answer) + text.unreadable(answer.unreadable),
 )
-def outliers(site: Site, ask: Parameters) -> ClusterOutliers:
+def outliers(snapshot: Snapshot, params: Parameters) -> ClusterOutliers:
     """Name each host that differs from the kind that it most resembles, and how."""
-    found = outlying.outliers(site.cluster)
-    return ClusterOutliers(found.outliers, found.kinds, site.cluster.unreadable)
+    found = outlying.outliers(snapshot.cluster)
+    return ClusterOutliers(found.outliers, found.kinds, snapshot.cluster.unreadable)
 
 
 @query("GET /v1/cluster/distance", slow=True, text=text.crossing)
-def distance(site: Site, ask: Ends) -> Crossing:
+def distance(snapshot: Snapshot, params: Ends) -> Crossing:
     """Count the cables between devices on two hosts, and find the narrowest link."""
-    return cross(site.cluster, site.loaded_fabric, ask.source, ask.target)
+    return cross(snapshot.cluster, snapshot.loaded_fabric, params.source, params.target)
 
 
 @query("POST /v1/cluster/fit", slow=True, text=lambda a: text.fit(a.hosts, a.refused))
-def fit(site: Site, ask: FitJob) -> Fit:
+def fit(snapshot: Snapshot, params: FitJob) -> Fit:
     """List the healthy hosts whose hardware can take a job, and say why the others cannot."""
-    cluster = site.cluster
+    cluster = snapshot.cluster
     names = cluster.names
-    if ask.candidates is not None:
-        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(ask.candidates))))
-    refused = refusals(cluster, convert(ask, Need, from_attributes=True), names)
+    if params.candidates is not None:
+        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(params.candidates))))
+    refused = refusals(cluster, convert(params, Need, from_attributes=True), names)
     able = [name for name in names if name not in refused]
     return Fit(hostlist.compress(able), able, refused)

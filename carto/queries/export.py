@@ -8,7 +8,7 @@ from msgspec import Meta
 from carto.host.host import HostGraph
 from carto.queries.host import Types
 from carto.queries.query import TEXT, Format, Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from carto.text.tree import tree
 
 
@@ -46,6 +46,6 @@ _SPELLINGS = {
     **FORMATS,
     **{spelling: FORMATS[name] for spelling, name in _SPELLINGS.items()},
 )
-def graph(site: Site, ask: Extent) -> HostGraph:
+def graph(snapshot: Snapshot, params: Extent) -> HostGraph:
     """Export the graph: all of it, or some types with the CPUs and sockets."""
-    return site.host.graph(ask.type, routes=ask.routes)
+    return snapshot.host.graph(params.type, routes=params.routes)

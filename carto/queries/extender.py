@@ -13,7 +13,7 @@ from carto.cluster.pod_need import pod_need
 from carto.cluster.pods import GpuRequest, Pod, gpu_request
 from carto.errors import BadInput, CartoError
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 
 class KubeNodes(Struct):
@@ -112,58 +112,60 @@ class PreemptionResult(Struct, rename="pascal"):
 _NAMED = msgspec.json.Decoder(_Named)
 
 
-def _opted_in(site: Site, ask: _AboutPod) -> bool:
+def _opted_in(snapshot: Snapshot, params: _AboutPod) -> bool:
     """Other pods never wait behind slow queries."""
-    return ask.needs() is not None
+    return params.needs() is not None
 
 
 @query("POST /filter", slow=_opted_in)
-def filter_nodes(site: Site, ask: ExtenderArgs) -> FilterResult:
+def filter_nodes(snapshot: Snapshot, params: ExtenderArgs) -> FilterResult:
     """Drop the nodes that cannot give a pod what its annotation asks for. Other pods pass."""
-    if not _opted_in(site, ask):
-        return FilterResult(ask.nodes, ask.node_names, {}, {})
-    names, gpus = ask.names(), gpu_request(ask.pod.spec)
+    if not _opted_in(snapshot, params):
+        return FilterResult(params.nodes, params.node_names, {}, {})
+    names, gpus = params.names(), gpu_request(params.pod.spec)
     try:
-        refused = _refusals(site, ask, gpus, names)
+        refused = _refusals(snapshot, params, gpus, names)
     except CartoError as error:  # the scheduler shows this, and tries again soon
         return FilterResult(None, None, {}, {}, f"carto: {error}")
     failed = {name: f"carto: {reason}" for name, reason in refused.items()}
-    if ask.nodes is None:
+    if params.nodes is None:
         return FilterResult(None, [name for name in names if name not in failed], failed, failed)
-    pairs = zip(names, ask.nodes.items or (), strict=True)
+    pairs = zip(names, params.nodes.items or (), strict=True)
     left = KubeNodes([item for name, item in pairs if name not in failed])
     return FilterResult(left, None, failed, failed)
 
 
 @query("POST /preempt", slow=_opted_in)
-def preempt(site: Site, ask: PreemptionArgs) -> PreemptionResult:
+def preempt(snapshot: Snapshot, params: PreemptionArgs) -> PreemptionResult:
     """Keep the scheduler from evicting pods on nodes that the filter would then refuse."""
-    victims = ask.victims()
-    if not _opted_in(site, ask):
+    victims = params.victims()
+    if not _opted_in(snapshot, params):
         return PreemptionResult(victims)
-    if site.loaded_cluster is None:
+    if snapshot.loaded_cluster is None:
         # After an error, a scheduler that may ignore the extender would evict all the same.
         return PreemptionResult({})
-    refused = _refusals(site, ask, gpu_request(ask.pod.spec), list(victims))
+    refused = _refusals(snapshot, params, gpu_request(params.pod.spec), list(victims))
     return PreemptionResult({name: victims[name] for name in victims if name not in refused})
 
 
 @query("POST /prioritize", slow=_opted_in)
-def prioritize_nodes(site: Site, ask: ExtenderArgs) -> list[HostPriority]:
+def prioritize_nodes(snapshot: Snapshot, params: ExtenderArgs) -> list[HostPriority]:
     """Score nodes from 0 to 10 by how near they are to the pod's group on the fabric."""
-    names, about, needs = ask.names(), ask.pod.metadata, ask.needs()
+    names, about, needs = params.names(), params.pod.metadata, params.needs()
     found = [0] * len(names)
     if needs is not None and (group := (about.labels or {}).get(GROUP_LABEL)):
         with suppress(BadInput):  # the filter has told of it
-            need = pod_need(needs, gpu_request(ask.pod.spec))
+            need = pod_need(needs, gpu_request(params.pod.spec))
             key = group_key(about.namespace, group)
-            found = scores(site.cluster, site.loaded_fabric, key, need, names)
+            found = scores(snapshot.cluster, snapshot.loaded_fabric, key, need, names)
     return list(map(HostPriority, names, found))
 
 
-def _refusals(site: Site, ask: _AboutPod, gpus: GpuRequest, names: list[str]) -> dict[str, str]:
+def _refusals(
+    snapshot: Snapshot, params: _AboutPod, gpus: GpuRequest, names: list[str]
+) -> dict[str, str]:
     try:
-        need = pod_need(ask.needs() or "", gpus)
+        need = pod_need(params.needs() or "", gpus)
     except BadInput as error:
         return dict.fromkeys(names, f"the annotation {NEEDS_ANNOTATION} is wrong: {error}")
-    return refusals(site.cluster, need, names)
+    return refusals(snapshot.cluster, need, names)

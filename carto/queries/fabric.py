@@ -12,7 +12,7 @@ from carto.hostlist import compress
 from carto.queries import host
 from carto.queries.host import QUICK_NODES, DistanceList, NodeList
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from carto.text import fabric as text
 from carto.text.findings import findings
 from carto.text.graph import node as node_text
@@ -63,60 +63,62 @@ class Selected(Struct):
     names: list[str]
 
 
-def _large(site: Site, _: object) -> bool:
-    return site.loaded_fabric is not None and len(site.fabric) > QUICK_NODES
+def _large(snapshot: Snapshot, _: object) -> bool:
+    return snapshot.loaded_fabric is not None and len(snapshot.fabric) > QUICK_NODES
 
 
-def _searches(site: Site, *names: str) -> bool:
+def _searches(snapshot: Snapshot, *names: str) -> bool:
     """Any but a node's exact name needs an index of the whole fabric."""
-    return _large(site, None) and not all(name in site.fabric for name in names)
+    return _large(snapshot, None) and not all(name in snapshot.fabric for name in names)
 
 
 @query("GET /v1/fabric/nodes", slow=_large, text=lambda answer: text.nodes(answer.nodes))
-def fabric_nodes(site: Site, ask: FabricOfType) -> NodeList:
+def fabric_nodes(snapshot: Snapshot, params: FabricOfType) -> NodeList:
     """List the fabric's hosts and switches."""
-    return NodeList(site.fabric.nodes(ask.type))
+    return NodeList(snapshot.fabric.nodes(params.type))
 
 
 @query(
-    "GET /v1/fabric/nodes/{name}", slow=lambda site, ask: _searches(site, ask.name), text=node_text
+    "GET /v1/fabric/nodes/{name}",
+    slow=lambda snapshot, params: _searches(snapshot, params.name),
+    text=node_text,
 )
-def fabric_find_node(site: Site, ask: FabricNamed) -> Node:
+def fabric_find_node(snapshot: Snapshot, params: FabricNamed) -> Node:
     """Find a host or switch by name, description or GUID."""
-    return site.fabric.find_node(ask.name)
+    return snapshot.fabric.find_node(params.name)
 
 
 @query(
     "GET /v1/fabric/distance",
-    slow=lambda site, ask: _searches(site, ask.source, ask.target),
+    slow=lambda snapshot, params: _searches(snapshot, params.source, params.target),
     text=route,
 )
-def fabric_distance(site: Site, ask: FabricPair) -> Route:
+def fabric_distance(snapshot: Snapshot, params: FabricPair) -> Route:
     """Count the cables between two hosts or switches."""
-    return site.fabric.distance(ask.source, ask.target)
+    return snapshot.fabric.distance(params.source, params.target)
 
 
 @query("GET /v1/fabric/distances", slow=_large, text=lambda a: text.neighbors(a.distances))
-def fabric_distances(site: Site, ask: FabricAround) -> DistanceList:
+def fabric_distances(snapshot: Snapshot, params: FabricAround) -> DistanceList:
     """List the other hosts and switches, nearest first."""
-    start = site.fabric.find_node(ask.source).name
-    return DistanceList(start, site.fabric.distances(start, ask.type, ask.limit))
+    start = snapshot.fabric.find_node(params.source).name
+    return DistanceList(start, snapshot.fabric.distances(start, params.type, params.limit))
 
 
 @query("POST /v1/fabric/select", slow=True, text=lambda answer: lines([answer.hosts]))
-def fabric_select(site: Site, ask: Wanted) -> Selected:
+def fabric_select(snapshot: Snapshot, params: Wanted) -> Selected:
     """Choose the most compact hosts among the candidates, sparing large free groups."""
-    names = site.fabric.select(ask.count, ask.candidates)
+    names = snapshot.fabric.select(params.count, params.candidates)
     return Selected(compress(names), names)
 
 
 @query("GET /v1/fabric/export", slow=True, text=topology_conf.write, slurm=topology_conf.write)
-def fabric_export(site: Site, ask: Parameters) -> Hierarchy:
+def fabric_export(snapshot: Snapshot, params: Parameters) -> Hierarchy:
     """Describe the fabric as a tree for Slurm; `format=slurm` gives a topology.conf."""
-    return site.fabric.hierarchy()
+    return snapshot.fabric.hierarchy()
 
 
 @query("GET /v1/fabric/check", slow=True, text=findings)
-def fabric_check(site: Site, ask: Expected) -> Findings:
+def fabric_check(snapshot: Snapshot, params: Expected) -> Findings:
     """Look for slow cables, missing uplinks and missing hosts."""
-    return Findings(site.fabric.check(ask.hosts))
+    return Findings(snapshot.fabric.check(params.hosts))

@@ -8,7 +8,7 @@ from carto import folding
 from carto.folding import Group, Link, Proposal, Topology
 from carto.folding.machines import KINDS
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 Count = Annotated[int, Meta(description="The number of ranks", examples=[12])]
 Lens = Annotated[list[int], Meta(description="A shape", examples=[[2, 3, 4]])]
@@ -123,62 +123,62 @@ class Morphed(Struct):
 
 
 @query("POST /v1/folding/physical")
-def physical(site: Site, ask: OnMachine) -> FoldedTopology:
+def physical(snapshot: Snapshot, params: OnMachine) -> FoldedTopology:
     """Give the shape that CTF assumes for a kind of machine: get_phys_topo."""
-    return FoldedTopology.of(folding.physical(ask.np, ask.machine), [])
+    return FoldedTopology.of(folding.physical(params.np, params.machine), [])
 
 
-@query("POST /v1/folding/topology", slow=lambda site, ask: bool(ask.ranks))
-def topology(site: Site, ask: ShapeRanks) -> FoldedTopology:
+@query("POST /v1/folding/topology", slow=lambda snapshot, params: bool(params.ranks))
+def topology(snapshot: Snapshot, params: ShapeRanks) -> FoldedTopology:
     """Lay a shape over ranks, and give their groups along each dimension: dim_comm."""
-    return FoldedTopology.of(Topology(ask.lens, ask.size), ask.ranks)
+    return FoldedTopology.of(Topology(params.lens, params.size), params.ranks)
 
 
 @query("POST /v1/folding/factorizations", slow=True)
-def factorizations(site: Site, ask: OfCount) -> Shapes:
+def factorizations(snapshot: Snapshot, params: OfCount) -> Shapes:
     """List every shape of a number of ranks: get_generic_topovec."""
-    return Shapes(folding.factorizations(ask.np))
+    return Shapes(folding.factorizations(params.np))
 
 
-@query("POST /v1/folding/peel", slow=lambda site, ask: len(ask.lens) > 8)
-def peel(site: Site, ask: OfShape) -> Shapes:
+@query("POST /v1/folding/peel", slow=lambda snapshot, params: len(params.lens) > 8)
+def peel(snapshot: Snapshot, params: OfShape) -> Shapes:
     """List every result of merging adjacent dimensions: peel_torus."""
-    return Shapes(folding.peel(ask.lens))
+    return Shapes(folding.peel(params.lens))
 
 
-@query("POST /v1/folding/peel-permutations", slow=lambda site, ask: len(ask.lens) > 5)
-def peel_permutations(site: Site, ask: OfShape) -> Shapes:
+@query("POST /v1/folding/peel-permutations", slow=lambda snapshot, params: len(params.lens) > 5)
+def peel_permutations(snapshot: Snapshot, params: OfShape) -> Shapes:
     """List every result of reordering and merging dimensions: peel_perm_torus."""
-    return Shapes(folding.peel_permutations(ask.lens))
+    return Shapes(folding.peel_permutations(params.lens))
 
 
 @query("POST /v1/folding/find", slow=True)
-def find(site: Site, ask: AmongShapes) -> ShapeIndex:
+def find(snapshot: Snapshot, params: AmongShapes) -> ShapeIndex:
     """Find a shape in a list: find_topology."""
-    return ShapeIndex(folding.find(ask.lens, ask.shapes))
+    return ShapeIndex(folding.find(params.lens, params.shapes))
 
 
 @query("POST /v1/folding/best", slow=True)
-def best(site: Site, ask: Proposals) -> BestTopology:
+def best(snapshot: Snapshot, params: Proposals) -> BestTopology:
     """Choose among the ranks' proposals: get_best_topo."""
-    return BestTopology(folding.best(ask.proposals))
+    return BestTopology(folding.best(params.proposals))
 
 
 @query("POST /v1/folding/free-dims", slow=True)
-def free_dims(site: Site, ask: TwoMaps) -> FreeDims:
+def free_dims(snapshot: Snapshot, params: TwoMaps) -> FreeDims:
     """Find the dimensions that two edge maps leave unused: extract_free_comms."""
-    dims = folding.free_dims(ask.lens, ask.map_a, ask.map_b)
-    groups = Topology(ask.lens).groups_of(ask.ranks, dims)
-    return FreeDims(len(dims), dims, [ask.lens[dim] for dim in dims], groups)
+    dims = folding.free_dims(params.lens, params.map_a, params.map_b)
+    groups = Topology(params.lens).groups_of(params.ranks, dims)
+    return FreeDims(len(dims), dims, [params.lens[dim] for dim in dims], groups)
 
 
 @query("POST /v1/folding/can-morph")
-def can_morph(site: Site, ask: TwoShapes) -> CanMorph:
+def can_morph(snapshot: Snapshot, params: TwoShapes) -> CanMorph:
     """Tell whether one shape is a merger of another's adjacent dimensions."""
-    return CanMorph(folding.can_morph(ask.keep, ask.change))
+    return CanMorph(folding.can_morph(params.keep, params.change))
 
 
 @query("POST /v1/folding/morph", slow=True)
-def morph(site: Site, ask: Morphing) -> Morphed:
+def morph(snapshot: Snapshot, params: Morphing) -> Morphed:
     """Restate an edge map in the dimensions of a finer shape: morph_topo."""
-    return Morphed(folding.morph(ask.new, ask.old, ask.edge_map))
+    return Morphed(folding.morph(params.new, params.old, params.edge_map))

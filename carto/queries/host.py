@@ -9,7 +9,7 @@ from carto.errors import BadInput, Infeasible
 from carto.graph.model import Matrix, Neighbor, Node, Route
 from carto.probes.live.process import affinity
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from carto.text import graph as text
 
 Name = Annotated[str, Meta(description="A node's name or alias", examples=["cpu0"])]
@@ -78,57 +78,60 @@ class Nearest(Struct):
     nearest: list[Neighbor]
 
 
-def _large_host(site: Site, _: object) -> bool:
-    return len(site.host) > QUICK_NODES
+def _large_host(snapshot: Snapshot, _: object) -> bool:
+    return len(snapshot.host) > QUICK_NODES
 
 
-def _many_pairs(site: Site, ask: Near) -> bool:
-    starts = len(site.host.nodes("cpu")) if ask.pid else len(parse_list(ask.cpus or "0"))
-    return _large_host(site, ask) or starts * len(site.host.nodes(ask.type)) > 2 * QUICK_NODES
+def _many_pairs(snapshot: Snapshot, params: Near) -> bool:
+    starts = len(snapshot.host.nodes("cpu")) if params.pid else len(parse_list(params.cpus or "0"))
+    return (
+        _large_host(snapshot, params)
+        or starts * len(snapshot.host.nodes(params.type)) > 2 * QUICK_NODES
+    )
 
 
-def _many_cells(site: Site, ask: Axes) -> bool:
-    rows, columns = site.host.axes(ask.rows, ask.columns)
+def _many_cells(snapshot: Snapshot, params: Axes) -> bool:
+    rows, columns = snapshot.host.axes(params.rows, params.columns)
     return len(rows) * len(columns) > _THREAD_CELLS
 
 
 @query("GET /v1/nodes", slow=_large_host, text=lambda answer: text.nodes(answer.nodes))
-def nodes(site: Site, ask: OfType) -> NodeList:
+def nodes(snapshot: Snapshot, params: OfType) -> NodeList:
     """List the nodes."""
-    return NodeList(site.host.nodes(ask.type))
+    return NodeList(snapshot.host.nodes(params.type))
 
 
 @query("GET /v1/nodes/{name}", text=text.node)
-def find_node(site: Site, ask: Named) -> Node:
+def find_node(snapshot: Snapshot, params: Named) -> Node:
     """Find a node by name, alias, PCI address, MAC, GUID or UUID."""
-    return site.host.find_node(ask.name)
+    return snapshot.host.find_node(params.name)
 
 
 @query("GET /v1/distance", text=text.route)
-def distance(site: Site, ask: Pair) -> Route:
+def distance(snapshot: Snapshot, params: Pair) -> Route:
     """Measure the lightest path between two nodes."""
-    return site.host.distance(ask.source, ask.target)
+    return snapshot.host.distance(params.source, params.target)
 
 
 @query("GET /v1/distances", slow=_large_host, text=lambda a: text.neighbors(a.distances))
-def distances(site: Site, ask: Around) -> DistanceList:
+def distances(snapshot: Snapshot, params: Around) -> DistanceList:
     """List the other nodes, nearest first."""
-    start = site.host.find_node(ask.source).name
-    return DistanceList(start, site.host.distances(start, ask.type, ask.limit))
+    start = snapshot.host.find_node(params.source).name
+    return DistanceList(start, snapshot.host.distances(start, params.type, params.limit))
 
 
 @query("GET /v1/nearest", slow=_many_pairs, text=lambda answer: text.neighbors(answer.nearest))
-def nearest(site: Site, ask: Near) -> Nearest:
+def nearest(snapshot: Snapshot, params: Near) -> Nearest:
     """List all usable nodes that tie for nearest to a node, a set of CPUs or a process."""
-    if [ask.source, ask.cpus, ask.pid].count(None) != 2:
+    if [params.source, params.cpus, params.pid].count(None) != 2:
         raise BadInput("give exactly one of from, cpus and pid")
-    if ask.pid and not site.live:
+    if params.pid and not snapshot.live:
         raise Infeasible("pid needs the live machine, but this graph comes from a file")
-    cpus = affinity(ask.pid) if ask.pid else ask.cpus
-    return Nearest(site.host.nearest(ask.source, ask.type, cpus=cpus))
+    cpus = affinity(params.pid) if params.pid else params.cpus
+    return Nearest(snapshot.host.nearest(params.source, params.type, cpus=cpus))
 
 
 @query("GET /v1/matrix", slow=True, isolated=_many_cells, text=text.matrix)
-def matrix(site: Site, ask: Axes) -> Matrix:
+def matrix(snapshot: Snapshot, params: Axes) -> Matrix:
     """Tabulate distances and classes; by default between GPUs and NICs."""
-    return site.host.matrix(ask.rows, ask.columns)
+    return snapshot.host.matrix(params.rows, params.columns)

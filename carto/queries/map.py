@@ -7,7 +7,7 @@ from msgspec import Meta
 from carto.formats.ranks import rank_order
 from carto.mapping import Machine, Mapping, Processes, map_ranks
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from carto.text import mapping as text
 
 
@@ -19,11 +19,11 @@ class Placing(Parameters, frozen=True):
     packed: Annotated[bool, Meta(description="Use only the first slots, one for each rank")] = False
 
 
-def places(site: Site, machine: Machine) -> dict[str, Any]:
+def places(snapshot: Snapshot, machine: Machine) -> dict[str, Any]:
     """The parts of the site that `machine` is about."""
     if machine.torus or machine.tree or machine.hosts is None:
         return {}
-    return {"fabric": site.fabric, "host": site.host if machine.within_hosts else None}
+    return {"fabric": snapshot.fabric, "host": snapshot.host if machine.within_hosts else None}
 
 
 @query(
@@ -34,6 +34,8 @@ def places(site: Site, machine: Machine) -> dict[str, Any]:
     srun=rank_order.srun,
     mpich=rank_order.mpich,
 )
-def mapping(site: Site, ask: Placing) -> Mapping:
+def mapping(snapshot: Snapshot, params: Placing) -> Mapping:
     """Give each rank a slot, so that ranks that talk are close."""
-    return map_ranks(ask.processes, ask.machine, packed=ask.packed, **places(site, ask.machine))
+    return map_ranks(
+        params.processes, params.machine, packed=params.packed, **places(snapshot, params.machine)
+    )

@@ -2,10 +2,10 @@
 
 from carto.formats.host.html.picture import Picture, picture_of
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 
 @query("GET /v1/picture", slow=True)
-def picture(site: Site, ask: Parameters) -> Picture:
+def picture(snapshot: Snapshot, params: Parameters) -> Picture:
     """Lay the host out for the map. Scripts should use /v1/graph, whose shape is stable."""
-    return picture_of(site.host)
+    return picture_of(snapshot.host)

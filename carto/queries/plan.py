@@ -10,7 +10,7 @@ from carto.formats.ranks import plan as formats
 from carto.host import plan as planner
 from carto.host.plan.model import Plan, SlotUnit
 from carto.queries.query import Parameters, query
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from carto.text import plan as text
 
 _Ids = Annotated[str, Meta(max_length=65_536)]
@@ -53,11 +53,13 @@ class Job(Parameters, frozen=True):
     rankfile=formats.logical_rankfile,
     **{"rankfile-physical": formats.physical_rankfile},
 )
-def plan(site: Site, ask: Job) -> Plan:
+def plan(snapshot: Snapshot, params: Job) -> Plan:
     """Choose whole cores, local memory, GPUs and the nearest NICs for each rank."""
-    wishes = asdict(ask)
+    wishes = asdict(params)
     rank = wishes.pop("rank")
-    if rank is not None and rank >= ask.ranks:
-        raise BadInput(f"rank: {ask.ranks} ranks are numbered 0 to {ask.ranks - 1}, not {rank}")
-    answer = planner.plan(site.host, **wishes)
+    if rank is not None and rank >= params.ranks:
+        raise BadInput(
+            f"rank: {params.ranks} ranks are numbered 0 to {params.ranks - 1}, not {rank}"
+        )
+    answer = planner.plan(snapshot.host, **wishes)
     return answer if rank is None else replace(answer, ranks=[answer.ranks[rank]])

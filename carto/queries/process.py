@@ -11,7 +11,7 @@ from carto.process.graph import ProcessGraphSpec
 from carto.queries.map import places
 from carto.queries.query import Parameters, query
 from carto.queries.rank_lists import CoordsList, RankList, RanksOrAll, many, many_coords, many_ranks
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 Size = Annotated[int, Meta(description="The number of ranks in the group", examples=[8])]
 Limit = Annotated[int | None, Meta(description="Cut the list to this many", examples=[2])]
@@ -155,117 +155,125 @@ class NeighborCounts(Struct):
     counts: list[int]
 
 
-def _reorders(_: Site, ask: CartMap | GraphMap) -> bool:
-    allowed = ask.reorder if isinstance(ask, CartCreate | GraphCreate) else True
-    return allowed and ask.machine is not None
+def _reorders(_: Snapshot, params: CartMap | GraphMap) -> bool:
+    allowed = params.reorder if isinstance(params, CartCreate | GraphCreate) else True
+    return allowed and params.machine is not None
 
 
-def _reordered(site: Site, ask: CartMap | GraphMap) -> NewRanks | None:
-    if not (ask.machine and _reorders(site, ask)):
+def _reordered(snapshot: Snapshot, params: CartMap | GraphMap) -> NewRanks | None:
+    if not (params.machine and _reorders(snapshot, params)):
         return None
-    topology = ask.cart if isinstance(ask, CartMap) else ask.graph
-    where = places(site, ask.machine)
-    return NewRanks(reorder(topology, ask.machine, ask.size, ask.ranks, **where))
+    topology = params.cart if isinstance(params, CartMap) else params.graph
+    where = places(snapshot, params.machine)
+    return NewRanks(reorder(topology, params.machine, params.size, params.ranks, **where))
 
 
-def _large_graph(_: Site, ask: OnGraph) -> bool:
-    return many(ask.graph.index) or many(ask.graph.edges)
+def _large_graph(_: Snapshot, params: OnGraph) -> bool:
+    return many(params.graph.index) or many(params.graph.edges)
 
 
-def _large_graph_or_many_ranks(site: Site, ask: Any) -> bool:
-    return _large_graph(site, ask) or many(ask.ranks)
+def _large_graph_or_many_ranks(snapshot: Snapshot, params: Any) -> bool:
+    return _large_graph(snapshot, params) or many(params.ranks)
 
 
-@query("POST /v1/dims", slow=lambda site, ask: ask.nnodes > 1 << 16)
-def dims(site: Site, ask: Balance) -> Dims:
+@query("POST /v1/dims", slow=lambda snapshot, params: params.nnodes > 1 << 16)
+def dims(snapshot: Snapshot, params: Balance) -> Dims:
     """Choose the most nearly cubic grid for a number of ranks: MPI_Dims_create."""
-    return Dims(dims_create(ask.nnodes, ask.dims))
+    return Dims(dims_create(params.nnodes, params.dims))
 
 
 @query("POST /v1/cart/create", slow=many_ranks, isolated=_reorders)
-def cart_create(site: Site, ask: CartCreate) -> NewRanks:
+def cart_create(snapshot: Snapshot, params: CartCreate) -> NewRanks:
     """Lay a grid over a group of ranks: MPI_Cart_create."""
-    return _reordered(site, ask) or NewRanks(ask.cart.build().create(ask.size, ask.ranks))
+    return _reordered(snapshot, params) or NewRanks(
+        params.cart.build().create(params.size, params.ranks)
+    )
 
 
 @query("POST /v1/cart/map", slow=many_ranks, isolated=_reorders)
-def cart_map(site: Site, ask: CartMap) -> NewRanks:
+def cart_map(snapshot: Snapshot, params: CartMap) -> NewRanks:
     """Give ranks their numbers in a grid: MPI_Cart_map."""
-    return _reordered(site, ask) or NewRanks(ask.cart.build().map(ask.size, ask.ranks))
+    return _reordered(snapshot, params) or NewRanks(
+        params.cart.build().map(params.size, params.ranks)
+    )
 
 
 @query("POST /v1/cart/dims")
-def cart_dims(site: Site, ask: OnCart) -> CartSize:
+def cart_dims(snapshot: Snapshot, params: OnCart) -> CartSize:
     """Count a grid's dimensions and ranks: MPI_Cartdim_get."""
-    cart = ask.cart.build()
+    cart = params.cart.build()
     return CartSize(cart.ndims, cart.size)
 
 
 @query("POST /v1/cart/get", slow=many_ranks)
-def cart_get(site: Site, ask: CartRanks) -> CartLayout:
+def cart_get(snapshot: Snapshot, params: CartRanks) -> CartLayout:
     """Describe a grid and the places of ranks in it: MPI_Cart_get."""
-    cart = ask.cart.build()
-    lens, periods, _ = cart.get(0, ask.maxdims)
-    return CartLayout(lens, periods, cart.coords_of(ask.ranks, ask.maxdims))
+    cart = params.cart.build()
+    lens, periods, _ = cart.get(0, params.maxdims)
+    return CartLayout(lens, periods, cart.coords_of(params.ranks, params.maxdims))
 
 
 @query("POST /v1/cart/coords", slow=many_ranks)
-def cart_coords(site: Site, ask: CartRanks) -> CoordsList:
+def cart_coords(snapshot: Snapshot, params: CartRanks) -> CoordsList:
     """Turn ranks into coordinates: MPI_Cart_coords."""
-    return CoordsList(ask.cart.build().coords_of(ask.ranks, ask.maxdims))
+    return CoordsList(params.cart.build().coords_of(params.ranks, params.maxdims))
 
 
 @query("POST /v1/cart/rank", slow=many_coords)
-def cart_rank(site: Site, ask: CartPlaces) -> RankList:
+def cart_rank(snapshot: Snapshot, params: CartPlaces) -> RankList:
     """Turn coordinates into ranks, wrapping the periodic ones: MPI_Cart_rank."""
-    return RankList(ask.cart.build().ranks_at(ask.coords))
+    return RankList(params.cart.build().ranks_at(params.coords))
 
 
 @query("POST /v1/cart/shift", slow=many_ranks)
-def cart_shift(site: Site, ask: CartShift) -> Shifts:
+def cart_shift(snapshot: Snapshot, params: CartShift) -> Shifts:
     """Find the ranks behind and ahead along a dimension: MPI_Cart_shift."""
-    return Shifts(*ask.cart.build().shifts(ask.ranks, ask.direction, ask.disp))
+    return Shifts(*params.cart.build().shifts(params.ranks, params.direction, params.disp))
 
 
 @query("POST /v1/cart/sub", slow=True)
-def cart_sub(site: Site, ask: CartSub) -> SubGrids:
+def cart_sub(snapshot: Snapshot, params: CartSub) -> SubGrids:
     """Split a grid into grids of fewer dimensions: MPI_Cart_sub."""
-    cart = ask.cart.build()
-    return SubGrids(cart.sub(ask.remain_dims), cart.sub_groups(ask.remain_dims, ask.ranks))
+    cart = params.cart.build()
+    return SubGrids(cart.sub(params.remain_dims), cart.sub_groups(params.remain_dims, params.ranks))
 
 
 @query("POST /v1/process-graph/create", slow=_large_graph_or_many_ranks, isolated=_reorders)
-def graph_create(site: Site, ask: GraphCreate) -> NewRanks:
+def graph_create(snapshot: Snapshot, params: GraphCreate) -> NewRanks:
     """Lay a graph over a group of ranks: MPI_Graph_create."""
-    return _reordered(site, ask) or NewRanks(ask.graph.build().create(ask.size, ask.ranks))
+    return _reordered(snapshot, params) or NewRanks(
+        params.graph.build().create(params.size, params.ranks)
+    )
 
 
 @query("POST /v1/process-graph/map", slow=_large_graph_or_many_ranks, isolated=_reorders)
-def graph_map(site: Site, ask: GraphMap) -> NewRanks:
+def graph_map(snapshot: Snapshot, params: GraphMap) -> NewRanks:
     """Give ranks their numbers in a graph: MPI_Graph_map."""
-    return _reordered(site, ask) or NewRanks(ask.graph.build().map(ask.size, ask.ranks))
+    return _reordered(snapshot, params) or NewRanks(
+        params.graph.build().map(params.size, params.ranks)
+    )
 
 
 @query("POST /v1/process-graph/dims", slow=_large_graph)
-def graph_dims(site: Site, ask: OnGraph) -> GraphSize:
+def graph_dims(snapshot: Snapshot, params: OnGraph) -> GraphSize:
     """Count a graph's nodes and edges: MPI_Graphdims_get."""
-    graph = ask.graph.build()
+    graph = params.graph.build()
     return GraphSize(graph.size, graph.nedges)
 
 
 @query("POST /v1/process-graph/get", slow=_large_graph)
-def graph_get(site: Site, ask: GraphGet) -> GraphLists:
+def graph_get(snapshot: Snapshot, params: GraphGet) -> GraphLists:
     """Give back a graph's lists, or their beginnings: MPI_Graph_get."""
-    return GraphLists(*ask.graph.build().get(ask.maxindex, ask.maxedges))
+    return GraphLists(*params.graph.build().get(params.maxindex, params.maxedges))
 
 
 @query("POST /v1/process-graph/neighbors", slow=_large_graph_or_many_ranks)
-def graph_neighbors(site: Site, ask: GraphNeighbors) -> NeighborLists:
+def graph_neighbors(snapshot: Snapshot, params: GraphNeighbors) -> NeighborLists:
     """List the neighbours of ranks: MPI_Graph_neighbors."""
-    return NeighborLists(ask.graph.build().neighbors_of(ask.ranks, ask.maxneighbors))
+    return NeighborLists(params.graph.build().neighbors_of(params.ranks, params.maxneighbors))
 
 
 @query("POST /v1/process-graph/neighbor-count", slow=_large_graph_or_many_ranks)
-def graph_neighbor_count(site: Site, ask: GraphRanks) -> NeighborCounts:
+def graph_neighbor_count(snapshot: Snapshot, params: GraphRanks) -> NeighborCounts:
     """Count the neighbours of ranks: MPI_Graph_neighbors_count."""
-    return NeighborCounts(ask.graph.build().neighbor_counts(ask.ranks))
+    return NeighborCounts(params.graph.build().neighbor_counts(params.ranks))

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from carto.errors import BadInput, quoted
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 P = TypeVar("P", bound="Parameters")
 A = TypeVar("A")
-When = Callable[[Site, Any], bool] | bool
+When = Callable[[Snapshot, Any], bool] | bool
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
@@ -25,7 +25,7 @@ class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The base of a query's input: the query string of a GET, or the body of a POST."""
 
     def cacheable(self) -> bool:
-        """Whether the answer depends on nothing but these values and the Site."""
+        """Whether the answer depends on nothing but these values and the Snapshot."""
         return True
 
 
@@ -46,10 +46,10 @@ class Query(Generic[P, A]):
     def __init__(
         self,
         route: str,
-        answer: Callable[[Site, P], A],
+        answer: Callable[[Snapshot, P], A],
         formats: Mapping[str, Format[A]],
-        slow: Callable[[Site, P], bool],
-        isolated: Callable[[Site, P], bool],
+        slow: Callable[[Snapshot, P], bool],
+        isolated: Callable[[Snapshot, P], bool],
     ) -> None:
         self.method, self.path = route.split()
         self.answer = answer
@@ -118,19 +118,19 @@ def _keys(body: bytes | bytearray) -> Collection[str] | None:
 
 def query(
     route: str, *, slow: When = False, isolated: When | Any = False, **formats: Any
-) -> Callable[[Callable[[Site, P], A]], Query[P, A]]:
+) -> Callable[[Callable[[Snapshot, P], A]], Query[P, A]]:
     """Declare a query at a route such as "GET /v1/distance".
 
     Each keyword adds a `format=`: a Format, or a function from the answer to plain text.
     A server runs a `slow` query off its event loop, and bounds how many run at once. It runs
-    an `isolated` one in another process, which sees a copy of the Site.
+    an `isolated` one in another process, which sees a copy of the Snapshot.
     """
     known = {n: f if isinstance(f, Format) else Format(f) for n, f in formats.items()}
     return lambda answer: Query(route, answer, known, _test(slow), _test(isolated))
 
 
-def _test(when: When) -> Callable[[Site, Any], bool]:
-    return when if callable(when) else lambda site, parameters: when
+def _test(when: When) -> Callable[[Snapshot, Any], bool]:
+    return when if callable(when) else lambda snapshot, parameters: when
 
 
 def to_json(answer: object) -> bytes:

@@ -30,9 +30,9 @@ def many(ranks: Sequence[Any] | None) -> bool:
     return ranks is None or len(ranks) > _QUICK_RANKS
 
 
-def many_ranks(_: object, ask: Any) -> bool:
-    return many(ask.ranks)
+def many_ranks(_: object, params: Any) -> bool:
+    return many(params.ranks)
 
 
-def many_coords(_: object, ask: Any) -> bool:
-    return many(ask.coords)
+def many_coords(_: object, params: Any) -> bool:
+    return many(params.coords)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, to_builtins
 from carto.errors import CartoError
 from carto.probes.live.processor import Processor
 from carto.queries.query import Parameters, query
-from carto.queries.site import ScanHealth, Site
+from carto.queries.snapshot import ScanHealth, Snapshot
 from carto.text.table import table
 
 
@@ -38,17 +38,22 @@ def _summary_text(summary: Summary) -> str:
 
 
 @query("GET /healthz", text=lambda answer: f"{answer.status}\n")
-def health(site: Site, ask: Parameters) -> Health:
+def health(snapshot: Snapshot, params: Parameters) -> Health:
     """Say that the graph is loaded. Needs no token."""
-    if site.loaded_cluster is None and site.cluster_awaited:
+    if snapshot.loaded_cluster is None and snapshot.cluster_awaited:
         raise CartoError("the cluster is not known yet")
     return Health("ok")
 
 
 @query("GET /v1/host", text=_summary_text)
-def summary(site: Site, ask: Parameters) -> Summary:
+def summary(snapshot: Snapshot, params: Parameters) -> Summary:
     """Summarise the host: its name, node counts, warnings and the health of its rescans."""
-    host = site.host
+    host = snapshot.host
     return Summary(
-        host.hostname, host.counts(), host.warnings, site.generation, site.processor, site.scan
+        host.hostname,
+        host.counts(),
+        host.warnings,
+        snapshot.generation,
+        snapshot.processor,
+        snapshot.scan,
     )

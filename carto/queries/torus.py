@@ -17,7 +17,7 @@ from carto.queries.rank_lists import (
     many_coords,
     many_ranks,
 )
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 Rank = Annotated[int, Meta(examples=[29])]
 
@@ -111,71 +111,71 @@ class AreNeighbors(Struct):
 
 
 @query("POST /v1/torus/preset")
-def preset(site: Site, ask: Preset) -> TorusLayout:
+def preset(snapshot: Snapshot, params: Preset) -> TorusLayout:
     """Describe one of TopoManager's machines: a ring, a 3D torus or a Blue Gene/Q partition."""
-    if ask.name == "bgq":
-        return TorusLayout.of(Torus.bgq(ask.dims, ask.ranks_per_node, ask.order))
-    count = 1 if ask.name == "ring" else 3
-    dims = [*one_each(tuple(ask.dims), "dims", count), 1, 1][:3]
-    return TorusLayout.of(Torus(dims, ranks_per_node=ask.ranks_per_node, order=ask.order))
+    if params.name == "bgq":
+        return TorusLayout.of(Torus.bgq(params.dims, params.ranks_per_node, params.order))
+    count = 1 if params.name == "ring" else 3
+    dims = [*one_each(tuple(params.dims), "dims", count), 1, 1][:3]
+    return TorusLayout.of(Torus(dims, ranks_per_node=params.ranks_per_node, order=params.order))
 
 
 @query("POST /v1/torus/get")
-def get(site: Site, ask: OnTorus) -> TorusLayout:
+def get(snapshot: Snapshot, params: OnTorus) -> TorusLayout:
     """Give a machine's sizes, wrapping and rank order."""
-    return TorusLayout.of(ask.torus.build())
+    return TorusLayout.of(params.torus.build())
 
 
 @query("POST /v1/torus/coords", slow=many_ranks)
-def coords(site: Site, ask: TorusRanks) -> CoordsList:
+def coords(snapshot: Snapshot, params: TorusRanks) -> CoordsList:
     """Turn ranks into coordinates, which end with the place in the node."""
-    return CoordsList(ask.torus.build().coords_of(ask.ranks))
+    return CoordsList(params.torus.build().coords_of(params.ranks))
 
 
 @query("POST /v1/torus/rank", slow=many_coords)
-def rank(site: Site, ask: TorusPlaces) -> RankList:
+def rank(snapshot: Snapshot, params: TorusPlaces) -> RankList:
     """Turn coordinates into ranks."""
-    return RankList(ask.torus.build().ranks_at(ask.coords))
+    return RankList(params.torus.build().ranks_at(params.coords))
 
 
-@query("POST /v1/torus/hops", slow=lambda site, ask: many(ask.targets))
-def hops(site: Site, ask: RankPairs) -> Hops:
+@query("POST /v1/torus/hops", slow=lambda snapshot, params: many(params.targets))
+def hops(snapshot: Snapshot, params: RankPairs) -> Hops:
     """Count the hops from one rank to many, or within many pairs."""
-    torus = ask.torus.build()
-    if isinstance(ask.source, list):
-        return Hops(torus.hops_between(ask.source, ask.targets))
-    source = integer(ask.source, "from", 0, torus.size)
-    return Hops(torus.hops_to(source, integers(ask.targets, "to", 0, torus.size)))
+    torus = params.torus.build()
+    if isinstance(params.source, list):
+        return Hops(torus.hops_between(params.source, params.targets))
+    source = integer(params.source, "from", 0, torus.size)
+    return Hops(torus.hops_to(source, integers(params.targets, "to", 0, torus.size)))
 
 
 @query("POST /v1/torus/sort", slow=many_ranks)
-def sort(site: Site, ask: Candidates) -> ByHops:
+def sort(snapshot: Snapshot, params: Candidates) -> ByHops:
     """Sort ranks by their hops from one rank. Ties keep their order."""
-    indices = ask.torus.build().sort_by_hops(ask.rank, ask.ranks)
-    return ByHops(indices, [ask.ranks[index] for index in indices])
+    indices = params.torus.build().sort_by_hops(params.rank, params.ranks)
+    return ByHops(indices, [params.ranks[index] for index in indices])
 
 
 @query("POST /v1/torus/closest", slow=many_ranks)
-def closest(site: Site, ask: Candidates) -> Closest:
+def closest(snapshot: Snapshot, params: Candidates) -> Closest:
     """Pick the first of the candidates that is nearest to a rank."""
-    torus = ask.torus.build()
-    index = torus.closest(ask.rank, ask.ranks)
-    return Closest(index, ask.ranks[index], torus.hops(ask.rank, ask.ranks[index]))
+    torus = params.torus.build()
+    index = torus.closest(params.rank, params.ranks)
+    return Closest(index, params.ranks[index], torus.hops(params.rank, params.ranks[index]))
 
 
 @query("POST /v1/torus/are-neighbors", slow=many_ranks)
-def are_neighbors(site: Site, ask: Midway) -> AreNeighbors:
+def are_neighbors(snapshot: Snapshot, params: Midway) -> AreNeighbors:
     """Tell which ranks lie within some hops of the midpoint of two others.
 
     As in TopoManager, the midpoint ignores wrapping, and the hops to it do not.
     """
-    torus = ask.torus.build()
-    found = torus.hops_to(torus.midpoint(*ask.between), ask.ranks)
-    return AreNeighbors([count <= ask.distance for count in found])
+    torus = params.torus.build()
+    found = torus.hops_to(torus.midpoint(*params.between), params.ranks)
+    return AreNeighbors([count <= params.distance for count in found])
 
 
-@query("POST /v1/torus/axis-hops", slow=lambda site, ask: many(ask.offsets))
-def axis_hops(site: Site, ask: AxisOffsets) -> Hops:
+@query("POST /v1/torus/axis-hops", slow=lambda snapshot, params: many(params.offsets))
+def axis_hops(snapshot: Snapshot, params: AxisOffsets) -> Hops:
     """Count the hops that cover offsets along one dimension."""
-    length, offsets = integer(ask.length, "length", 1), integers(ask.offsets, "offsets")
-    return Hops([grid.axis_hops(offset, length, ask.wrap) for offset in offsets])
+    length, offsets = integer(params.length, "length", 1), integers(params.offsets, "offsets")
+    return Hops([grid.axis_hops(offset, length, params.wrap) for offset in offsets])

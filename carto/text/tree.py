@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from carto.cpuset import format_list, parse_list
 from carto.graph.details import CacheDetails, CoreDetails
-from carto.graph.model import Node, Place, memory_details
+from carto.graph.model import Node, NumaNodes, memory_details
 from carto.host.host import Host, HostGraph
 from carto.host.wiring import Wiring
 from carto.text.table import lines, size, table
@@ -68,11 +68,11 @@ def _title(host: Host) -> str:
 
 def _branches(wiring: Wiring, *, compact: bool) -> list[_Branch]:
     host, devices = wiring.host, device_lines(wiring, compact=compact)
-    processors: dict[Place, list[Node]] = defaultdict(list)
+    processors: dict[NumaNodes, list[Node]] = defaultdict(list)
     for node in host.nodes("core") + host.nodes("cache"):
         processors[node.numa].append(node)
 
-    memory: dict[Place, _Branch] = {}
+    memory: dict[NumaNodes, _Branch] = {}
     empty: list[int] = []
     for node in host.nodes("memory"):
         if not (node.cpus or node.numa in devices) and memory_details(node).kind == "empty":
@@ -129,9 +129,9 @@ def _draw(
             yield from (indent + below + line for line in entry[1:])
 
 
-def _group_sockets(sockets: Iterable[Node]) -> dict[Place, list[Node]]:
+def _group_sockets(sockets: Iterable[Node]) -> dict[NumaNodes, list[Node]]:
     """Guests report a socket for each CPU, so sockets of the same nodes share a line."""
-    groups: dict[Place, list[Node]] = defaultdict(list)
+    groups: dict[NumaNodes, list[Node]] = defaultdict(list)
     for socket in sockets:
         groups[socket.numa].append(socket)
     return groups

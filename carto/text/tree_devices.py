@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from carto.cpuset import format_list
 from carto.graph.details import GpuDetails, PortDetails
-from carto.graph.model import Node, Place, pci_details
+from carto.graph.model import Node, NumaNodes, pci_details
 from carto.host.wiring import Wiring, model_name
 
 _DEVICE_TYPES = ("gpu", "accelerator", "infiniband", "rdma", "ethernet", "nvme")
@@ -32,7 +32,7 @@ def fold(names: Iterable[str], most: int = _LISTED) -> str:
     return f"{listed[0]} ... {listed[-1]} [{len(listed)}]"
 
 
-def device_lines(wiring: Wiring, *, compact: bool) -> dict[Place, list[list[str]]]:
+def device_lines(wiring: Wiring, *, compact: bool) -> dict[NumaNodes, list[list[str]]]:
     """One entry for the devices below each root port or, if `compact`, below all alike ones."""
     devices = [
         node for type in _DEVICE_TYPES for node in wiring.host.nodes(type) if node.type == type
@@ -43,17 +43,17 @@ def device_lines(wiring: Wiring, *, compact: bool) -> dict[Place, list[list[str]
         if c.type == "pci" and c.name not in wiring.ports and not pci_details(c).pci_class
     ]
     facts = {node.name: _facts(node) for node in devices}
-    groups: dict[tuple[Place, str], list[Node]] = defaultdict(list)
+    groups: dict[tuple[NumaNodes, str], list[Node]] = defaultdict(list)
     for node in devices:
         groups[node.numa, _root_port(wiring, node)].append(node)
-    lines: dict[tuple[Place, object], tuple[list[str], list[Node]]] = {}
+    lines: dict[tuple[NumaNodes, object], tuple[list[str], list[Node]]] = {}
     for place, top in sorted(groups, key=lambda key: (not key[1], key[1])):
         nodes = groups[place, top]
         likeness = frozenset(facts[node.name] for node in nodes) if compact and top else top
         tops, members = lines.setdefault((place, likeness), ([], []))
         tops.append(top)
         members += nodes
-    places: dict[Place, list[list[str]]] = defaultdict(list)
+    places: dict[NumaNodes, list[list[str]]] = defaultdict(list)
     for (place, _), (tops, members) in lines.items():
         alike: dict[str, list[str]] = defaultdict(list)
         for node in members:

@@ -11,8 +11,8 @@ from carto.graph.model import Node, gpu_details
 from carto.host.host import Host
 from carto.host.pci_types import AMD, NVIDIA
 from carto.host.plan.gpus import vendor
-from carto.host.plan.identity import device, selectors
 from carto.host.plan.model import Device
+from carto.host.plan.selectors import device, selectors
 
 _KFD_NODES = "sys/class/kfd/kfd/topology/nodes"
 

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from carto.api.feeds import events, metrics
 from carto.api.network.access import Access
 from carto.api.state import State
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.machines import Machine
 from tests.support.serving import client_for
 
@@ -49,7 +49,7 @@ def test_device_series_are_bounded_and_follow_the_graph(tmp_path, monkeypatch):
     monkeypatch.setattr(metrics, "MAX_DEVICES", 2)
     machine, odd = Machine(tmp_path), 'a"b\\'
     folders = [machine.ethernet(n, machine.pci("00:01.0", "ethernet", 0)) for n in (odd, "b", "c")]
-    client = client_for(Site(loaded_host=machine.load()))
+    client = client_for(Snapshot(loaded_host=machine.load()))
     found = samples(client)
     assert (found["carto_devices_omitted",], found["carto_port_up", odd, "ethernet"]) == (2, 1)
     machine.write(folders[0], operstate="down")
@@ -59,7 +59,7 @@ def test_device_series_are_bounded_and_follow_the_graph(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("path", ["/v1/events", "/metrics"])
 def test_a_feed_is_guarded_and_described(server, path):
-    client = client_for(Site(loaded_host=server), Access("sesame"))
+    client = client_for(Snapshot(loaded_host=server), Access("sesame"))
     assert client.get(path).status_code == 401
     assert client.get(f"{path}?x=1", headers={"Authorization": "Bearer sesame"}).status_code == 422
     assert "200" in client.get("/openapi.json").json()["paths"][path]["get"]["responses"]
@@ -86,7 +86,7 @@ def test_streams_and_their_backlogs_are_bounded(server, tmp_path, monkeypatch):
     monkeypatch.setattr(events, "MAX_STREAMS", 2)
     monkeypatch.setattr(events, "MAX_BACKLOG", 3)
     monkeypatch.setattr(events, "MAX_EVENT_BYTES", 1000)
-    state, small = State(Site(loaded_host=server)), Machine(tmp_path).load()
+    state, small = State(Snapshot(loaded_host=server)), Machine(tmp_path).load()
     hub = events.Events(state)
 
     async def scenario():
@@ -109,7 +109,7 @@ def test_streams_and_their_backlogs_are_bounded(server, tmp_path, monkeypatch):
 
 
 def test_a_new_stream_gets_no_event_from_before_its_ready(server):
-    state = State(Site(loaded_host=server))
+    state = State(Snapshot(loaded_host=server))
     hub = events.Events(state)
 
     async def scenario():

@@ -12,7 +12,7 @@ import carto
 from carto.api.answering import bodies, isolation
 from carto.api.state import View
 from carto.errors import Busy
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.serving import client_for, running_server
 from tests.support.shared import EXAMPLES
 
@@ -95,19 +95,19 @@ def test_a_lost_worker_or_client_costs_only_its_own_request():
 def test_an_idle_worker_ends(monkeypatch):
     monkeypatch.setattr(isolation, "IDLE_S", 0.3)
     before = set(psutil.Process().children())
-    assert client_for(Site()).post("/v1/map", json=QUICK).status_code == 200
+    assert client_for(Snapshot()).post("/v1/map", json=QUICK).status_code == 200
     wait_for(lambda: before.issuperset(psutil.Process().children()))
 
 
 def test_a_large_body_is_answered_by_a_worker_from_the_latest_site(server):
-    empty, loaded = View(Site()), View(Site(loaded_host=server))
+    empty, loaded = View(Snapshot()), View(Snapshot(loaded_host=server))
     lane = isolation.IsolatedLane()
     body = bytearray(b'{"ranks": 2}')
     with pytest.raises(carto.Infeasible, match="no host graph"):
         asyncio.run(lane.run(empty, "/v1/plan", "json", body))
     answer = asyncio.run(lane.run(loaded, "/v1/plan", "json", body))
 
-    client = client_for(loaded.site)
+    client = client_for(loaded.snapshot)
     assert client.post("/v1/plan", content=bytes(body)).content == answer
     assert client.post("/v1/plan", content=bytes(body) + b" " * (2 << 20)).content == answer
 

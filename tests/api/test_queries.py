@@ -6,7 +6,7 @@ import pytest
 
 from carto.api import state
 from carto.api.answering.endpoint import SlowLane
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.rules import shortest_paths
 from tests.support.serving import client_for
 
@@ -112,7 +112,7 @@ def test_text_tables(client):
 
 def test_the_cache_is_bounded_in_bytes(server, monkeypatch):
     monkeypatch.setattr(state, "CACHE_BYTES", 20_000)
-    client = client_for(Site(loaded_host=server))
+    client = client_for(Snapshot(loaded_host=server))
     for cpu in range(100):
         assert client.get(f"/v1/distance?from=cpu0&to=cpu{cpu}").json()["to"] == f"cpu{cpu}"
     assert 0 < len(client.app._state.view.replies) < 25

@@ -7,13 +7,13 @@ import time
 import msgspec
 import pytest
 
-from carto.api.changes import changes
 from carto.api.keepers import reread, rescan
 from carto.api.keepers.rescan import Rescanner
+from carto.host.compare.changes import changes
 from carto.probes.live.kernel_events import kernel_events
 from carto.probes.pulse import READS_PER_BEAT, Pulse
 from carto.probes.source import directory
-from carto.queries.site import Origin
+from carto.queries.snapshot import Sources
 from tests.support.machines import CPU, Machine
 from tests.support.watching import seconds_until
 
@@ -35,40 +35,43 @@ def machine(tmp_path):
 
 @pytest.fixture
 def scanner(machine):
-    return Rescanner(Origin(input=str(machine.root)))
+    return Rescanner(Sources(input=str(machine.root)))
 
 
 def scanned(scanner, **options):
     scanner.scan(**options)
-    return scanner.state.view.site
+    return scanner.state.view.snapshot
 
 
 @pytest.fixture
 def before_each_read(monkeypatch):
     """Set a function to run before each reading of the host; it gets the reading's number."""
-    hooks, count, read = [], iter(range(1000)), Origin.read_host
+    hooks, count, read = [], iter(range(1000)), Sources.read_host
 
     def read_host(origin):
         for hook in hooks:
             hook(next(count))
         return read(origin)
 
-    monkeypatch.setattr(Origin, "read_host", read_host)
+    monkeypatch.setattr(Sources, "read_host", read_host)
     return hooks.append
 
 
 def test_an_unchanged_machine_keeps_its_graph(scanner):
-    host = scanner.state.view.site.host
-    site = scanned(scanner)
-    assert (site.generation, site.host is host, site.scan.error) == (1, True, None)
+    host = scanner.state.view.snapshot.host
+    snapshot = scanned(scanner)
+    assert (snapshot.generation, snapshot.host is host, snapshot.scan.error) == (1, True, None)
 
 
 def test_an_idle_gpu_is_no_change_but_its_details_are_fresh(machine, scanner):
     for address in ("0000:00:01.0", machine.gpu):
         machine.pcie(address, 2.5, 16, 32)
     machine.write(f"proc/driver/nvidia/gpus/{machine.gpu}", information="GPU UUID: GPU-12ab")
-    site = scanned(scanner)
-    assert (site.generation, site.host.find_node("GPU-12ab").details.link.speed_gts) == (1, 2.5)
+    snapshot = scanned(scanner)
+    assert (snapshot.generation, snapshot.host.find_node("GPU-12ab").details.link.speed_gts) == (
+        1,
+        2.5,
+    )
 
 
 @pytest.mark.parametrize(
@@ -79,11 +82,11 @@ def test_an_idle_gpu_is_no_change_but_its_details_are_fresh(machine, scanner):
     ],
 )
 def test_a_degraded_link_is_a_change(machine, scanner, device, link, node, fields):
-    before = scanner.state.view.site.host
+    before = scanner.state.view.snapshot.host
     machine.pcie(getattr(machine, device), *link)
-    site = scanned(scanner)
-    assert site.generation == 2
-    assert {c.node: c.fields for c in changes(before, site.host)}[node] == fields
+    snapshot = scanned(scanner)
+    assert snapshot.generation == 2
+    assert {c.node: c.fields for c in changes(before, snapshot.host)}[node] == fields
 
 
 def test_a_half_read_device_is_never_published(before_each_read, machine, scanner):
@@ -103,29 +106,36 @@ def test_a_flapping_port_does_not_hide_other_changes(before_each_read, machine, 
 
 def test_endless_hot_plug_keeps_the_last_good_graph(before_each_read, machine, scanner):
     before_each_read(lambda number: machine.write(CPU, online=f"0-{number % 2}"))
-    site = scanned(scanner)
-    assert (site.host.counts()["cpu"], site.scan.error) == (4, "devices keep coming and going")
+    snapshot = scanned(scanner)
+    assert (snapshot.host.counts()["cpu"], snapshot.scan.error) == (
+        4,
+        "devices keep coming and going",
+    )
 
 
 @pytest.mark.parametrize("lost", ["sys", CPU])
 def test_a_failed_scan_keeps_the_graph_until_one_succeeds(machine, scanner, tmp_path, lost):
     (machine.root / lost).rename(tmp_path / "away")
-    site = scanned(scanner)
-    assert (site.generation, site.host.counts()["cpu"], bool(site.scan.error)) == (1, 4, True)
+    snapshot = scanned(scanner)
+    assert (snapshot.generation, snapshot.host.counts()["cpu"], bool(snapshot.scan.error)) == (
+        1,
+        4,
+        True,
+    )
     (tmp_path / "away").rename(machine.root / lost)
-    site = scanned(scanner)
-    assert (site.generation, site.scan.error) == (1, None)
+    snapshot = scanned(scanner)
+    assert (snapshot.generation, snapshot.scan.error) == (1, None)
 
 
 def test_a_stalled_scan_shows(before_each_read, scanner, monkeypatch):
     monkeypatch.setattr(rescan, "STALLED_AFTER_S", 0.01)
-    before_each_read(lambda _: seconds_until(lambda: scanner.state.view.site.scan.stalled))
-    site = scanned(scanner)
-    assert (site.scan.stalled, site.scan.error) == (False, None)
+    before_each_read(lambda _: seconds_until(lambda: scanner.state.view.snapshot.scan.stalled))
+    snapshot = scanned(scanner)
+    assert (snapshot.scan.stalled, snapshot.scan.error) == (False, None)
 
 
 def test_a_stalled_value_is_waited_for_and_then_given_up(machine, monkeypatch):
-    scanner = Rescanner(Origin(root=str(machine.root)))
+    scanner = Rescanner(Sources(root=str(machine.root)))
     released, read = threading.Event(), directory.read_file
     monkeypatch.setattr(
         directory, "read_file", lambda p: (p.endswith("0/speed") and released.wait(), read(p))[1]
@@ -134,36 +144,44 @@ def test_a_stalled_value_is_waited_for_and_then_given_up(machine, monkeypatch):
         sites = [scanned(scanner) for _ in range(3)]
     finally:
         released.set()
-    assert [site.host.find_node("eth0").details.speed_gbps for site in sites] == [100, 100, None]
+    assert [snapshot.host.find_node("eth0").details.speed_gbps for snapshot in sites] == [
+        100,
+        100,
+        None,
+    ]
     assert "eth0/speed: no answer in time" in sites[0].scan.error
 
 
 def test_files_are_read_again_only_once_written(before_each_read, machine, tmp_path):
     path, reads = tmp_path / "host.json", []
     path.write_bytes(msgspec.json.encode(machine.load().graph()))
-    scanner = Rescanner(Origin(input=str(path)))
+    scanner = Rescanner(Sources(input=str(path)))
     before_each_read(reads.append)
     assert (scanned(scanner).generation, reads) == (1, [])
     assert (scanned(scanner, forced=True).generation, reads) == (1, [0])
     with scanner.running():
         path.write_text('{"format": 1, "nod')
-        seconds_until(lambda: "host.json" in (scanner.state.view.site.scan.error or ""))
+        seconds_until(lambda: "host.json" in (scanner.state.view.snapshot.scan.error or ""))
         machine.write(CPU, online="0")
         path.write_bytes(msgspec.json.encode(machine.load().graph()))
-        seconds_until(lambda: scanner.state.view.site.generation == 2)
-    assert scanner.state.view.site.host.counts()["cpu"] == 1
+        seconds_until(lambda: scanner.state.view.snapshot.generation == 2)
+    assert scanner.state.view.snapshot.host.counts()["cpu"] == 1
 
 
 def test_a_fabric_is_followed_apart_from_the_host(machine, tmp_path):
     conf = tmp_path / "topology.conf"
     conf.write_text("SwitchName=s Nodes=n[1-2]\n")
-    scanner = Rescanner(Origin(input=str(machine.root), fabric=(str(conf),)))
-    fabric = scanner.state.view.site.fabric
+    scanner = Rescanner(Sources(input=str(machine.root), fabric=(str(conf),)))
+    fabric = scanner.state.view.snapshot.fabric
     assert scanned(scanner).fabric is fabric
     conf.write_text("SwitchName=s Nodes=n[1-30]\n")
     shutil.rmtree(machine.root)
-    site = scanned(scanner)
-    assert (site.generation, len(site.fabric.nodes("host")), bool(site.scan.error)) == (2, 30, True)
+    snapshot = scanned(scanner)
+    assert (snapshot.generation, len(snapshot.fabric.nodes("host")), bool(snapshot.scan.error)) == (
+        2,
+        30,
+        True,
+    )
 
 
 def test_a_pipe_is_read_once(tmp_path):
@@ -172,10 +190,12 @@ def test_a_pipe_is_read_once(tmp_path):
 
 
 def test_the_timer_finds_what_gives_no_cue(machine):
-    scanner = Rescanner(Origin(input=str(machine.root)), interval_s=0.05)
+    scanner = Rescanner(Sources(input=str(machine.root)), interval_s=0.05)
     with scanner.running():
         machine.write(machine.port, mtu=9000)
-        seconds_until(lambda: scanner.state.view.site.host.find_node("eth0").details.mtu == 9000)
+        seconds_until(
+            lambda: scanner.state.view.snapshot.host.find_node("eth0").details.mtu == 9000
+        )
 
 
 def test_a_burst_of_cues_makes_one_scan(before_each_read, scanner):

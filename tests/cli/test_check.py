@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.faults import GPU, UPLINK, small_server, train, unplug
 from tests.support.serving import carto_command, client_for, running_server
 
@@ -27,7 +27,7 @@ def test_only_errors_fail_the_check(good, bad):
 
 
 def test_http_gives_the_same_findings(bad):
-    answer = client_for(Site(loaded_host=bad.load())).get("/v1/check")
+    answer = client_for(Snapshot(loaded_host=bad.load())).get("/v1/check")
     assert answer.text == carto_command("check", "-i", bad.root, "--json").output
     assert answer.json()["findings"][0].keys() >= {"severity", "code", "node", "message"}
 

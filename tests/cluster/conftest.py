@@ -5,7 +5,7 @@ import pytest
 
 from carto.api.keepers.kubernetes import mirror, watcher
 from carto.api.state import State
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.clusters import pair
 from tests.support.faults import small_server
 from tests.support.kubernetes import ApiServer
@@ -46,12 +46,12 @@ def api(tmp_path, monkeypatch):
 
 @pytest.fixture
 def watched(api):
-    """Starts a watcher, and returns a function that gives its latest Site."""
+    """Starts a watcher, and returns a function that gives its latest Snapshot."""
     with ExitStack() as stack:
 
         def start():
-            state = State(Site())
+            state = State(Snapshot())
             stack.enter_context(watcher.Watcher(state).running())
-            return lambda: state.view.site
+            return lambda: state.view.snapshot
 
         yield start

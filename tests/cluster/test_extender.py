@@ -3,7 +3,7 @@ import json
 import pytest
 
 import carto
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.clusters import save
 from tests.support.fabrics import tree_conf
 from tests.support.serving import client_for
@@ -13,7 +13,7 @@ NAMES = [f"n{number}" for number in range(1, 17)]
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, kinds):
+def snapshot(tmp_path_factory, kinds):
     """Two pods of two leaves of four hosts. n2 to n6 each have a flaw, and n16 has no record."""
     folder = save(tmp_path_factory.mktemp("hosts"), kinds["close"], *range(1, 16))
     for number, kind in {2: "far", 3: "no-ib", 4: "narrow"}.items():
@@ -22,12 +22,12 @@ def site(tmp_path_factory, kinds):
     (folder / ".conf").write_text(tree_conf(2, 2, 4))
     groups = {"ml/one": ["n9"], "ml/two": ["n1", "n9", "n10"]}
     cluster = carto.Cluster(carto.load_cluster(folder).entries, stale={"n5"}, groups=groups)
-    return Site(loaded_cluster=cluster, loaded_fabric=carto.load_fabric(folder / ".conf"))
+    return Snapshot(loaded_cluster=cluster, loaded_fabric=carto.load_fabric(folder / ".conf"))
 
 
 @pytest.fixture(scope="module")
-def extender(site):
-    return client_for(site)
+def extender(snapshot):
+    return client_for(snapshot)
 
 
 def arguments(needs=None, group=None, names=NAMES, namespace="ml", **spec):
@@ -62,7 +62,7 @@ def test_whole_nodes_go_back_as_they_came(extender, padding):
 
 
 def test_other_pods_pass_even_before_the_cluster_is_known(extender):
-    waiting = client_for(Site(cluster_awaited="connection refused"))
+    waiting = client_for(Snapshot(cluster_awaited="connection refused"))
     for client in (extender, waiting):
         answer = client.post("/filter", json=arguments(group="one")).json()
         assert (answer["NodeNames"], answer["FailedNodes"], answer["Error"]) == (NAMES, {}, "")
@@ -141,7 +141,7 @@ def test_pods_are_evicted_only_where_the_filter_would_pass(extender, form):
 
 
 def test_nothing_is_evicted_for_a_need_until_the_cluster_is_known():
-    waiting = client_for(Site(cluster_awaited="connection refused"))
+    waiting = client_for(Snapshot(cluster_awaited="connection refused"))
     answer = waiting.post("/preempt", json=preemption("{}", False)[0])
     assert (answer.status_code, answer.json()) == (200, {"NodeNameToMetaVictims": {}})
     body, victims = preemption(None, False)

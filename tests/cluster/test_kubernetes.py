@@ -18,7 +18,7 @@ from carto.cluster.heartbeats import Beat, Heartbeats
 from carto.formats.host import packed_graph
 from carto.formats.host.packed_graph import pack, unpack
 from carto.graph.model import Link
-from carto.queries.site import ScanHealth, Site
+from carto.queries.snapshot import ScanHealth, Snapshot
 from tests.support.clusters import individual
 from tests.support.kubernetes import state_of
 from tests.support.serving import carto_command
@@ -63,54 +63,60 @@ def test_the_watcher_follows_records_and_groups_past_an_expired_watch(api, watch
     for name, graph in graphs.items():
         Publisher(name, state_of(graph)).beat()
     api.down = True
-    site = watched()
-    seconds_until(lambda: "is down" in site().cluster_awaited)
-    assert site().loaded_cluster is None
+    snapshot = watched()
+    seconds_until(lambda: "is down" in snapshot().cluster_awaited)
+    assert snapshot().loaded_cluster is None
     api.down = False
-    seconds_until(lambda: site().loaded_cluster)
-    assert {name: site().cluster.host(name).graph() for name in site().cluster.names} == graphs
+    seconds_until(lambda: snapshot().loaded_cluster)
+    assert {
+        name: snapshot().cluster.host(name).graph() for name in snapshot().cluster.names
+    } == graphs
 
     about = {"namespace": "ml", "labels": {"carto.hw/group": "g"}}
     for name, node, phase in (("a", "n1", "Running"), ("b", "n2", "Failed"), ("c", "", "Pending")):
         spec = {"containers": [], "nodeName": node}
         api.put("pods", name, about, spec=spec, status={"phase": phase})
     api.put("hostgraphs", "n2", spec={"graph": pack(graphs["n2"])[:-40]})
-    seconds_until(lambda: site().cluster.unreadable and site().cluster.groups == {"ml/g": ("n1",)})
-    assert [record.name for record in site().cluster.records] == ["n1", "n3"]
+    seconds_until(
+        lambda: snapshot().cluster.unreadable and snapshot().cluster.groups == {"ml/g": ("n1",)}
+    )
+    assert [record.name for record in snapshot().cluster.records] == ["n1", "n3"]
 
-    kept, api.frozen = site().cluster.record("n1"), True
+    kept, api.frozen = snapshot().cluster.record("n1"), True
     time.sleep(0.05)
     api.delete("hostgraphs", "n3")
     api.delete("pods", "a")
     api.expire()
     api.frozen = False
-    seconds_until(lambda: site().cluster.names == ["n1", "n2"] and not site().cluster.groups)
-    assert site().cluster.record("n1") is kept
-    assert site().cluster.error is None
+    seconds_until(
+        lambda: snapshot().cluster.names == ["n1", "n2"] and not snapshot().cluster.groups
+    )
+    assert snapshot().cluster.record("n1") is kept
+    assert snapshot().cluster.error is None
 
 
 def test_only_a_silent_host_turns_stale(api, watched, kinds):
     def stays_fresh():
         for _ in range(30):  # longer than a Lease holds
             time.sleep(0.05)
-            assert (site().cluster.names, site().cluster.stale) == (["n1", "n2"], set())
+            assert (snapshot().cluster.names, snapshot().cluster.stale) == (["n1", "n2"], set())
 
     first, second = (Publisher(name, state_of(kinds["close"]), 0.1) for name in ("n1", "n2"))
-    site = watched()
+    snapshot = watched()
     with first.running():
         with second.running():
-            seconds_until(lambda: site().loaded_cluster and len(site().cluster.names) == 2)
+            seconds_until(lambda: snapshot().loaded_cluster and len(snapshot().cluster.names) == 2)
             api.down = True
             stays_fresh()
-            assert "is down" in site().cluster.error
+            assert "is down" in snapshot().cluster.error
             api.down = False
-            seconds_until(lambda: not site().cluster.error)
+            seconds_until(lambda: not snapshot().cluster.error)
             api.frozen = True
             stays_fresh()
             api.frozen = False
-        seconds_until(lambda: site().cluster.stale == {"n2"})
+        seconds_until(lambda: snapshot().cluster.stale == {"n2"})
         second.beat()
-        seconds_until(lambda: not site().cluster.stale)
+        seconds_until(lambda: not snapshot().cluster.stale)
 
 
 def test_a_new_watcher_judges_old_leases_by_each_other_and_not_by_its_clock():
@@ -154,9 +160,9 @@ def test_bad_packed_graphs(text, cause, monkeypatch):
 def test_options_that_cannot_work_are_told(tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     with pytest.raises(carto.BadInput, match=r"no usable Kubernetes configuration: .*absent"):
-        watcher.Watcher(State(Site()))
+        watcher.Watcher(State(Snapshot()))
     with pytest.raises(carto.BadInput, match="name of a Kubernetes Node"):
-        Publisher("../n1", State(Site()))
+        Publisher("../n1", State(Snapshot()))
     assert "exclude" in carto_command("serve", "--kubernetes", "--hosts", tmp_path).stderr
     without = "import sys; sys.modules['lightkube'] = None; from carto.cli import main; main()"
     command = [sys.executable, "-c", without, "serve", "--kubernetes", "--port", "0"]

@@ -8,7 +8,7 @@ import pytest
 
 from carto.api.keepers.kubernetes import watcher
 from carto.api.keepers.kubernetes.publisher import BEATS_PER_AUDIT, Publisher
-from carto.queries.site import ScanHealth
+from carto.queries.snapshot import ScanHealth
 from tests.support.kubernetes import state_of
 from tests.support.serving import running_server
 from tests.support.watching import seconds_until
@@ -81,14 +81,14 @@ def test_a_server_withdraws_nothing_on_weak_evidence(api, watched, kinds, monkey
     # A clock that is far behind makes a host stale until its next beat.
     slow = {"renewTime": "2001-01-01T00:00:00.000000Z", "leaseDurationSeconds": 120}
     api.put("leases", "n1", spec=slow)
-    site = watched()
-    seconds_until(lambda: site().loaded_cluster and site().cluster.stale == {"n1"})
+    snapshot = watched()
+    seconds_until(lambda: snapshot().loaded_cluster and snapshot().cluster.stale == {"n1"})
     time.sleep(0.3)
     # A server that looks in the wrong namespace sees no Lease at all.
     monkeypatch.setattr(watcher, "_NO_BEAT", watcher.Beat(None, 0.5))
     for name in ("n1", "n2", "n3"):
         api.delete("leases", name)
-    seconds_until(lambda: len(site().cluster.stale) == 3)
+    seconds_until(lambda: len(snapshot().cluster.stale) == 3)
     time.sleep(0.3)
     assert [healthy(api, name) for name in ("n1", "n2", "n3")] == ["true"] * 3
 
@@ -97,10 +97,10 @@ def test_a_server_withdraws_nothing_on_weak_evidence(api, watched, kinds, monkey
 def test_a_server_without_the_right_says_so_and_serves(api, watched, kinds, caplog, method):
     Publisher("n1", state_of(kinds["close"]), 0.1).beat()
     api.forbidden.add((method, "nodes"))
-    site = watched()
+    snapshot = watched()
     seconds_until(lambda: "cannot withdraw the labels" in caplog.text, 10)
-    seconds_until(lambda: site().loaded_cluster)
-    assert (site().cluster.names, site().cluster.error) == (["n1"], None)
+    seconds_until(lambda: snapshot().loaded_cluster)
+    assert (snapshot().cluster.names, snapshot().cluster.error) == (["n1"], None)
 
 
 def test_an_agent_that_comes_back_restores_them_at_its_next_beat(api, kinds):
@@ -125,7 +125,7 @@ def test_no_label_says_healthy_before_there_is_a_lease(api, kinds):
 @pytest.mark.parametrize("seed", range(3))
 def test_after_any_beat_healthy_means_a_good_scan_of_a_good_host(api, kinds, seed):
     chance, state = random.Random(seed), state_of(kinds["close"])
-    hosts = {kind: state_of(kinds[kind]).view.site.host for kind in ("close", "narrow")}
+    hosts = {kind: state_of(kinds[kind]).view.snapshot.host for kind in ("close", "narrow")}
     publisher, kind = Publisher("n1", state), "close"
     for generation in range(2, 30):
         if (scan := chance.choice([None, None, *TROUBLES])) is None and chance.random() < 0.4:

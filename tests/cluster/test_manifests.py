@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.kubernetes import NODE_KINDS
 from tests.support.serving import client_for
 from tests.support.shared import ROOT
@@ -52,7 +52,9 @@ def test_the_scheduler_asks_about_every_pod_and_node_before_it_evicts():
     config = yaml.safe_load(shipped("ConfigMap")[0]["data"]["config.yaml"])
     (extender,) = config["extenders"]
     for verb in ("filterVerb", "prioritizeVerb", "preemptVerb"):
-        assert client_for(Site()).post(f"/{extender[verb]}", json={"Pod": {}}).status_code == 200
+        assert (
+            client_for(Snapshot()).post(f"/{extender[verb]}", json={"Pod": {}}).status_code == 200
+        )
     assert extender.keys().isdisjoint(["ignorable", "managedResources"])
     assert config["profiles"][0]["pluginConfig"][0]["args"]["minCandidateNodesPercentage"] == 100
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import carto
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.faults import altered
 from tests.support.serving import client_for
 
@@ -26,7 +26,7 @@ def ask(tmp_path_factory, kinds):
     graphs = {name: kinds[name] for name in ("server", "close", "far", "no-gpu")} | {"mig": mig}
     for name, graph in graphs.items():
         (folder / f"{name}.json").write_bytes(msgspec.json.encode(graph))
-    client = client_for(Site(loaded_cluster=carto.load_cluster(folder)))
+    client = client_for(Snapshot(loaded_cluster=carto.load_cluster(folder)))
 
     def post(needs, spec):
         pod = {"metadata": {"annotations": {"carto.hw/needs": json.dumps(needs)}}, "spec": spec}

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 import carto
 from carto.api.keepers.folder import Follower
 from carto.api.state import State
-from carto.cluster.records import Library
+from carto.cluster.records import HardwareRegistry
 from carto.inputs import cluster as inputs
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.clusters import individual, pair, save
 from tests.support.faults import GPU, NIC, UPLINK, port_file, small_server, train
 from tests.support.serving import running_server
@@ -21,14 +21,17 @@ from tests.support.shared import each_file
 from tests.support.watching import get, seconds_until
 
 
-def record(library, graph):
-    return library.record(graph.hostname, graph, None)
+def record(registry, graph):
+    return registry.record(graph.hostname, graph, None)
 
 
 @given(st.lists(st.integers(0, 9999), min_size=2, max_size=3))
 def test_alike_hosts_share_hardware_and_keep_their_own_graphs(kinds, numbers):
-    library, graphs = Library(), [individual(kinds["server"], number) for number in numbers]
-    records = [record(library, graph) for graph in graphs]
+    registry, graphs = (
+        HardwareRegistry(),
+        [individual(kinds["server"], number) for number in numbers],
+    )
+    records = [record(registry, graph) for graph in graphs]
     assert len({one.hardware for one in records}) == 1
     for one, graph in zip(records, graphs, strict=True):
         assert msgspec.json.encode(one.host().graph()) == msgspec.json.encode(graph)
@@ -37,15 +40,15 @@ def test_alike_hosts_share_hardware_and_keep_their_own_graphs(kinds, numbers):
 @each_file("hwloc-xml", "*.xml")
 def test_real_machines_come_back_exactly(path):
     graph = replace(carto.load(path).graph(), hostname="n1")
-    assert record(Library(), graph).host().graph() == graph
+    assert record(HardwareRegistry(), graph).host().graph() == graph
 
 
 def test_sharing_survives_noise_in_sysfs_but_no_fault(tmp_path):
-    library, machine = Library(), small_server(tmp_path)
-    usual = record(library, machine.load().graph())
+    registry, machine = HardwareRegistry(), small_server(tmp_path)
+    usual = record(registry, machine.load().graph())
 
     def shared():
-        return record(library, machine.load().graph()).hardware is usual.hardware
+        return record(registry, machine.load().graph()).hardware is usual.hardware
 
     train(machine, GPU, 2.5, 16)
     machine.memory(0, machine.node_cpus[0], gib=63.4)
@@ -68,8 +71,8 @@ def test_sharing_survives_noise_in_sysfs_but_no_fault(tmp_path):
 
 
 def test_hardware_goes_with_its_last_host(kinds):
-    library = Library()
-    hardware = weakref.ref(record(library, kinds["close"]).hardware)
+    registry = HardwareRegistry()
+    hardware = weakref.ref(record(registry, kinds["close"]).hardware)
     gc.collect()
     assert hardware() is None
 
@@ -126,7 +129,7 @@ def test_which_files_are_hosts(tmp_path, kinds):
 def test_a_changed_file_is_the_only_one_read_and_an_outage_loses_nothing(
     tmp_path, kinds, monkeypatch
 ):
-    folder, state = save(tmp_path / "hosts", kinds["close"], 1, 2, 3), State(Site())
+    folder, state = save(tmp_path / "hosts", kinds["close"], 1, 2, 3), State(Snapshot())
     follower, read = Follower(str(folder), state), []
     real = inputs.read_bytes
     monkeypatch.setattr(inputs, "read_bytes", lambda path, n: read.append(path) or real(path, n))
@@ -137,15 +140,15 @@ def test_a_changed_file_is_the_only_one_read_and_an_outage_loses_nothing(
     (folder / "n3.json").unlink()
     follower.look()
     assert read == [str(folder / "n2.json")]
-    assert [bool(one.errors) for one in state.view.site.cluster.records] == [False, True]
+    assert [bool(one.errors) for one in state.view.snapshot.cluster.records] == [False, True]
 
     folder.rename(tmp_path / "away")
     follower.look()
-    assert state.view.site.cluster.names == ["n1", "n2"]
-    assert "No such file" in state.view.site.cluster.error
+    assert state.view.snapshot.cluster.names == ["n1", "n2"]
+    assert "No such file" in state.view.snapshot.cluster.error
     (tmp_path / "away").rename(folder)
     follower.look()
-    assert state.view.site.cluster.error is None
+    assert state.view.snapshot.cluster.error is None
 
 
 def test_a_server_follows_its_folder(tmp_path, kinds):

@@ -5,7 +5,7 @@ import pytest
 
 import carto
 from carto.queries.cluster import HOST_QUERIES, host_route
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.clusters import adapter, guid, individual, save
 from tests.support.fabrics import Dump
 from tests.support.serving import carto_command, client_for
@@ -35,7 +35,7 @@ def options(tmp_path_factory, kinds):
 @pytest.fixture(scope="module")
 def served(options):
     cluster, fabric = carto.load_cluster(options[1]), carto.load_fabric(options[3])
-    return client_for(Site(loaded_cluster=cluster, loaded_fabric=fabric))
+    return client_for(Snapshot(loaded_cluster=cluster, loaded_fabric=fabric))
 
 
 def test_the_list(served):
@@ -53,7 +53,7 @@ def test_each_host_query_answers_as_that_host_alone_would(served, kinds):
     asked = {"distance": "from=gpu0&to=nvme3", "distances": "from=nvme0", "nearest": "cpus=0"}
     for number in (1, 2):
         alone = client_for(
-            Site(loaded_host=carto.Host.from_graph(individual(kinds["server"], number)))
+            Snapshot(loaded_host=carto.Host.from_graph(individual(kinds["server"], number)))
         )
         for query in HOST_QUERIES:
             names = [
@@ -150,7 +150,7 @@ def test_a_real_cluster_with_two_subnets(tmp_path):
         archive.extractall(tmp_path, [m for m in archive if m.isfile() and ".." not in m.name])
     cluster = carto.load_cluster(tmp_path / "plafrim2/hwloc")
     fabric = carto.load_fabric(*tmp_path.glob("plafrim2/ib-raw/ib-subnet-*"))
-    real = client_for(Site(loaded_cluster=cluster, loaded_fabric=fabric))
+    real = client_for(Snapshot(loaded_cluster=cluster, loaded_fabric=fabric))
     hosts = {host["name"]: host for host in real.get("/v1/cluster/hosts").json()["hosts"]}
     assert len(hosts) == 118
     assert hosts["mistral03"]["fabric"].startswith("H-")  # only its GUID is in the dump

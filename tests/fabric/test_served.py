@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import carto
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.serving import carto_command, client_for, running_server
 from tests.support.shared import EXAMPLES
 
@@ -42,7 +42,7 @@ def asked(client, request):
 
 @pytest.fixture(scope="module")
 def served(server):
-    return client_for(Site(loaded_host=server, loaded_fabric=FABRIC))
+    return client_for(Snapshot(loaded_host=server, loaded_fabric=FABRIC))
 
 
 @pytest.fixture(scope="module")

@@ -18,10 +18,10 @@ import carto
 from carto.errors import BadInput, CartoError, TooLarge
 from carto.formats.host import graph_json, hwloc, xml_tree
 from carto.formats.host.nccl import reader as nccl
-from carto.host.build import build
+from carto.host.builder import build
 from carto.inputs.host import MAX_FILE_BYTES
 from carto.queries import check, export, plan
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.formats.exporting import read
 from tests.support.shared import EXAMPLES, FIXTURES
 
@@ -35,12 +35,12 @@ def guest_json():
 
 def ask_everything(host):
     """A graph that loads may be refused by a query, but must not crash one."""
-    site = Site(loaded_host=host)
+    snapshot = Snapshot(loaded_host=host)
     asks = [(export.graph, {}, format) for format in ("json", *export.FORMATS)]
     asks += [(check.check, {}, "text"), (plan.plan, {"ranks": 2}, "text")]
     for query, values, format in asks:
         with contextlib.suppress(CartoError):
-            query.format(format).render(query.answer(site, query.parse(values)))
+            query.format(format).render(query.answer(snapshot, query.parse(values)))
     with contextlib.suppress(CartoError):
         host.matrix()
         host.nearest(cpus="0")
@@ -187,4 +187,4 @@ def test_loading_imports_only_the_reader_that_it_needs():
     command = [sys.executable, "-c", script, EXAMPLES / "server.json"]
     loaded = set(subprocess.check_output(command, text=True).split())
     assert "carto.formats.host.graph_json" in loaded
-    assert not loaded & {"carto.formats.host.xml_tree", "carto.probes.scan", "carto.host.build"}
+    assert not loaded & {"carto.formats.host.xml_tree", "carto.probes.scan", "carto.host.builder"}

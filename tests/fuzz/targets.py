@@ -16,7 +16,7 @@ from carto import cpuset, hostlist
 from carto.formats.host import graph_json
 from carto.inputs.process_graph import load_process_graph
 from carto.queries import check, cluster, export, fabric, host, picture, plan, status
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.machines import NODE, Machine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -66,9 +66,9 @@ _PORTS = (
 )
 
 
-def _ask(site, query, **values):
+def _ask(snapshot, query, **values):
     with suppress(carto.CartoError):
-        answer = query.answer(site, query.parse(values))
+        answer = query.answer(snapshot, query.parse(values))
         for format in set(query.formats.values()):
             with suppress(carto.CartoError):
                 format.encode(answer)
@@ -80,7 +80,7 @@ def _some(graph):
 
 
 def ask_host(loaded):
-    ask = partial(_ask, Site(loaded_host=loaded))
+    ask = partial(_ask, Snapshot(loaded_host=loaded))
     for query in (status.summary, host.nodes, host.matrix, check.check, picture.picture):
         ask(query)
     ask(export.graph)
@@ -103,7 +103,7 @@ def ask_host(loaded):
 
 
 def ask_fabric(loaded):
-    ask = partial(_ask, Site(loaded_fabric=loaded))
+    ask = partial(_ask, Snapshot(loaded_fabric=loaded))
     for query in (fabric.fabric_nodes, fabric.fabric_export, fabric.fabric_check):
         ask(query)
     for name in (names := _some(loaded)):
@@ -147,12 +147,12 @@ def _cluster(data):
     with TemporaryDirectory() as folder:
         Path(folder, "n01.json").write_bytes(_json(GUEST))
         Path(folder, "n02.json").write_bytes(data)
-        site = Site(loaded_cluster=carto.load_cluster(folder))
+        snapshot = Snapshot(loaded_cluster=carto.load_cluster(folder))
         for query in (cluster.hosts, cluster.outliers):
-            _ask(site, query)
-        _ask(site, cluster.fit, ranks=1)
-        _ask(site, cluster.distance, to="n02/gpu0", **{"from": "n01/gpu0"})
-        ask_host(cluster.host_site(site, "n02").host)
+            _ask(snapshot, query)
+        _ask(snapshot, cluster.fit, ranks=1)
+        _ask(snapshot, cluster.distance, to="n02/gpu0", **{"from": "n01/gpu0"})
+        ask_host(cluster.host_snapshot(snapshot, "n02").host)
 
 
 def _cpus(data):

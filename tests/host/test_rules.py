@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from carto.errors import TooLarge
 from carto.graph.details import CacheDetails, CoreDetails, MemoryDetails, PciDetails, SocketDetails
-from carto.host.build import build, draft
+from carto.host.builder import build, draft
 from carto.host.inventory import (
     NVSWITCH,
     CpuGroup,

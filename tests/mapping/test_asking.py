@@ -9,7 +9,7 @@ import pytest
 
 import carto
 from carto.mapping import reorder
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.serving import carto_command, client_for
 from tests.support.shared import EXAMPLES
 
@@ -19,14 +19,14 @@ TREE = {"tree": {"levels": [{"count": 6, "cost": 9}, {"count": 6, "cost": 1}]}}
 
 
 @pytest.fixture(scope="module")
-def site():
+def snapshot():
     fabric = carto.load_fabric(EXAMPLES / "topology.conf")
-    return Site(loaded_host=carto.load(EXAMPLES / "server.json"), loaded_fabric=fabric)
+    return Snapshot(loaded_host=carto.load(EXAMPLES / "server.json"), loaded_fabric=fabric)
 
 
 @pytest.fixture(scope="module")
-def client(site):
-    return client_for(site)
+def client(snapshot):
+    return client_for(snapshot)
 
 
 @pytest.mark.parametrize(
@@ -41,10 +41,10 @@ def client(site):
         ),
     ],
 )
-def test_python_http_and_the_command_agree(site, client, machine, options):
+def test_python_http_and_the_command_agree(snapshot, client, machine, options):
     """HTTP answers in another process, so this also shows that the answer is always the same."""
-    host = site.host if "within_hosts" in machine else None
-    answer = msgspec.to_builtins(carto.map_ranks(GRID, machine, fabric=site.fabric, host=host))
+    host = snapshot.host if "within_hosts" in machine else None
+    answer = msgspec.to_builtins(carto.map_ranks(GRID, machine, fabric=snapshot.fabric, host=host))
     assert answer["cost"] < answer["identity_cost"]
     assert client.post("/v1/map", json={"processes": GRID, "machine": machine}).json() == answer
     options = f"map --cart 7x5 --periods 1,0 --weights 1,2 --json {options}".split()

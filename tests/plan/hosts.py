@@ -17,9 +17,9 @@ from carto.graph.details import (
     PortDetails,
     SocketDetails,
 )
-from carto.host.build import build
+from carto.host.builder import build
 from carto.host.inventory import CpuGroup, GpuLink, Inventory, MemoryNode, PciFunction, Port
-from carto.host.plan.paths import farness
+from carto.host.plan.paths import class_rank
 
 
 class Sketch:
@@ -127,7 +127,7 @@ def assert_nics_are_optimal(host, plan, nics, may_worsen=True):
 
     def reach(rank, nic):
         gpu, node = rank.gpus[0], host.find_node(nic).numa[0]
-        return farness(host.distance(gpu, nic).path_class), host.distance(
+        return class_rank(host.distance(gpu, nic).path_class), host.distance(
             gpu, f"numa{node}"
         ).distance
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import carto
 from carto.cpuset import format_list, parse_list
-from carto.host.plan.paths import farness
+from carto.host.plan.paths import class_rank
 from tests.plan.hosts import assert_nics_are_optimal, assert_valid, hosts
 
 
@@ -73,7 +73,7 @@ def test_no_other_choice_of_nics_is_nearer_and_as_even(host):
 def test_one_rank_gets_the_best_connected_set(host, size):
     def links(gpus):
         routes = [host.distance(*pair) for pair in combinations(gpus, 2)]
-        grades = [(farness(r.path_class), -(r.bandwidth_gbps or 0)) for r in routes]
+        grades = [(class_rank(r.path_class), -(r.bandwidth_gbps or 0)) for r in routes]
         return sorted(grades, reverse=True)
 
     sets = combinations([gpu.name for gpu in host.nodes("gpu")], size)

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import carto
-from carto.host.build import build
+from carto.host.builder import build
 from carto.probes.amd import KFD
 from carto.probes.capture import capture
 from carto.probes.scan import scan

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from carto.host.build import build
+from carto.host.builder import build
 from carto.probes.scan import scan
 from carto.probes.source import directory
 from carto.probes.source.deadline import Deadline

@@ -5,7 +5,7 @@ import pytest
 
 from carto import Cart, CartoError, ProcessGraph, Torus, dims_create, folding
 from carto.queries.catalog import all_queries
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from tests.support.serving import client_for
 from tests.support.shared import ROOT
 
@@ -104,7 +104,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def bare():
     """A server with no host and no fabric: these routes need neither."""
-    return client_for(Site())
+    return client_for(Snapshot())
 
 
 def plain(value):
@@ -170,7 +170,9 @@ def test_odd_values_get_an_answer_or_a_clear_error(route):
     statuses = set()
     for body in spoiled(CASES[route][0]):
         try:
-            msgspec.json.encode(query.answer(Site(), query.parse_json(msgspec.json.encode(body))))
+            msgspec.json.encode(
+                query.answer(Snapshot(), query.parse_json(msgspec.json.encode(body)))
+            )
         except CartoError as error:
             statuses.add(error.status)
     assert 422 in statuses

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import carto
 from carto.api.state import State
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 
 KINDS = ("hostgraphs", "leases", "nodes", "pods")
 PAGE = 2
@@ -25,7 +25,7 @@ NODE_KINDS = {
 
 
 def state_of(graph):
-    return State(Site(loaded_host=carto.Host.from_graph(graph)))
+    return State(Snapshot(loaded_host=carto.Host.from_graph(graph)))
 
 
 class ApiServer(ThreadingHTTPServer):

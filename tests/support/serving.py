@@ -13,8 +13,8 @@ from carto.api.state import State
 from carto.cli import main
 
 
-def client_for(site, access=None):
-    return TestClient(App(State(site), access or Access()), base_url="http://localhost")
+def client_for(snapshot, access=None):
+    return TestClient(App(State(snapshot), access or Access()), base_url="http://localhost")
 
 
 def carto_command(*arguments, **options):

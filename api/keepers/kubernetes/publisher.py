@@ -29,7 +29,7 @@ from carto.cluster.labels import labels, withdrawal
 from carto.cluster.names import DOMAIN
 from carto.errors import BadInput, TooLarge, quoted
 from carto.formats.host.packed_graph import pack
-from carto.queries.site import Site
+from carto.queries.snapshot import Snapshot
 from carto.text.table import safe
 
 MAX_RECORD_BYTES = 1400 << 10  # etcd takes 1.5 MiB, metadata included
@@ -66,12 +66,12 @@ class Publisher(Keeper):
         """Renew the Lease and vouch for the labels, but only while the scans succeed."""
         # Until this beat has succeeded, the next one must audit.
         steady, self._steady_beats = self._steady_beats, 0
-        site = self._state.view.site
-        if not _scanning(site):
+        snapshot = self._state.view.snapshot
+        if not _scanning(snapshot):
             self._withdraw()
             return
-        if self._report is None or self._report.generation != site.generation:
-            self._report, steady = _report(site), 0
+        if self._report is None or self._report.generation != snapshot.generation:
+            self._report, steady = _report(snapshot), 0
         if self._take_reload() or time.time() - self._renewed > 2 * self._heartbeat_s:
             steady = 0
         # Just after a gap, a server or the agent before this one may still withdraw the labels.
@@ -92,7 +92,7 @@ class Publisher(Keeper):
     def _jobs(self) -> Jobs:
         return {"carto-publish": self._run}
 
-    def _hear(self, old: Site, new: Site) -> None:
+    def _hear(self, old: Snapshot, new: Snapshot) -> None:
         if old.generation != new.generation or (_scanning(new) and not _scanning(old)):
             self._woken.set()
 
@@ -165,12 +165,12 @@ class Publisher(Keeper):
         self._client.patch(resource, self._node, body, patch_type=PatchType.APPLY, force=True)
 
 
-def _scanning(site: Site) -> bool:
-    return not (site.scan and (site.scan.stalled or site.scan.error))
+def _scanning(snapshot: Snapshot) -> bool:
+    return not (snapshot.scan and (snapshot.scan.stalled or snapshot.scan.error))
 
 
-def _report(site: Site) -> _Report:
-    graph = pack(site.host.graph())
+def _report(snapshot: Snapshot) -> _Report:
+    graph = pack(snapshot.host.graph())
     if len(graph) > MAX_RECORD_BYTES:
         raise TooLarge(f"the graph packs to {len(graph):,} bytes, past {MAX_RECORD_BYTES:,}")
-    return _Report(site.generation, graph, labels(site.host))
+    return _Report(snapshot.generation, graph, labels(snapshot.host))

@@ -1,4 +1,4 @@
-"""Keeping the Site's cluster true to the records, Leases and grouped pods in Kubernetes."""
+"""Keeping the Snapshot's cluster true to the records, Leases and grouped pods in Kubernetes."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ from carto.api.state import State
 from carto.cluster.cluster import Cluster, Entry
 from carto.cluster.heartbeats import Beat, Heartbeats
 from carto.cluster.names import GROUP_LABEL, group_key
-from carto.cluster.records import Library
+from carto.cluster.records import HardwareRegistry
 from carto.inputs.cluster import entry_of, packed_record
 from carto.text.table import safe
 
@@ -41,7 +41,7 @@ class Watcher(Keeper):
         super().__init__()
         self._state = state
         self._client = client = connect(AsyncClient)
-        self._library = Library()
+        self._registry = HardwareRegistry()
         self._heartbeats = Heartbeats()
         self._has_leases = False
         self._unreachable: str | None = None
@@ -119,14 +119,14 @@ class Watcher(Keeper):
             self._publish()
 
     def _publish(self) -> None:
-        site = self._state.view.site
+        snapshot = self._state.view.snapshot
         error = next((mirror.error for mirror in self._mirrors if mirror.error), self._unreachable)
         if not all(mirror.listed for mirror in self._mirrors):
-            if error and error != site.cluster_awaited:
+            if error and error != snapshot.cluster_awaited:
                 log.warning("waiting for Kubernetes: %s", safe(error))
                 self._state.update(cluster_awaited=error)
             return
-        if (old := site.loaded_cluster) is None:
+        if (old := snapshot.loaded_cluster) is None:
             self._hear()
         groups = defaultdict(list)
         for group, host in filter(None, self._pods.items.values()):
@@ -143,7 +143,7 @@ class Watcher(Keeper):
         updated = max(times, default=about.creationTimestamp or datetime.now(UTC))
         text = (found.spec or {}).get("graph", "")
         entry = entry_of(
-            about.name, lambda: packed_record(self._library, about.name, text, updated)
+            about.name, lambda: packed_record(self._registry, about.name, text, updated)
         )
         return about.name, entry
 

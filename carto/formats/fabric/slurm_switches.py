@@ -10,7 +10,7 @@ from carto import hostlist
 from carto.budget import Budget
 from carto.errors import BadInput, quoted
 from carto.fabric.cabling import MAX_CABLES, Cable, Cabling, host, lattice, switch
-from carto.files import naming
+from carto.files import error_context
 from carto.graph.details import FabricDetails
 
 _DEFAULT_RUNS = (1, 2, 4, 8, 16)  # how many blocks Slurm joins at each level if no size is given
@@ -100,7 +100,7 @@ def rings(units: Sequence[Unit]) -> Cabling:
     lattices = []
     for unit in by_name(units).values():
         if unit.hosts:
-            with naming(unit.place):
+            with error_context(unit.place):
                 cells = [(name, cell) for cell, name in enumerate(unit.hosts)]
                 lattices.append(lattice(unit.name, [len(cells)], cells))
     return Cabling(lattices=lattices)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from carto.errors import BadInput, quoted
 from carto.fabric.cabling import Cabling
 from carto.fabric.hierarchy import Hierarchy
-from carto.files import naming
+from carto.files import error_context
 from carto.formats.fabric.slurm_switches import Lists, Unit, blocks, rings, tree
 
 # The keys that may follow each first key. LinkSpeed has no unit, so it gives no bandwidth.
@@ -46,7 +46,7 @@ def read(content: Iterable[Line]) -> Cabling:
     sizes: list[int] = []
     lists = Lists()
     for place, line in content:
-        with naming(place):
+        with error_context(place):
             kind, values = _values(line)
             if kind == "blocksizes":
                 sizes = _sizes(values[kind])

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from carto.errors import BadInput, quoted
 from carto.fabric.cabling import Cabling, Lattice, lattice
-from carto.files import naming
+from carto.files import error_context
 from carto.formats.fabric import plain_yaml
 from carto.formats.fabric.slurm_switches import Lists, Unit, blocks, by_name, rings, tree
 from carto.grid import Grid
@@ -121,10 +121,10 @@ def read(text: str, name: str | None = None) -> Cabling:
 
 def _cabling(topology: _Topology, everything: list[_Topology], lists: Lists) -> Cabling:
     def unit(kind: str, name: str, hosts: Names, children: Names = "") -> Unit:
-        with naming(place := f"{kind} {quoted(name)}"):
+        with error_context(place := f"{kind} {quoted(name)}"):
             return Unit(lists.one(name), place, lists.expand(hosts), lists.expand(children))
 
-    with naming(f"topology {quoted(topology.topology)}"):
+    with error_context(f"topology {quoted(topology.topology)}"):
         if _kinds_in_use(topology) + _is_flat(topology) != 1:
             raise BadInput(
                 f"it must have exactly one of {', '.join(_KINDS)}; where Slurm reads a "
@@ -161,7 +161,7 @@ def _regions(torus: _Torus) -> list[_Region]:
 def _lattice(torus: _Torus, hosts: list[list[str]]) -> Lattice:
     whole = Grid.first_fastest(msgspec.structs.astuple(torus.dims))
     cells: list[tuple[str, int]] = []
-    with naming(f"torus {quoted(torus.name)}"):
+    with error_context(f"torus {quoted(torus.name)}"):
         for region, names in zip(_regions(torus), hosts, strict=True):
             anchor, dims = map(msgspec.structs.astuple, (region.anchor, region.dims))
             if any(a + d > w for a, d, w in zip(anchor, dims, whole.dims, strict=True)):

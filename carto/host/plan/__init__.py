@@ -6,16 +6,16 @@ from carto.cpuset import format_list, parse_list
 from carto.errors import BadInput, Infeasible, TooLarge
 from carto.graph.model import Node
 from carto.host.host import Host
+from carto.host.plan.affinity import NumaAffinity
 from carto.host.plan.bound import cores_of, nearest_gpus
 from carto.host.plan.cores import Core, all_cores, best_cores, cpu_list
 from carto.host.plan.gpus import GpuChooser, free_gpus, one_make
-from carto.host.plan.homes import Homes
-from carto.host.plan.identity import describe
 from carto.host.plan.model import Plan, Rank, SlotUnit
 from carto.host.plan.nics import NicSharer
 from carto.host.plan.paths import worst
 from carto.host.plan.placement import place, share_threads
 from carto.host.plan.ports import choose_ports
+from carto.host.plan.selectors import describe
 from carto.host.plan.slots import Slots
 from carto.integers import integer
 from carto.words import counted, split_commas
@@ -73,12 +73,12 @@ def plan(
     _check_fit("GPU", ranks, gpus_per_rank, len(candidates), oversubscribe, ", ".join(candidates))
 
     _mark_cores_near(ports, usable)
-    homes = Homes(host, usable, None if memory is None else parse_list(memory))
+    homes = NumaAffinity(host, usable, None if memory is None else parse_list(memory))
     sharer = NicSharer(host, ports)
-    chooser = GpuChooser(host, homes, sharer.farness)
+    chooser = GpuChooser(host, homes, sharer.class_rank)
     if bound:
         core_sets = cores_of(usable, bound)
-        gpu_sets = nearest_gpus(host, core_sets, candidates, gpus_per_rank, sharer.farness)
+        gpu_sets = nearest_gpus(host, core_sets, candidates, gpus_per_rank, sharer.class_rank)
     else:
         gpu_sets = chooser.choose(candidates, ranks, gpus_per_rank, cores_per_rank or 1)
         core_sets = place(homes, gpu_sets, cores_per_rank)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence, Set
 
 from carto.errors import Infeasible
 from carto.host.host import Host
+from carto.host.plan.affinity import NumaAffinity
 from carto.host.plan.cores import Core
 from carto.host.plan.gpus import GpuChooser
-from carto.host.plan.homes import Homes
 from carto.host.plan.matching import match
 
 _UNREACHABLE = 1 << 48
@@ -26,7 +26,7 @@ def nearest_gpus(
     ranks: Sequence[Sequence[Core]],
     gpus: Sequence[str],
     size: int,
-    nic_farness: Callable[[str], int],
+    nic_class_rank: Callable[[str], int],
 ) -> list[list[str]]:
     """`size` GPUs for each rank, at the least total distance from the ranks' cores.
 
@@ -39,7 +39,9 @@ def nearest_gpus(
     for rank, cores in enumerate(ranks):
         groups[frozenset(core.numa for core in cores)].append(rank)
     members = list(groups.values())
-    homes = [Homes(host, {c: None for rank in own for c in ranks[rank]}, None) for own in members]
+    homes = [
+        NumaAffinity(host, {c: None for rank in own for c in ranks[rank]}, None) for own in members
+    ]
     nodes = [_memory_node(host, gpu) for gpu in gpus]
     costs = [{index: _distance(home, node) for index, node in enumerate(nodes)} for home in homes]
 
@@ -54,7 +56,7 @@ def nearest_gpus(
         others = sorted(cost.keys() - pool, key=cost.__getitem__)
         pool.update(others[: max(0, size - len(pool))])
         names = [gpus[gpu] for gpu in sorted(pool)]
-        sets = GpuChooser(host, home, nic_farness).choose(names, len(own), size, 1)
+        sets = GpuChooser(host, home, nic_class_rank).choose(names, len(own), size, 1)
         for rank, given in zip(own, sets, strict=True):
             chosen[rank] = given
         spare = {gpu for gpu in spare | pool if not any(gpus[gpu] in given for given in sets)}
@@ -67,7 +69,7 @@ def _memory_node(host: Host, gpu: str) -> str:
     return f"numa{numa[0]}" if numa and len(numa) == 1 else gpu
 
 
-def _distance(homes: Homes, node: str) -> int:
+def _distance(homes: NumaAffinity, node: str) -> int:
     """The mean over the cores."""
     weights = Counter({place: len(cores) for place, cores in homes.cores.items()})
     total = sum(n * (homes.route(node, at).distance or _UNREACHABLE) for at, n in weights.items())

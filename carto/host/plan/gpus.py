@@ -9,8 +9,8 @@ from carto.errors import BadInput, TooLarge, quoted
 from carto.graph.model import Node, PathClass, Route, pci_details
 from carto.host.host import Host
 from carto.host.pci_types import AMD, NVIDIA
-from carto.host.plan.homes import Home, Homes
-from carto.host.plan.paths import farness, worst
+from carto.host.plan.affinity import Home, NumaAffinity
+from carto.host.plan.paths import class_rank, worst
 
 MAX_GPUS = 64
 
@@ -46,12 +46,14 @@ def vendor(node: Node) -> str | None:
 
 
 class GpuChooser:
-    """`nic_farness` says how far a GPU is from its nearest NIC."""
+    """`nic_class_rank` says how far a GPU is from its nearest NIC."""
 
-    def __init__(self, host: Host, homes: Homes, nic_farness: Callable[[str], int]) -> None:
+    def __init__(
+        self, host: Host, homes: NumaAffinity, nic_class_rank: Callable[[str], int]
+    ) -> None:
         self._host = host
         self._homes = homes
-        self._nic_farness = nic_farness
+        self._nic_class_rank = nic_class_rank
         self._route = cache(host.distance)
 
     def choose(
@@ -73,7 +75,7 @@ class GpuChooser:
             # A rank that must spill needs the cores around its home, so it avoids the others.
             spills = share < cores_per_rank
             apart = sum(self._homes.distance(names, p) for h in tenants for p in h) if spills else 0
-            return cost, spills, sum(map(self._nic_farness, names)), -share, -apart
+            return cost, spills, sum(map(self._nic_class_rank, names)), -share, -apart
 
         sets: list[list[int]] = []
         unused = list(range(len(gpus)))
@@ -119,7 +121,7 @@ class GpuChooser:
 
 def _grade(route: Route) -> tuple[int, float]:
     speed = route.bandwidth_gbps if route.path_class == "NVL" else None
-    return farness(route.path_class), -(speed or 0)
+    return class_rank(route.path_class), -(speed or 0)
 
 
 def _grow(

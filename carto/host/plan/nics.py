@@ -8,7 +8,7 @@ from typing import NamedTuple
 from carto.graph.model import Node, PathClass, port_details
 from carto.host.host import Host
 from carto.host.plan.matching import match
-from carto.host.plan.paths import farness, worst
+from carto.host.plan.paths import class_rank, worst
 
 
 class _Reach(NamedTuple):
@@ -35,7 +35,7 @@ class NicSharer:
         for index, port in enumerate(ports):
             self._alike[port.numa, port_details(port).members].append(index)
 
-    def farness(self, user: str) -> int:
+    def class_rank(self, user: str) -> int:
         return next((reach.grade[0] for reach in self._nearest(user).values()), 0)
 
     def share(self, ranks: Sequence[Sequence[str]]) -> list[tuple[list[str], PathClass | None]]:
@@ -79,7 +79,7 @@ class NicSharer:
         within_class = route.distance if route.path_class == "PXB" else None
         if route.path_class == "SYS":
             within_class = self._route(user.name, node or port.name).distance
-        grade = farness(route.path_class), within_class or 0
+        grade = class_rank(route.path_class), within_class or 0
         return _Reach(grade, route.distance or 0, route.path_class or "UNKNOWN")
 
 

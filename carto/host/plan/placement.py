@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
+from carto.host.plan.affinity import Home, NumaAffinity
 from carto.host.plan.cores import Core
-from carto.host.plan.homes import Home, Homes
 from carto.host.plan.packing import Domain
 
 
-def place(homes: Homes, gpus: Sequence[Sequence[str]], size: int | None) -> list[list[Core]]:
+def place(homes: NumaAffinity, gpus: Sequence[Sequence[str]], size: int | None) -> list[list[Core]]:
     """The cores of each rank, given its GPUs. Ranks that outnumber the cores start over on them."""
     wanted = [homes.of(names) for names in gpus]
     groups = _by_home(wanted, range(len(gpus)))
@@ -48,7 +48,7 @@ def share_threads(ranks: Sequence[Sequence[Core]]) -> list[list[int]]:
 class _Round:
     """Hands out each core at most once."""
 
-    def __init__(self, homes: Homes, size: int) -> None:
+    def __init__(self, homes: NumaAffinity, size: int) -> None:
         self._homes = homes
         self._size = size
         self._taken: set[Core] = set()
@@ -95,12 +95,12 @@ class _Round:
         return sets
 
 
-def _largest_size(homes: Homes, groups: Mapping[Home, Sequence[int]]) -> int:
+def _largest_size(homes: NumaAffinity, groups: Mapping[Home, Sequence[int]]) -> int:
     """The most cores that every rank can have without leaving its home or splitting a cache."""
     limit = homes.size(homes.everywhere)
     needs = []
     for home in groups:
-        # Homes can overlap, when ranks have several GPUs or GPUs of unknown locality.
+        # NumaAffinity can overlap, when ranks have several GPUs or GPUs of unknown locality.
         region = home.union(*(other for other in groups if other & home))
         for area in {home, region}:
             count = sum(len(ranks) for other, ranks in groups.items() if other <= area)
@@ -117,7 +117,7 @@ def _by_home(wanted: Sequence[Home], ranks: Iterable[int]) -> dict[Home, list[in
     return groups
 
 
-def _cores(homes: Homes, home: Home) -> list[Core]:
+def _cores(homes: NumaAffinity, home: Home) -> list[Core]:
     return sorted((core for place in home for core in homes.cores[place]), key=_position)
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct, to_builtins
 
 from carto.cpuset import format_list, parse_list
 from carto.graph.details import MemoryDetails, SocketDetails
-from carto.graph.model import Node, Place, memory_details, pci_details, port_details
+from carto.graph.model import Node, NumaNodes, memory_details, pci_details, port_details
 from carto.host.wiring import Wiring, model_name, slot_of
 
 Uplink = tuple[float | None, int | None, float]  # GT/s, lanes and Gb/s
@@ -44,7 +44,7 @@ def boxes(wiring: Wiring, faulty: Set[str]) -> list[Box]:
         return [Box("region", "Nodes", children=nodes)]
     devices, caches = _Devices(wiring, faulty).by_place(), _caches(wiring)
     named = len(host.nodes("core")) <= _DRAWN_CORES and not host.nodes("gpu")[2:]
-    memory: dict[Place, Box] = {}
+    memory: dict[NumaNodes, Box] = {}
     empty = []
     for node in host.nodes("memory"):
         box = _memory(node, caches.get(node.numa, []), devices.pop(node.numa, []), named=named)
@@ -52,7 +52,7 @@ def boxes(wiring: Wiring, faulty: Set[str]) -> list[Box]:
             empty.append(_device(node))
         else:
             memory[node.numa] = box
-    sockets: dict[Place, list[Node]] = defaultdict(list)  # guests report one for each CPU
+    sockets: dict[NumaNodes, list[Node]] = defaultdict(list)  # guests report one for each CPU
     for node in host.nodes("socket"):
         sockets[node.numa].append(node)
     top = []
@@ -94,11 +94,11 @@ def _letter(core: Box) -> str:
     return "e" if core.facts.get("kind") == "efficiency" else "p"
 
 
-def _caches(wiring: Wiring) -> dict[Place, list[Box]]:
+def _caches(wiring: Wiring) -> dict[NumaNodes, list[Box]]:
     """The cores of each NUMA node, under their last-level caches."""
     caches = sorted(wiring.host.nodes("cache"), key=lambda n: getattr(n.details, "level", 0))
     last_level = {cpu: cache.name for cache in caches for cpu in parse_list(cache.cpus or "")}
-    groups: dict[Place, dict[str, Box]] = defaultdict(dict)
+    groups: dict[NumaNodes, dict[str, Box]] = defaultdict(dict)
     for core in wiring.host.nodes("core"):
         name = last_level.get(min(parse_list(core.cpus or ""), default=-1), "")
         if name not in groups[core.numa]:
@@ -114,9 +114,9 @@ class _Devices:
         self._faulty = faulty
         self._links = {slot_of(link.lower): link for link in wiring.connections}
 
-    def by_place(self) -> dict[Place, list[Box]]:
+    def by_place(self) -> dict[NumaNodes, list[Box]]:
         wiring = self._wiring
-        places: dict[Place, list[Box]] = defaultdict(list)
+        places: dict[NumaNodes, list[Box]] = defaultdict(list)
         for node in wiring.host.nodes("gpu,accelerator,nic,nvme"):
             if node.name not in wiring.uplinks and node.name not in wiring.carriers:
                 places[node.numa].append(_device(node))

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from carto.cpuset import format_list
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PortDetails
-from carto.graph.model import Node, Place
+from carto.graph.model import Node, NumaNodes
 from carto.graph.names import natural
 from carto.host import weights
-from carto.host.build.draft import Draft
-from carto.host.build.gpu_links import add_gpu_links
-from carto.host.build.memory import Locality
-from carto.host.build.pci_tree import PciTree
+from carto.host.builder.draft import Draft
+from carto.host.builder.gpu_links import add_gpu_links
+from carto.host.builder.memory import Locality
+from carto.host.builder.pci_tree import PciTree
 from carto.host.inventory import Inventory, PciFunction, Port
 from carto.host.pci_types import device_type
 from carto.host.warning import HostWarning
@@ -170,7 +170,7 @@ def _warn(draft: Draft, cards: Mapping[str, Node], tree: PciTree, locality: Loca
         )
 
 
-def _common_place(carriers: Sequence[Node]) -> Place:
+def _common_place(carriers: Sequence[Node]) -> NumaNodes:
     if any(card.numa is None for card in carriers):
         return None
     return tuple(sorted({node_id for card in carriers for node_id in card.numa or ()}))

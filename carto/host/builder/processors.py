@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from carto.cpuset import format_list
 from carto.graph.details import CacheDetails, CoreDetails, SocketDetails
-from carto.graph.model import Node, Place
+from carto.graph.model import Node, NumaNodes
 from carto.host import weights
-from carto.host.build.draft import Draft
-from carto.host.build.memory import Locality
+from carto.host.builder.draft import Draft
+from carto.host.builder.memory import Locality
 from carto.host.inventory import CpuGroup, Inventory
 from carto.host.warning import HostWarning
 from carto.words import some
@@ -118,5 +118,5 @@ def _name_groups(inventory: Inventory) -> list[_Part]:
     return [*cores.values(), *shared, *sockets]
 
 
-def _union(places: set[Place]) -> Place:
+def _union(places: set[NumaNodes]) -> NumaNodes:
     return tuple(sorted({node_id for place in places for node_id in place or ()})) or None

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from carto.errors import BadInput, TooLarge
 from carto.graph.details import PciDetails
-from carto.graph.model import Node, Place
+from carto.graph.model import Node, NumaNodes
 from carto.host import pcie, weights
-from carto.host.build.draft import Draft
-from carto.host.build.memory import Locality
+from carto.host.builder.draft import Draft
+from carto.host.builder.memory import Locality
 from carto.host.inventory import PciFunction
 from carto.host.pci_types import device_type
 
@@ -33,7 +33,7 @@ class PciTree:
         return max((sum(map(_hop, bridges)) for bridges in self._above.values()), default=0)
 
     def connect(
-        self, draft: Draft, locality: Locality, devices: Mapping[str, tuple[str, Place]]
+        self, draft: Draft, locality: Locality, devices: Mapping[str, tuple[str, NumaNodes]]
     ) -> None:
         """Add what lies between the NUMA nodes and `devices` (address: node name, place).
 
@@ -46,12 +46,12 @@ class PciTree:
         }
         shares = Counter(step for step, _ in branches)
 
-        def name_of(step: str, place: Place) -> str:
+        def name_of(step: str, place: NumaNodes) -> str:
             if shares[step] == 1 and step not in devices:
                 return step
             return f"{step}@{'numa' + '-'.join(map(str, place)) if place else 'unknown'}"
 
-        def hang(name: str, function: PciFunction, place: Place) -> None:
+        def hang(name: str, function: PciFunction, place: NumaNodes) -> None:
             bandwidth = self._bandwidth(function)
             if bridges := self.above(function.address):
                 parent, weight, kind = bridges[0].address, _hop(bridges[0]), "pcie"

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from carto.cpuset import format_list
-from carto.graph.model import Link, Node, Place
+from carto.graph.model import Link, Node, NumaNodes
 from carto.host import weights
-from carto.host.build.draft import Draft
+from carto.host.builder.draft import Draft
 from carto.host.inventory import Inventory
 
 
@@ -18,14 +18,14 @@ class Locality:
             for node in self.memory.values()
         }
         # With numa=fake, several nodes hold the same CPU.
-        self.of_cpu: dict[int, Place] = dict.fromkeys(inventory.cpus)
+        self.of_cpu: dict[int, NumaNodes] = dict.fromkeys(inventory.cpus)
         for node_id, cpus in self.cpus.items():
             for cpu in cpus or ():
                 self.of_cpu[cpu] = (*(self.of_cpu[cpu] or ()), node_id)
         self._domains = {*self.of_cpu.values()} | {(i,) for i, c in self.cpus.items() if c is None}
-        self._local_cpus: dict[Place, str | None] = {None: None}
+        self._local_cpus: dict[NumaNodes, str | None] = {None: None}
 
-    def settle(self, reported: Place) -> Place:
+    def settle(self, reported: NumaNodes) -> NumaNodes:
         """Where a device is, given the nodes that it reports."""
         known = {node_id for node_id in reported or () if node_id in self.memory}
         if not known:
@@ -36,7 +36,7 @@ class Locality:
         everywhere = len(self._domains) > 1 and all(known >= {*(d or ())} for d in self._domains)
         return None if everywhere and None not in self._domains else tuple(sorted(known))
 
-    def local_cpus(self, place: Place) -> str | None:
+    def local_cpus(self, place: NumaNodes) -> str | None:
         """The CPUs of these nodes or, if they have none, of the nearest nodes that do."""
         if place not in self._local_cpus:
             cpus = self._cpus_of(place or ())
@@ -47,7 +47,7 @@ class Locality:
             self._local_cpus[place] = format_list(cpus) or None
         return self._local_cpus[place]
 
-    def attach(self, draft: Draft, name: str, place: Place, weight: int) -> None:
+    def attach(self, draft: Draft, name: str, place: NumaNodes, weight: int) -> None:
         """Link a node to the memory that it is local to; if unknown, to all memory alike."""
         kind = "local" if place else "unknown"
         for node_id in place or self.memory:
@@ -55,7 +55,7 @@ class Locality:
                 name, f"numa{node_id}", weight if place else weights.UNKNOWN * self.scale, kind
             )
 
-    def root_weight(self, place: Place) -> int:
+    def root_weight(self, place: NumaNodes) -> int:
         """A root shared by several nodes is just too far from each to be a shortcut."""
         if not place or len(place) == 1:
             return weights.ROOT * self.scale

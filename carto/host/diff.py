@@ -1,7 +1,7 @@
 """What differs between two machines: reduce each to a profile, then compare the profiles."""
 
-from carto.host.diff.comparing import Difference, Differences, compare
-from carto.host.diff.profiles import Part, Profile, profile
+from carto.host.compare.differences import Difference, Differences, compare
+from carto.host.compare.profiles import Part, Profile, profile
 from carto.host.host import Host
 
 __all__ = ["Difference", "Differences", "Part", "Profile", "compare", "diff", "profile"]

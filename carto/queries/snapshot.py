@@ -22,7 +22,7 @@ class ScanHealth(Struct, frozen=True):
     stalled: bool = False
 
 
-class Site(Struct, frozen=True, kw_only=True):
+class Snapshot(Struct, frozen=True, kw_only=True):
     """One moment's view. A server replaces it whole, so no query sees a half-built graph."""
 
     loaded_host: Host | None = None
@@ -57,8 +57,8 @@ class Site(Struct, frozen=True, kw_only=True):
         raise Infeasible("no cluster is loaded; name its folder with --hosts", code="no-cluster")
 
 
-class Origin(Struct, frozen=True, kw_only=True):
-    """Where a Site comes from: the options that say what to read."""
+class Sources(Struct, frozen=True, kw_only=True):
+    """Where a Snapshot comes from: the options that say what to read."""
 
     input: str | None = None
     root: str | None = None
@@ -87,8 +87,8 @@ class Origin(Struct, frozen=True, kw_only=True):
 
         return load_cluster(self.hosts)
 
-    def read(self, *, host: bool = True) -> Site:
-        return Site(
+    def read(self, *, host: bool = True) -> Snapshot:
+        return Snapshot(
             loaded_host=self.read_host() if host else None,
             loaded_fabric=self.read_fabric(),
             loaded_cluster=self.read_cluster(),

@@ -1,11 +1,11 @@
 """The one builder: from an inventory to the weighted graph."""
 
 from carto.host import weights
-from carto.host.build.devices import add_devices
-from carto.host.build.draft import Draft
-from carto.host.build.memory import Locality, add_memory
-from carto.host.build.pci_tree import PciTree
-from carto.host.build.processors import add_processors
+from carto.host.builder.devices import add_devices
+from carto.host.builder.draft import Draft
+from carto.host.builder.memory import Locality, add_memory
+from carto.host.builder.pci_tree import PciTree
+from carto.host.builder.processors import add_processors
 from carto.host.host import TYPES, Host
 from carto.host.inventory import Inventory
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from carto.graph.details import GpuDetails, NvSwitchDetails
 from carto.graph.model import Link, Node
 from carto.host import weights
-from carto.host.build.draft import Draft
-from carto.host.build.pci_tree import PciTree
+from carto.host.builder.draft import Draft
+from carto.host.builder.pci_tree import PciTree
 from carto.host.inventory import NVSWITCH, GpuLink
 from carto.host.pci_types import device_type
 from carto.host.warning import HostWarning

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from carto.graph.findings import Finding
 from carto.host.check.machine import GIB, memory_differs
-from carto.host.diff.profiles import Part, Profile, Value
+from carto.host.compare.profiles import Part, Profile, Value
 
 # The kinds of part that a source says nothing about when it cannot see this.
 _HIDDEN_WITH = {

@@ -11,13 +11,13 @@ from carto.cli.options import (
     prefer_command_line,
     read_token,
     setting,
-    take_origin,
+    take_sources,
     together,
     token_option,
 )
 from carto.files import write_atomically
 from carto.queries.query import Format, Query
-from carto.queries.site import Origin
+from carto.queries.snapshot import Sources
 
 A = TypeVar("A")
 
@@ -50,11 +50,11 @@ def format_option(query: Query[Any, Any], default: str = "text") -> Decorator:
     )
 
 
-def ask(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
+def run_query(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
     """The answer, from wherever `options` point. Values that are None count as not given."""
     given = {name: value for name, value in values.items() if value is not None}
     parameters = query.parse(given)
-    for local in Origin.__struct_fields__:
+    for local in Sources.__struct_fields__:
         prefer_command_line(options, "url", local)
     if options.get("url"):
         from carto.cli.client import Client
@@ -62,13 +62,13 @@ def ask(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -
         token = read_token(options["token_file"])
         client = Client(options["url"], token, options["ca_cert"], options["client_cert"])
         return client.ask(query, parameters)
-    return query.answer(take_origin(dict(options)).read(host="input" in options), parameters)
+    return query.answer(take_sources(dict(options)).read(host="input" in options), parameters)
 
 
-def tell(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
+def print_query(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
     """Ask, then write the answer as --json, --format and --output say."""
     format = chosen_format(query, options)
-    answer = ask(query, values, options)
+    answer = run_query(query, values, options)
     write(format.render(answer), options.get("output"))
     return answer
 

@@ -7,17 +7,17 @@ from math import inf
 
 from carto.cpuset import format_list
 from carto.errors import Infeasible
-from carto.graph.model import Place, Route
+from carto.graph.model import NumaNodes, Route
 from carto.host.host import Host
 from carto.host.plan.cores import Core
 
-Home = frozenset[Place]
+Home = frozenset[NumaNodes]
 
 
-class Homes:
+class NumaAffinity:
     def __init__(self, host: Host, cores: Iterable[Core], memory: Set[int] | None) -> None:
         self._host = host
-        self.cores: dict[Place, list[Core]] = defaultdict(list)
+        self.cores: dict[NumaNodes, list[Core]] = defaultdict(list)
         for core in cores:
             self.cores[core.numa].append(core)
         self.everywhere: Home = frozenset(self.cores)
@@ -33,7 +33,7 @@ class Homes:
         self.of_gpu = cache(self._of_gpu)
         self.memory = cache(self._nearest_memory)
 
-    def cpu(self, place: Place) -> str:
+    def cpu(self, place: NumaNodes) -> str:
         """A CPU that stands for all of a place's: they are equally far from everything else."""
         return f"cpu{self.cores[place][0].cpus[0]}"
 
@@ -44,10 +44,10 @@ class Homes:
     def size(self, home: Home) -> int:
         return sum(len(self.cores[place]) for place in home)
 
-    def distance(self, gpus: Iterable[str], place: Place) -> float:
+    def distance(self, gpus: Iterable[str], place: NumaNodes) -> float:
         return sum(self.route(gpu, place).distance or inf for gpu in gpus)
 
-    def _route(self, gpu: str, place: Place) -> Route:
+    def _route(self, gpu: str, place: NumaNodes) -> Route:
         return self._host.distance(gpu, self.cpu(place))  # one search serves all of a GPU's routes
 
     def _of_gpu(self, gpu: str) -> Home:
@@ -58,7 +58,7 @@ class Homes:
         least = min(distances.values())
         return frozenset(place for place in distances if distances[place] == least)
 
-    def _nearest_memory(self, place: Place) -> list[int]:
+    def _nearest_memory(self, place: NumaNodes) -> list[int]:
         if own := [node for node in place or () if f"numa{node}" in self._memory]:
             return own
         found = self._host.distances(self.cpu(place), "memory")

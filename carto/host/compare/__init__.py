@@ -1,0 +1,1 @@
+"""Comparing hosts: what differs, what changed, and what alike hosts share."""
