@@ -1,11 +1,20 @@
-"""What is known of each type of node. A value that is not known is None, never 0."""
+"""What is known of each type of node. A value that is not known is None, never 0.
 
-from typing import Literal
+Each field's tag says what kind of fact it is, and names the sysfs file that it comes from.
+"""
+
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
+from carto.graph import tags
+
 MemoryKind = Literal["dram", "hbm", "cxl", "pmem", "gpu", "empty", "unknown"]
 CoreKind = Literal["performance", "efficiency"]
+
+# One field to a line reads as a table, however long the lines get.
+# ruff: noqa: E501
+# fmt: off
 
 
 class NoDetails(Struct, frozen=True, kw_only=True, tag_field="schema", tag="none"):
@@ -15,116 +24,116 @@ class NoDetails(Struct, frozen=True, kw_only=True, tag_field="schema", tag="none
 class CoreDetails(NoDetails, frozen=True, kw_only=True, tag="core"):
     """A core or one of its CPUs. `kind` is null where all cores are alike."""
 
-    kind: CoreKind | None = None
+    kind: Annotated[CoreKind | None, tags.hardware("cpu_atom/cpus, or else cpu_capacity", diff=False)] = None
 
 
 class CacheDetails(NoDetails, frozen=True, kw_only=True, tag="cache"):
     """A cache that several cores share."""
 
-    level: int
-    bytes: int | None = None
+    level: Annotated[int, tags.hardware("cache/indexN/level", diff=False)]
+    bytes: Annotated[int | None, tags.hardware("cache/indexN/size", diff=False)] = None
 
 
 class SocketDetails(NoDetails, frozen=True, kw_only=True, tag="socket"):
     """A processor package. Firmware's `package_id` can be sparse, so names do not use it."""
 
-    package_id: int | None = None
-    model: str | None = None
+    package_id: Annotated[int | None, tags.hardware("topology/physical_package_id", diff=False)] = None
+    model: Annotated[str | None, tags.hardware("/proc/cpuinfo", diff=False)] = None
 
 
 class Access(Struct, frozen=True, kw_only=True):
     """What firmware (HMAT) declares for a memory node, as seen from its best initiators."""
 
-    initiators: tuple[int, ...] = ()
-    read_latency_ns: int | None = None
-    write_latency_ns: int | None = None
-    read_bandwidth_mib_s: int | None = None
-    write_bandwidth_mib_s: int | None = None
+    initiators: Annotated[tuple[int, ...], tags.hardware("accessN/initiators", diff=False)] = ()
+    read_latency_ns: Annotated[int | None, tags.hardware("read_latency", diff=False)] = None
+    write_latency_ns: Annotated[int | None, tags.hardware("write_latency", diff=False)] = None
+    read_bandwidth_mib_s: Annotated[int | None, tags.hardware("read_bandwidth", diff=False)] = None
+    write_bandwidth_mib_s: Annotated[int | None, tags.hardware("write_bandwidth", diff=False)] = None
 
 
 class MemoryDetails(NoDetails, frozen=True, kw_only=True, tag="memory"):
     """A NUMA node. `distances` is the firmware's row, by node id."""
 
-    kind: MemoryKind = "unknown"
-    bytes: int | None = None
-    distances: dict[int, int] | None = None
+    kind: Annotated[MemoryKind, tags.hardware("The driver that brought it online", diff=False)] = "unknown"
+    bytes: Annotated[int | None, tags.hardware("MemTotal in meminfo", diff=False)] = None
+    distances: Annotated[dict[int, int] | None, tags.hardware("distance", diff=False)] = None
     access: Access | None = None
-    side_cache_bytes: int | None = None
+    side_cache_bytes: Annotated[int | None, tags.hardware("memory_side_cache", diff=False)] = None
 
 
 class PcieLink(Struct, frozen=True, kw_only=True):
     """One end of a PCIe link: speeds in GT/s, widths in lanes."""
 
-    speed_gts: float | None = None
-    width: int | None = None
-    max_speed_gts: float | None = None
-    max_width: int | None = None
-    bandwidth_gbps: float | None = None  # only from a source that gives no speed and width
+    speed_gts: Annotated[float | None, tags.state("current_link_speed", diff=False)] = None
+    width: Annotated[int | None, tags.state("current_link_width", diff=False)] = None
+    max_speed_gts: Annotated[float | None, tags.hardware("max_link_speed", diff=False)] = None
+    max_width: Annotated[int | None, tags.hardware("max_link_width", diff=False)] = None
+    bandwidth_gbps: Annotated[float | None, tags.state("A file that gives no speed and width", diff=False)] = None
 
 
 class PciDetails(NoDetails, frozen=True, kw_only=True, tag="pci"):
     """A PCI function. Ids and the class are four hexadecimal digits, as lspci prints them."""
 
-    pci_class: str | None = None
-    vendor_id: str | None = None
-    device_id: str | None = None
-    model: str | None = None
-    driver: str | None = None
+    pci_class: Annotated[str | None, tags.hardware("class", diff=False)] = None
+    vendor_id: Annotated[str | None, tags.hardware("vendor", diff=False)] = None
+    device_id: Annotated[str | None, tags.hardware("device", diff=False)] = None
+    model: Annotated[str | None, tags.hardware("pci.ids, or else the driver", diff=False)] = None
+    driver: Annotated[str | None, tags.hardware("driver")] = None
     link: PcieLink | None = None
-    physical_function: str | None = None  # set on a virtual function
+    physical_function: Annotated[str | None, tags.hardware("physfn of a virtual function", diff=False)] = None
 
 
 class PortDetails(PciDetails, frozen=True, kw_only=True, tag="port"):
     """A network port. A bond's `speed_gbps` is its total; one flow gets `flow_gbps`."""
 
-    state: str | None = None  # the kernel's word: up, down, active, init...
-    enabled: bool | None = None  # false if switched off, as opposed to unplugged
-    speed_gbps: float | None = None
-    flow_gbps: float | None = None
-    mtu: int | None = None
-    mac: str | None = None
-    addresses: tuple[str, ...] | None = None
-    bond_mode: str | None = None
-    members: tuple[str, ...] = ()
-    vlans: tuple[str, ...] = ()
-    link_layer: str | None = None
-    protocol: str | None = None  # infiniband, omni-path, roce, iwarp or efa
-    guid: str | None = None
-    node_guid: str | None = None
-    netdev: str | None = None
-    software: bool = False
+    state: Annotated[str | None, tags.state("operstate or state: up, down, active, init...", diff=False)] = None
+    enabled: Annotated[bool | None, tags.state("flags or phys_state: false if switched off", diff=False)] = None
+    speed_gbps: Annotated[float | None, tags.state("speed or rate")] = None
+    flow_gbps: Annotated[float | None, tags.state("The speed of a bond's members", diff=False)] = None
+    mtu: Annotated[int | None, tags.state("mtu")] = None
+    mac: Annotated[str | None, tags.identity("address")] = None
+    addresses: Annotated[tuple[str, ...] | None, tags.identity("getifaddrs(3)")] = None
+    bond_mode: Annotated[str | None, tags.state("bonding/mode", diff=False)] = None
+    members: Annotated[tuple[str, ...], tags.node_names("bonding/slaves")] = ()
+    vlans: Annotated[tuple[str, ...], tags.identity("The VLAN interfaces above it", counted=True)] = ()
+    link_layer: Annotated[str | None, tags.hardware("link_layer", diff=False)] = None
+    protocol: Annotated[str | None, tags.hardware("infiniband, omni-path, roce, iwarp or efa", diff=False)] = None
+    guid: Annotated[str | None, tags.identity("gids/0")] = None
+    node_guid: Annotated[str | None, tags.identity("node_guid")] = None
+    netdev: Annotated[str | None, tags.node_names("gid_attrs/ndevs/0, or its IPoIB interface")] = None
+    software: Annotated[bool, tags.hardware("Whether it is RDMA without a card", diff=False)] = False
 
 
 class GpuDetails(PciDetails, frozen=True, kw_only=True, tag="gpu"):
     """A GPU. `minor` is the N of /dev/nvidiaN, which need not follow PCI order."""
 
-    uuid: str | None = None
-    minor: int | None = None
-    render_node: str | None = None
-    memory_bytes: int | None = None
-    partitions: tuple[str, ...] = ()
-    architecture: str | None = None  # sm_90, gfx942
-    link_counts: dict[str, int] | None = None  # NVLinks or xGMI links to each node, by its name
+    uuid: Annotated[str | None, tags.identity("NVML, or amdgpu's unique_id", late=True)] = None
+    minor: Annotated[int | None, tags.identity("NVML, or /proc/driver/nvidia")] = None
+    render_node: Annotated[str | None, tags.identity("drm/renderDN")] = None
+    memory_bytes: Annotated[int | None, tags.hardware("NVML, or mem_info_vram_total")] = None
+    partitions: Annotated[tuple[str, ...], tags.identity("MIG or kfd", counted=True, diff=True)] = ()
+    architecture: Annotated[str | None, tags.hardware("sm_90 or gfx942, from an XML file", diff=False)] = None
+    link_counts: Annotated[dict[str, int] | None, tags.state("NVLinks or xGMI links, by the node that they lead to", diff=False)] = None
 
 
 class DriveDetails(PciDetails, frozen=True, kw_only=True, tag="drive"):
     """An NVMe controller."""
 
-    namespaces: tuple[str, ...] = ()
+    namespaces: Annotated[tuple[str, ...], tags.identity("Its block devices, such as nvme0n1")] = ()
 
 
 class NvSwitchDetails(NoDetails, frozen=True, kw_only=True, tag="nvswitch"):
     """All of a host's NVSwitch chips, which act as one fabric."""
 
-    chips: tuple[str, ...] = ()
+    chips: Annotated[tuple[str, ...], tags.hardware("Their PCI addresses", diff=False)] = ()
 
 
 class FabricDetails(NoDetails, frozen=True, kw_only=True, tag="fabric"):
     """A host or switch of a fabric. A leaf switch has `level` 0."""
 
-    description: str | None = None
-    guids: tuple[str, ...] = ()
-    level: int | None = None
+    description: Annotated[str | None, tags.identity("The node description")] = None
+    guids: Annotated[tuple[str, ...], tags.identity("ibnetdiscover")] = ()
+    level: Annotated[int | None, tags.hardware("The cabling")] = None
 
 
 Details = (

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from carto.graph import tags
 from carto.graph.details import (
     Details,
     FabricDetails,
@@ -16,9 +17,8 @@ from carto.graph.details import (
 
 PathClass = Literal["SELF", "CORE", "CACHE", "NVL", "PIX", "PXB", "PHB", "NODE", "SYS", "UNKNOWN"]
 
-NumaNodes = (
-    tuple[int, ...] | None
-)  # the NUMA nodes that something is in or local to; None if unknown
+# The NUMA nodes that something is in or local to, or None if they are unknown.
+NumaNodes = tuple[int, ...] | None
 Distance = Annotated[
     int | None, Meta(description="An ordering cost, not a time; null if unreachable")
 ]
@@ -30,17 +30,17 @@ Bandwidth = Annotated[
 class Node(Struct, frozen=True, gc=False):
     """A CPU, a device, or something on the way between them."""
 
-    name: Annotated[str, Meta(examples=["gpu0"])]
-    type: Annotated[str, Meta(examples=["gpu"])]
-    aliases: tuple[str, ...] = ()
-    is_cpu: bool = False
-    transit: Annotated[bool, Meta(description="Whether paths may pass through it")] = False
-    usable: bool = True
+    name: Annotated[str, tags.hardware("Unique in its graph", example="gpu0")]
+    type: Annotated[str, tags.hardware("What it is", example="gpu")]
+    aliases: Annotated[tuple[str, ...], tags.identity("Other names that find it")] = ()
+    is_cpu: Annotated[bool, tags.hardware("True for CPUs and sockets")] = False
+    transit: Annotated[bool, tags.hardware("Whether paths may pass through it")] = False
+    usable: Annotated[bool, tags.state("Whether a job can use it")] = True
     cpus: Annotated[
-        str | None, Meta(description="The CPUs it holds or is local to", examples=["0-23,48-71"])
+        str | None, tags.hardware("The CPUs it holds or is local to", example="0-23,48-71")
     ] = None
-    numa: NumaNodes = None
-    pci: Annotated[str | None, Meta(examples=["0000:3b:00.0"])] = None
+    numa: Annotated[NumaNodes, tags.hardware("The NUMA nodes it is in or local to")] = None
+    pci: Annotated[str | None, tags.hardware("Its PCI address", example="0000:3b:00.0")] = None
     details: Details = NoDetails()
 
 

@@ -19,7 +19,6 @@ _Locality = tuple[tuple[int, ...] | None, frozenset[int] | None]  # a function's
 def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
     """The guest keeps its devices, CPUs and memory. Only their places and links change."""
     own = {function.address: function for function in guest.pci}
-    listed = {function.address: function for function in overlay.pci}
     devices = [function for function in overlay.pci if not function.whole_switch]
     matched = {f.address: f for f in devices if f.address in own and _fits(own[f.address], f)}
     _check_same_machine(own, devices, matched)
@@ -35,10 +34,25 @@ def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
     localities = _localities(guest, overlay, warnings)
 
     tree = {address: replace(function) for address, function in own.items()}
-    placed: dict[str, PciFunction] = {}  # the overlay's record for functions of the tree
-    for address, record in _with_siblings(matched, own):
+    placed = _move_under_switches(tree, _with_siblings(matched, own), overlay)
+    for function in tree.values():
+        lineage = _lineage(tree, function.address)
+        function.root = tree[lineage[-1]].root
+        known = next((placed[address] for address in lineage if address in placed), None)
+        if known and known.numa and known.numa[0] in localities:
+            function.numa, function.cpus = localities[known.numa[0]]
+    return replace(guest, pci=list(tree.values()), warnings=guest.warnings + warnings)
+
+
+def _move_under_switches(
+    tree: dict[str, PciFunction], records: Iterable[tuple[str, PciFunction]], overlay: Inventory
+) -> dict[str, PciFunction]:
+    """Change `tree`, and return the overlay's record for each of its functions that has one."""
+    listed = {function.address: function for function in overlay.pci}
+    placed: dict[str, PciFunction] = {}
+    for address, record in records:
         # A guest may hide a card's link or make up a slower one, which the vendor then corrects.
-        if _supported_gbps(record) > _supported_gbps(own[address]):
+        if _supported_gbps(record) > _supported_gbps(tree[address]):
             tree[address].details = replace(tree[address].details, link=record.details.link)
         while address not in placed:
             placed[address] = record
@@ -49,13 +63,7 @@ def overlaid(guest: Inventory, overlay: Inventory) -> Inventory:
             if above not in _lineage(tree, address) and address not in _lineage(tree, above):
                 tree[address].parent = above
             address, record = above, switch
-    for function in tree.values():
-        lineage = _lineage(tree, function.address)
-        function.root = tree[lineage[-1]].root
-        known = next((placed[address] for address in lineage if address in placed), None)
-        if known and known.numa and known.numa[0] in localities:
-            function.numa, function.cpus = localities[known.numa[0]]
-    return replace(guest, pci=list(tree.values()), warnings=guest.warnings + warnings)
+    return placed
 
 
 def _fits(function: PciFunction, record: PciFunction) -> bool:

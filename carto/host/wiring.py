@@ -19,7 +19,7 @@ _EMULATED = ("1b36:", "1af4:", "15ad:", "104c:8232", "104c:8233", "8086:3420")
 _BRIDGE_CLASSES = (BRIDGE_CLASS, None)
 
 
-class Connection(Struct):
+class PhysicalLink(Struct):
     """One physical PCIe link: from a root or downstream port to a card or a switch."""
 
     upper: Node | None  # None where the port is not visible, as in many guests
@@ -113,10 +113,10 @@ class Wiring:
         return [port for port in ports if port.type != "rdma" or not has_ethernet]
 
     @cached_property
-    def paths(self) -> dict[str, list[Connection]]:
+    def paths(self) -> dict[str, list[PhysicalLink]]:
         """The links from each physical function up to its root."""
-        known: dict[str, Connection] = {}
-        paths: dict[str, list[Connection]] = {}
+        known: dict[str, PhysicalLink] = {}
+        paths: dict[str, list[PhysicalLink]] = {}
         for card in self.cards:
             if pci_details(card).physical_function:
                 continue
@@ -129,7 +129,7 @@ class Wiring:
         return paths
 
     @cached_property
-    def connections(self) -> list[Connection]:
+    def connections(self) -> list[PhysicalLink]:
         return list({id(link): link for path in self.paths.values() for link in path}.values())
 
     def _ends(self, card: Node) -> Iterator[tuple[Node, Node | None]]:
@@ -143,7 +143,7 @@ class Wiring:
             yield lower, None if whole_switch else next(bridges, None)
             lower = next(bridges, None)
 
-    def _connect(self, lower: Node, upper: Node | None) -> Connection:
+    def _connect(self, lower: Node, upper: Node | None) -> PhysicalLink:
         ends = [end for end in (pcie_end(lower), upper and pcie_end(upper)) if end]
         if _emulated(lower):
             ends = []
@@ -158,7 +158,7 @@ class Wiring:
         own = pcie_end(lower) or PcieLink()
         now = pcie.bandwidth_gbps(own.speed_gts, own.width)
         idles = bool(now and (self.uplinks[lower.name].bandwidth_gbps or 0) > now)
-        return Connection(upper, lower, [], state, both_ends, idles)
+        return PhysicalLink(upper, lower, [], state, both_ends, idles)
 
 
 def slot_of(node: Node) -> str:

@@ -56,6 +56,37 @@ def _function_nodes(tree: PciTree, ports: Sequence[Port], locality: Locality) ->
     for port in ports:
         for address in port.functions:
             carried[address].append(port)
+    types, partitions = _function_types(tree)
+    nodes = {}
+    numbers: Counter[str] = Counter()
+    for address, function in tree.functions.items():
+        type = "pci" if address in carried and types[address] != "gpu" else types[address]
+        if type is None or type == "nvswitch":
+            continue
+        name = function.name or address
+        if type in _NUMBERED:
+            name = f"{_NUMBERED[type]}{numbers[type]}"
+            numbers[type] += 1
+        details = _merged(_DETAILS.get(type, PciDetails)(), function)
+        if isinstance(details, GpuDetails):
+            details = replace(details, partitions=(*details.partitions, *partitions[address]))
+        aliases = _aliases(function, details, carried.get(address, ()))
+        place = locality.resolve(function.numa)
+        nodes[address] = Node(
+            name,
+            type,
+            tuple(alias for alias in aliases if alias != name),
+            transit=type == "pci",
+            cpus=format_list(function.cpus) if function.cpus else locality.local_cpus(place),
+            numa=place,
+            pci=address,
+            details=details,
+        )
+    return nodes
+
+
+def _function_types(tree: PciTree) -> tuple[dict[str, str | None], dict[str, list[str]]]:
+    """The node type of each function, and each GPU's virtual functions, which get no node."""
     types = {address: device_type(f.details) for address, f in tree.functions.items()}
     bridges = {function.parent for function in tree.functions.values()}
     partitions: dict[str, list[str]] = defaultdict(list)
@@ -66,37 +97,19 @@ def _function_nodes(tree: PciTree, ports: Sequence[Port], locality: Locality) ->
             types[address] = None
         elif not (function.details.pci_class or types[address] or address in bridges):
             types[address] = "pci"  # a file lists it without saying what it is
+    return types, partitions
 
-    nodes = {}
-    numbers: Counter[str] = Counter()
-    for address, function in tree.functions.items():
-        type = "pci" if address in carried and types[address] != "gpu" else types[address]
-        if type is None or type == "nvswitch":
-            continue
-        name, aliases = function.name or address, list(function.aliases)
-        details = _merged(_DETAILS.get(type, PciDetails)(), function)
-        if type in _NUMBERED:
-            name = f"{_NUMBERED[type]}{numbers[type]}"
-            numbers[type] += 1
-        if isinstance(details, GpuDetails):
-            details = replace(details, partitions=(*details.partitions, *partitions[address]))
-            aliases += filter(None, [details.uuid, details.render_node, *details.partitions])
-        elif isinstance(details, DriveDetails):
-            aliases += details.namespaces
-        devices = Counter(_rdma_device(port) for port in carried.get(address, ()))
-        aliases += [device for device, count in devices.items() if device and count > 1]
-        place = locality.settle(function.numa)
-        nodes[address] = Node(
-            name,
-            type,
-            tuple(alias for alias in dict.fromkeys([address, *aliases]) if alias != name),
-            transit=type == "pci",
-            cpus=format_list(function.cpus) if function.cpus else locality.local_cpus(place),
-            numa=place,
-            pci=address,
-            details=details,
-        )
-    return nodes
+
+def _aliases(function: PciFunction, details: PciDetails, ports: Sequence[Port]) -> list[str]:
+    aliases = [function.address, *function.aliases]
+    if isinstance(details, GpuDetails):
+        aliases += filter(None, [details.uuid, details.render_node, *details.partitions])
+    elif isinstance(details, DriveDetails):
+        aliases += details.namespaces
+    # mlx4_0 finds the card if that device has several ports, and otherwise its one port.
+    devices = Counter(map(_rdma_device, ports))
+    aliases += [device for device, count in devices.items() if device and count > 1]
+    return list(dict.fromkeys(aliases))
 
 
 def _add_port(
@@ -106,7 +119,7 @@ def _add_port(
     speeds: Mapping[tuple[str, str], float | None],
     locality: Locality,
 ) -> None:
-    details, place = port.details, locality.settle(port.numa)
+    details, place = port.details, locality.resolve(port.numa)
     if carriers:
         place = _common_place(carriers)
         if isinstance(card := carriers[0].details, PciDetails):
@@ -158,7 +171,7 @@ def _warn(draft: Draft, cards: Mapping[str, Node], tree: PciTree, locality: Loca
     gpus = [tree.functions[address] for address, node in cards.items() if node.type == "gpu"]
     flat = all(gpu.numa is None and len(tree.above(gpu.address)) <= 1 for gpu in gpus)
     # Two GPUs on the only root of a one-node workstation are just what they seem.
-    implausible = len(gpus) >= (2 if locality.settle(None) is None else 4)
+    implausible = len(gpus) >= (2 if locality.resolve(None) is None else 4)
     if flat and implausible and len({gpu.root for gpu in gpus}) == 1:
         draft.warnings.append(
             HostWarning(

@@ -1,7 +1,7 @@
 """NVLink, NVSwitch and xGMI."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -14,7 +14,9 @@ from carto.host.inventory import NVSWITCH, GpuLink
 from carto.host.pci_types import device_type
 from carto.host.warning import HostWarning
 
-_FABRIC = "nvswitch0"
+_NVSWITCH = "nvswitch0"
+
+_ParallelLinks = dict[tuple[str, str], list[GpuLink]]  # by the names of their ends
 
 
 def add_gpu_links(
@@ -22,32 +24,16 @@ def add_gpu_links(
 ) -> None:
     gpus = {address: node.name for address, node in cards.items() if node.type == "gpu"}
     chips = tuple(a for a, f in tree.functions.items() if device_type(f.details) == "nvswitch")
-    ends = gpus | dict.fromkeys([NVSWITCH, *chips], _FABRIC)
+    ends = gpus | dict.fromkeys([NVSWITCH, *chips], _NVSWITCH)
 
-    parallel: dict[tuple[str, str], list[GpuLink]] = defaultdict(list)
-    for link in links or ():
-        if link.source in gpus and link.target in ends and link.source != link.target:
-            parallel[gpus[link.source], ends[link.target]].append(link)
-    if chips or any(target == _FABRIC for _, target in parallel):
+    parallel = _by_ends(links or (), gpus, ends)
+    if chips or any(target == _NVSWITCH for _, target in parallel):
         details = NvSwitchDetails(chips=chips)
-        draft.add(Node(_FABRIC, "nvswitch", chips, transit=True, details=details))
-    counts: dict[str, dict[str, int]] = defaultdict(dict)
+        draft.add(Node(_NVSWITCH, "nvswitch", chips, transit=True, details=details))
     for (source, target), group in parallel.items():
-        counts[source][target] = sum(link.count or 0 for link in group)
-        counts[target].setdefault(source, counts[source][target])
-        speeds = [link.bandwidth_gbps for link in group if link.bandwidth_gbps]
-        bandwidth = round(sum(speeds), 2) if len(speeds) == len(group) else None
-        if target == _FABRIC:
-            draft.join(source, target, weights.NVSWITCH, group[0].kind, bandwidth)
-        else:
-            draft.links.append(Link(source, target, weights.GPU_PEER, group[0].kind, bandwidth))
-            if (target, source) not in parallel:  # a source may list each link at one end only
-                draft.links.append(Link(target, source, weights.GPU_PEER, group[0].kind, bandwidth))
-
-    counted = links is not None and all(link.count for g in parallel.values() for link in g)
-    for node in map(draft.nodes.__getitem__, gpus.values() if counted else ()):
-        if isinstance(node.details, GpuDetails):
-            draft.add(replace(node, details=replace(node.details, link_counts=counts[node.name])))
+        _add_parallel(draft, source, target, group, listed_back=(target, source) in parallel)
+    if links is not None:
+        _add_counts(draft, gpus.values(), parallel)
     if links is None and len(gpus) > 1:
         draft.warnings.append(
             HostWarning(
@@ -56,3 +42,42 @@ def add_gpu_links(
                 "unknown, so their distances and classes are those over PCIe",
             )
         )
+
+
+def _by_ends(
+    links: Iterable[GpuLink], gpus: Mapping[str, str], ends: Mapping[str, str]
+) -> _ParallelLinks:
+    """Both tables give a node's name for each PCI address."""
+    parallel: _ParallelLinks = defaultdict(list)
+    for link in links:
+        if link.source in gpus and link.target in ends and link.source != link.target:
+            parallel[gpus[link.source], ends[link.target]].append(link)
+    return parallel
+
+
+def _add_parallel(
+    draft: Draft, source: str, target: str, links: Sequence[GpuLink], *, listed_back: bool
+) -> None:
+    speeds = [link.bandwidth_gbps for link in links if link.bandwidth_gbps]
+    bandwidth = round(sum(speeds), 2) if len(speeds) == len(links) else None
+    kind = links[0].kind
+    if target == _NVSWITCH:
+        draft.join(source, target, weights.NVSWITCH, kind, bandwidth)
+    elif listed_back:
+        draft.links.append(Link(source, target, weights.GPU_PEER, kind, bandwidth))
+    else:  # some sources list each link at one end only
+        draft.join(source, target, weights.GPU_PEER, kind, bandwidth)
+
+
+def _add_counts(draft: Draft, gpus: Iterable[str], parallel: _ParallelLinks) -> None:
+    """Record each GPU's number of links, unless some of the host's are not counted."""
+    if not all(link.count for links in parallel.values() for link in links):
+        return
+    counts: dict[str, dict[str, int]] = defaultdict(dict)
+    for (source, target), links in parallel.items():
+        counts[source][target] = sum(link.count or 0 for link in links)
+        counts[target].setdefault(source, counts[source][target])
+    for name in gpus:
+        node = draft.nodes[name]
+        if isinstance(node.details, GpuDetails):
+            draft.add(replace(node, details=replace(node.details, link_counts=counts[name])))

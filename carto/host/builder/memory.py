@@ -25,7 +25,7 @@ class Locality:
         self._domains = {*self.of_cpu.values()} | {(i,) for i, c in self.cpus.items() if c is None}
         self._local_cpus: dict[NumaNodes, str | None] = {None: None}
 
-    def settle(self, reported: NumaNodes) -> NumaNodes:
+    def resolve(self, reported: NumaNodes) -> NumaNodes:
         """Where a device is, given the nodes that it reports."""
         known = {node_id for node_id in reported or () if node_id in self.memory}
         if not known:
@@ -56,7 +56,7 @@ class Locality:
             )
 
     def root_weight(self, place: NumaNodes) -> int:
-        """A root shared by several nodes is just too far from each to be a shortcut."""
+        """A root that several nodes share weighs over half a crossing, so it is no shortcut."""
         if not place or len(place) == 1:
             return weights.ROOT * self.scale
         return max(max(self.crossings(node_id, place)) for node_id in place) // 2 + 1

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from carto.errors import BadInput, TooLarge
 from carto.graph.details import PciDetails
 from carto.graph.model import Node, NumaNodes
-from carto.host import pcie, weights
+from carto.host import idle, pcie, weights
 from carto.host.builder.draft import Draft
 from carto.host.builder.memory import Locality
 from carto.host.inventory import PciFunction
@@ -21,7 +21,7 @@ class PciTree:
         for function in sorted(functions, key=lambda f: (len(f.address), f.address)):
             if self.functions.setdefault(function.address, function) is not function:
                 raise BadInput(f"two PCI functions have the address {function.address}")
-        self._above = {address: self._climb(address) for address in self.functions}
+        self._above = {address: self._bridges_above(address) for address in self.functions}
         self._busy_speeds = dict(self._idle_links())
 
     def above(self, address: str) -> list[PciFunction]:
@@ -37,7 +37,8 @@ class PciTree:
     ) -> None:
         """Add what lies between the NUMA nodes and `devices` (address: node name, place).
 
-        A root or bridge with devices of several places is split, so that it joins none of them.
+        A root or bridge with devices of several places is split, so that no path crosses it from
+        one NUMA node to another.
         """
         branches = {
             (step, place): None
@@ -51,7 +52,7 @@ class PciTree:
                 return step
             return f"{step}@{'numa' + '-'.join(map(str, place)) if place else 'unknown'}"
 
-        def hang(name: str, function: PciFunction, place: NumaNodes) -> None:
+        def link_to_parent(name: str, function: PciFunction, place: NumaNodes) -> None:
             bandwidth = self._bandwidth(function)
             if bridges := self.above(function.address):
                 parent, weight, kind = bridges[0].address, _hop(bridges[0]), "pcie"
@@ -74,13 +75,13 @@ class PciTree:
                 )
             )
             if bridge:
-                hang(name, bridge, place)
+                link_to_parent(name, bridge, place)
             else:
                 locality.attach(draft, name, place, locality.root_weight(place))
         for address, (name, place) in devices.items():
-            hang(name, self.functions[address], place)
+            link_to_parent(name, self.functions[address], place)
 
-    def _climb(self, address: str) -> list[PciFunction]:
+    def _bridges_above(self, address: str) -> list[PciFunction]:
         bridges = []
         function = self.functions[address]
         while bridge := self.functions.get(function.parent or ""):
@@ -97,20 +98,15 @@ class PciTree:
         return pcie.bandwidth_gbps(speed, link.width) or link.bandwidth_gbps
 
     def _idle_links(self) -> Iterator[tuple[str, float]]:
-        """An idle GPU slows its link, so what bounds it is the speed that both ends support."""
+        """Each end of a link that idles with a GPU, and its speed under load."""
         for gpu in self.functions.values():
-            if device_type(gpu.details) != "gpu":
-                continue
-            chain = [gpu, *self.above(gpu.address)]
-            # AMD cards carry a switch of their own, and slow the link above that too.
-            on_card = len(chain) > 2 and chain[2].details.vendor_id == gpu.details.vendor_id
-            for ends in (chain[:2], chain[2:4] if on_card and gpu.details.vendor_id else []):
-                links = [end.details.link for end in ends if end.details.link]
-                supported = min((k.max_speed_gts for k in links if k.max_speed_gts), default=0)
-                for end in ends:
-                    link = end.details.link
-                    if link and link.speed_gts == links[0].speed_gts:
-                        yield end.address, max(supported, link.speed_gts or 0)
+            if device_type(gpu.details) == "gpu":
+                chain = [gpu, *self.above(gpu.address)]
+                for link in idle.links([function.details for function in chain]):
+                    speeds = idle.busy_speeds([end.details.link for end in chain[link]])
+                    for end, speed in zip(chain[link], speeds, strict=True):
+                        if speed is not None:
+                            yield end.address, speed
 
 
 def _hop(bridge: PciFunction) -> int:

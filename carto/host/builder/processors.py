@@ -13,8 +13,8 @@ from carto.host.warning import HostWarning
 from carto.words import some
 
 
-class _Part(Struct, eq=False):
-    """A CPU or a group of them, on its way into the tree."""
+class _Group(Struct, eq=False):
+    """A CPU or a group of them, before it is in the tree."""
 
     name: str
     type: str
@@ -27,48 +27,60 @@ class _Part(Struct, eq=False):
 
 def add_processors(draft: Draft, inventory: Inventory, locality: Locality) -> None:
     groups = _name_groups(inventory)
-    core_of = {cpu: part.details for part in groups if part.type == "core" for cpu in part.cpus}
-    top: dict[int, _Part] = {}  # the highest part so far above each CPU
+    core_of = {cpu: group.details for group in groups if group.type == "core" for cpu in group.cpus}
+    top: dict[int, _Group] = {}  # the highest group so far above each CPU
     for cpu in sorted(inventory.cpus):
         name, details = f"cpu{cpu}", core_of.get(cpu) or CoreDetails()
-        top[cpu] = _Part(name, "cpu", frozenset([cpu]), 0, details)
+        top[cpu] = _Group(name, "cpu", frozenset([cpu]), 0, details)
         numa = locality.of_cpu[cpu]
         draft.add(Node(name, "cpu", is_cpu=True, cpus=str(cpu), numa=numa, details=details))
 
     nodes, conflicts = {}, []
-    for part in sorted(groups, key=lambda part: (len(part.cpus), part.height)):
-        places = {locality.of_cpu[cpu] for cpu in part.cpus}
-        children = dict.fromkeys([top[cpu] for cpu in sorted(part.cpus)])
-        nested = all(child.cpus <= part.cpus for child in children)
-        in_tree = nested and len(places) == 1
-        numa = next(iter(places)) if len(places) == 1 else _union(places)
-        if in_tree:
-            part.height = max(part.height, *[child.height for child in children])
-            for child in children:
-                draft.join(child.name, part.name, part.height - child.height, part.link_kind)
-            top.update(dict.fromkeys(part.cpus, part))
-        else:
-            locality.attach(draft, part.name, numa, weights.MEMORY_HEIGHT - part.height)
-            if not nested or any(not (locality.cpus[i] or set()) <= part.cpus for i in numa or ()):
-                conflicts.append(part)
-        nodes[part] = Node(
-            part.name,
-            part.type,
-            part.aliases,
-            is_cpu=part.type == "socket",
-            transit=in_tree,
-            cpus=format_list(part.cpus),
-            numa=numa,
-            details=part.details,
-        )
-    for part in groups:
-        draft.add(nodes[part])
-    for part in dict.fromkeys(top.values()):
-        place = locality.of_cpu[next(iter(part.cpus))]
-        locality.attach(draft, part.name, place, weights.MEMORY_HEIGHT - part.height)
+    for group in sorted(groups, key=lambda group: (len(group.cpus), group.height)):
+        nodes[group], conflicting = _add_links(draft, group, top, locality)
+        if conflicting:
+            conflicts.append(group)
+    for group in groups:
+        draft.add(nodes[group])
+    for group in dict.fromkeys(top.values()):
+        place = locality.of_cpu[next(iter(group.cpus))]
+        locality.attach(draft, group.name, place, weights.MEMORY_HEIGHT - group.height)
+    _warn(draft, conflicts, locality)
 
+
+def _add_links(
+    draft: Draft, group: _Group, top: dict[int, _Group], locality: Locality
+) -> tuple[Node, bool]:
+    """Put a group above what it holds. Returns its node, and whether it cuts through another."""
+    places = {locality.of_cpu[cpu] for cpu in group.cpus}
+    children = dict.fromkeys([top[cpu] for cpu in sorted(group.cpus)])
+    nested = all(child.cpus <= group.cpus for child in children)
+    in_tree = nested and len(places) == 1
+    numa = next(iter(places)) if len(places) == 1 else _union(places)
+    node = Node(
+        group.name,
+        group.type,
+        group.aliases,
+        is_cpu=group.type == "socket",
+        transit=in_tree,
+        cpus=format_list(group.cpus),
+        numa=numa,
+        details=group.details,
+    )
+    if not in_tree:  # it spans NUMA nodes, and must not be a shortcut between them
+        locality.attach(draft, group.name, numa, weights.MEMORY_HEIGHT - group.height)
+        whole_nodes = all((locality.cpus[i] or set()) <= group.cpus for i in numa or ())
+        return node, not (nested and whole_nodes)
+    group.height = max(group.height, *[child.height for child in children])
+    for child in children:
+        draft.join(child.name, group.name, group.height - child.height, group.link_kind)
+    top.update(dict.fromkeys(group.cpus, group))
+    return node, False
+
+
+def _warn(draft: Draft, conflicts: list[_Group], locality: Locality) -> None:
     if conflicts:
-        names = [part.name for part in sorted(conflicts, key=lambda part: -len(part.cpus))]
+        names = [group.name for group in sorted(conflicts, key=lambda group: -len(group.cpus))]
         draft.warnings.append(
             HostWarning(
                 "conflicting-groups",
@@ -76,29 +88,29 @@ def add_processors(draft: Draft, inventory: Inventory, locality: Locality) -> No
                 "caches, each holding only a part of the other; both are kept as reported",
             )
         )
-    if homeless := [cpu for cpu, place in locality.of_cpu.items() if place is None]:
+    if unplaced := [cpu for cpu, place in locality.of_cpu.items() if place is None]:
         draft.warnings.append(
             HostWarning(
-                "unknown-locality", f"CPUs {format_list(homeless)} are in no online NUMA node"
+                "unknown-locality", f"CPUs {format_list(unplaced)} are in no online NUMA node"
             )
         )
 
 
-def _name_groups(inventory: Inventory) -> list[_Part]:
+def _name_groups(inventory: Inventory) -> list[_Group]:
     """The groups with online CPUs, in graph order. Caches of a single core are left out."""
     online = [CpuGroup(group.cpus & inventory.cpus, group.details) for group in inventory.groups]
-    cores: dict[str, _Part] = {}
-    caches: dict[str, _Part] = {}
+    cores: dict[str, _Group] = {}
+    caches: dict[str, _Group] = {}
     packages: dict[frozenset[int], SocketDetails] = {}
     for group in sorted((group for group in online if group.cpus), key=lambda g: min(g.cpus)):
         cpus, details = group.cpus, group.details
         if isinstance(details, CoreDetails):
             name = f"core{min(cpus)}"
-            cores[name] = _Part(name, "core", cpus, weights.CORE_HEIGHT, details, (), "core")
+            cores[name] = _Group(name, "core", cpus, weights.CORE_HEIGHT, details, (), "core")
         elif isinstance(details, CacheDetails):
             name = f"l{details.level}-{min(cpus)}"
             height = min(details.level * weights.CACHE_HEIGHT_PER_LEVEL, weights.SOCKET_HEIGHT - 1)
-            caches[name] = _Part(name, "cache", cpus, max(height, 1), details, (), "cache")
+            caches[name] = _Group(name, "cache", cpus, max(height, 1), details, (), "cache")
         else:
             packages[cpus] = details
     core_cpus = {core.cpus for core in cores.values()}
@@ -108,7 +120,7 @@ def _name_groups(inventory: Inventory) -> list[_Part]:
     sockets = []
     for index, cpus in enumerate(sorted(packages, key=lambda c: packages[c].package_id or 0)):
         aliases = (f"slot{index}", f"package{index}")
-        socket = _Part(
+        socket = _Group(
             f"socket{index}", "socket", cpus, weights.SOCKET_HEIGHT, packages[cpus], aliases
         )
         # Phones and guests report several packages under one cache.

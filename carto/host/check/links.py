@@ -7,12 +7,11 @@ from math import inf
 from carto.graph.details import PcieLink
 from carto.graph.findings import Finding, Severity
 from carto.graph.model import Node, port_details
-from carto.host import pcie
-from carto.host.wiring import Connection, Wiring, link_words, model_id, pcie_end
+from carto.host import idle, pcie
+from carto.host.wiring import PhysicalLink, Wiring, link_words, model_id, pcie_end
 from carto.words import some
 
 _PROCESSORS = ("gpu", "accelerator")
-_IDLE_GTS = 5  # an idle GPU drops to the first or second generation
 _SLACK = 1.05  # a port's rate counts framing that never crosses PCIe
 _QDR_GBPS = 40  # up to this, an InfiniBand rate counts 10 bits for every 8
 
@@ -32,15 +31,15 @@ def check_pcie(wiring: Wiring) -> Iterator[Finding]:
     yield from _slots(wiring)
 
 
-def _narrow(link: Connection) -> bool:
+def _narrow(link: PhysicalLink) -> bool:
     return (link.state.width or inf) < (link.state.max_width or 0)
 
 
-def _degraded(link: Connection) -> bool:
+def _degraded(link: PhysicalLink) -> bool:
     return _narrow(link) or (link.busy_speed_gts or inf) < (link.state.max_speed_gts or 0)
 
 
-def _severity(wiring: Wiring, link: Connection, intact_models: set[str | None]) -> Severity:
+def _severity(wiring: Wiring, link: PhysicalLink, intact_models: set[str | None]) -> Severity:
     """An error takes proof of harm. Some boards wire half of each slot's lanes by design."""
     gbps = link.gbps or inf
     starves_port = any(_demand(wiring, [card]) > gbps * _SLACK for card in link.cards)
@@ -53,7 +52,7 @@ def _severity(wiring: Wiring, link: Connection, intact_models: set[str | None]) 
     return "error" if harms else "warning"
 
 
-def _trained_low(wiring: Wiring, link: Connection, severity: Severity) -> Finding:
+def _trained_low(wiring: Wiring, link: PhysicalLink, severity: Severity) -> Finding:
     state = link.state
     best = link_words(state.max_speed_gts, state.max_width)
     allowed = f"both ends allow {best}" if link.both_ends else f"its one visible end allows {best}"
@@ -62,10 +61,10 @@ def _trained_low(wiring: Wiring, link: Connection, severity: Severity) -> Findin
     return _finding(wiring, link, severity, "pcie-narrow" if _narrow(link) else "pcie-slow", runs)
 
 
-def _idle(wiring: Wiring, link: Connection) -> Finding:
+def _idle(wiring: Wiring, link: PhysicalLink) -> Finding:
     speed, best = link.state.speed_gts or 0, link.state.max_speed_gts or 0
     runs = f"runs at {speed:g} of {best:g} GT/s"
-    if speed <= _IDLE_GTS:
+    if speed <= idle.MAX_SPEED_GTS:
         return _finding(wiring, link, "note", "gpu-idle", f"{runs}, as is usual for an idle GPU")
     doubt = f"{runs}; unless the GPU is saving power, it has trained low: check again under load"
     return _finding(wiring, link, "warning", "pcie-slow", doubt)
@@ -73,7 +72,7 @@ def _idle(wiring: Wiring, link: Connection) -> Finding:
 
 def _below_peers(wiring: Wiring) -> Iterator[Finding]:
     """Where a file does not say what a link supports, links to the same hardware do."""
-    twins: dict[object, list[Connection]] = defaultdict(list)
+    twins: dict[object, list[PhysicalLink]] = defaultdict(list)
     for link in wiring.connections:
         if link.gbps and not (link.state.max_width or link.may_be_idle):
             below = tuple((card.type, model_id(card)) for card in link.cards)
@@ -89,28 +88,33 @@ def _below_peers(wiring: Wiring) -> Iterator[Finding]:
 
 def _slots(wiring: Wiring) -> Iterator[Finding]:
     """Cards that could use more than the path to them allows even when it is intact."""
-    limited: dict[int, tuple[Connection, list[Node]]] = {}
+    limited: dict[int, tuple[PhysicalLink, list[Node]]] = {}
     for name, path in wiring.paths.items():
         if known := [link for link in path if link.supported_gbps]:
             tightest = min(known, key=lambda link: link.supported_gbps or inf)
             limited.setdefault(id(tightest), (tightest, []))[1].append(wiring.nodes[name])
     for link, cards in limited.values():
-        gbps, state = link.supported_gbps or inf, link.state
-        words = link_words(state.max_speed_gts or state.speed_gts, state.max_width or state.width)
-        allows = f"allows {gbps:.0f} Gb/s" + (f" ({words})" if words else "")
+        yield from _limited_by(wiring, link, cards)
+
+
+def _limited_by(wiring: Wiring, link: PhysicalLink, cards: list[Node]) -> Iterator[Finding]:
+    """`link` is the narrowest on the path of each of these cards."""
+    gbps, state = link.supported_gbps or inf, link.state
+    words = link_words(state.max_speed_gts or state.speed_gts, state.max_width or state.width)
+    allows = f"allows {gbps:.0f} Gb/s" + (f" ({words})" if words else "")
+    if starved := [card for card in cards if _demand(wiring, [card], one=True) > gbps * _SLACK]:
+        text = f"{allows}, but a port runs at {_demand(wiring, starved, one=True):g} Gb/s"
         # Between a GPU and a port on the same switch, traffic does not cross the uplink.
         bypassed = any(card.type in _PROCESSORS for card in link.cards)
-        if starved := [card for card in cards if _demand(wiring, [card], one=True) > gbps * _SLACK]:
-            text = f"{allows}, but a port runs at {_demand(wiring, starved, one=True):g} Gb/s"
-            severity: Severity = "note" if bypassed else "warning"
-            yield _finding(wiring, link, severity, "nic-faster-than-slot", text, starved)
-        elif link.lower in cards and (demand := _demand(wiring, cards)) > gbps * _SLACK:
-            text = f"{allows}, but the card's ports together run at {demand:g} Gb/s"
-            yield _finding(wiring, link, "note", "nic-faster-than-slot", text, cards)
-        elif held := [c for c in cards if c.type in (*_PROCESSORS, "nvme") and _best(c) > gbps]:
-            end = pcie_end(held[0]) or PcieLink()
-            text = f"{allows}, but the card supports {link_words(end.max_speed_gts, end.max_width)}"
-            yield _finding(wiring, link, "note", "pcie-slot-limit", text, held)
+        severity: Severity = "note" if bypassed else "warning"
+        yield _finding(wiring, link, severity, "nic-faster-than-slot", text, starved)
+    elif link.lower in cards and (demand := _demand(wiring, cards)) > gbps * _SLACK:
+        text = f"{allows}, but the card's ports together run at {demand:g} Gb/s"
+        yield _finding(wiring, link, "note", "nic-faster-than-slot", text, cards)
+    elif held := [c for c in cards if c.type in (*_PROCESSORS, "nvme") and _best(c) > gbps]:
+        end = pcie_end(held[0]) or PcieLink()
+        text = f"{allows}, but the card supports {link_words(end.max_speed_gts, end.max_width)}"
+        yield _finding(wiring, link, "note", "pcie-slot-limit", text, held)
 
 
 def _best(card: Node) -> float:
@@ -129,7 +133,7 @@ def _demand(wiring: Wiring, cards: list[Node], *, one: bool = False) -> float:
 
 def _finding(
     wiring: Wiring,
-    link: Connection,
+    link: PhysicalLink,
     severity: Severity,
     code: str,
     text: str,

@@ -1,18 +1,20 @@
 """What differs between two readings of a graph, leaving out what moves on a healthy machine."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, to_builtins
 
-from carto.graph.details import GpuDetails, PciDetails
+from carto.graph import tags
 from carto.graph.graph import Graph
-from carto.graph.model import Node
+from carto.graph.model import Node, pci_details
+from carto.host import idle
 from carto.host.host import Host
-from carto.host.pci_types import AMD, BRIDGE_CLASS
+from carto.host.wiring import Wiring
 
-_SPEED, _WIDTH = "details.link.speed_gts", "details.link.width"
+_Fields = dict[str, tuple[Any, Any]]
+
 _PCIE_KINDS = ("pcie", "root")  # their bandwidth repeats the nodes' PCIe links
 
 
@@ -35,16 +37,7 @@ def changes(old: Graph, new: Graph) -> list[Change]:
     before, after = ({node.name: node for node in graph.nodes()} for graph in (old, new))
     found = [Change("removed", n.name, n.type) for n in before.values() if n.name not in after]
     found += [Change("added", n.name, n.type) for n in after.values() if n.name not in before]
-    kept = before.keys() & after.keys()
-    links = [_links(graph, kept) for graph in (old, new)] if old.links != new.links else None
-    changed = []
-    for name, node in after.items():
-        if name in kept:
-            fields = _fields(before[name], node) if before[name] != node else {}
-            if links and (was := links[0][name]) != (now := links[1][name]):
-                fields["links"] = (sorted(was - now), sorted(now - was))
-            if fields:
-                changed.append(Change("changed", name, node.type, fields))
+    changed = _changed_nodes(old, new, before, after)
     found += sorted(changed, key=lambda change: "usable" not in change.fields)
     if isinstance(old, Host) and isinstance(new, Host):
         about = [{"hostname": h.hostname, "warnings": list(h.warnings)} for h in (old, new)]
@@ -53,20 +46,40 @@ def changes(old: Graph, new: Graph) -> list[Change]:
     return found
 
 
-def _fields(old: Node, new: Node) -> dict[str, tuple[Any, Any]]:
-    fields = dict(_differences(to_builtins(old), to_builtins(new)))
-    return {name: values for name, values in fields.items() if name not in _noise(old)}
+def _changed_nodes(
+    old: Graph, new: Graph, before: Mapping[str, Node], after: Mapping[str, Node]
+) -> Iterator[Change]:
+    kept = before.keys() & after.keys()
+    links = [_links(graph, kept) for graph in (old, new)] if old.links != new.links else None
+    idle_fields = _idle_fields(old) if isinstance(old, Host) else {}
+    for name, node in after.items():
+        if name not in kept:
+            continue
+        fields = _fields(before[name], node, idle_fields.get(name, ()))
+        if links and (was := links[0][name]) != (now := links[1][name]):
+            fields["links"] = (sorted(was - now), sorted(now - was))
+        if fields:
+            yield Change("changed", name, node.type, fields)
 
 
-def _noise(node: Node) -> tuple[str, ...]:
-    details = node.details
-    if isinstance(details, GpuDetails):
-        # An idle GPU slows its link, and AMD's narrow it too. A UUID shows only after first use.
-        idling = (_SPEED, _WIDTH) if details.vendor_id == AMD else (_SPEED,)
-        return idling if details.uuid else (*idling, "details.uuid", "aliases")
-    if isinstance(details, PciDetails) and details.pci_class == BRIDGE_CLASS:
-        return _SPEED, _WIDTH  # a bridge's link follows the device below, which speaks for itself
-    return ()
+def _fields(old: Node, new: Node, ignored: Collection[str]) -> _Fields:
+    if old == new:
+        return {}
+    fields = dict(_differences(*(to_builtins(tags.without(n, "volatile")) for n in (old, new))))
+    if late := [name for name, tag, value in tags.tagged(old) if tag.late and value is None]:
+        ignored = [*ignored, *late, "aliases"]
+    return {name: values for name, values in fields.items() if name not in ignored}
+
+
+def _idle_fields(host: Host) -> dict[str, list[str]]:
+    """By node, the fields that move when a GPU goes idle."""
+    wiring, found = Wiring(host), dict[str, list[str]]()
+    for gpu in host.nodes("gpu"):
+        chain = wiring.chain(gpu)
+        fields = [f"details.link.{field}" for field in idle.fields(pci_details(gpu))]
+        for link in idle.links(list(map(pci_details, chain))):
+            found |= {end.name: fields for end in chain[link]}
+    return found
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, tuple[Any, Any]]]:

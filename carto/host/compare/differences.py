@@ -118,7 +118,9 @@ def _changes(old: Part, new: Part, follows: Set[str]) -> Iterator[Difference]:
             continue
         if fact == "pcie_gbps" and isclose(float(before), float(after), rel_tol=0.05):
             continue  # sources differ on the cost of line encoding
-        word = _FACT_WORDS.get(fact) or fact.removesuffix("_bytes").replace("_", " ")
+        word = _FACT_WORDS.get(fact) or fact.removesuffix("_bytes").replace("_", " ").replace(
+            ".", " "
+        )
         yield Difference(
             change="changed",
             key=new.key,

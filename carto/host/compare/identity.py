@@ -2,16 +2,21 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import get_args
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from carto.graph.details import DriveDetails, GpuDetails, MemoryDetails, PciDetails, PortDetails
+from carto.graph import tags
+from carto.graph.details import Details, DriveDetails, MemoryDetails, PciDetails, PortDetails
 from carto.graph.model import Link, Node
+from carto.host import idle
 from carto.host.host import FORMAT, Host, HostGraph
-from carto.host.pci_types import BRIDGE_CLASS
 from carto.host.plan.ports import has_address
 from carto.host.warning import HostWarning
+
+_UNSHARED: tuple[tags.Kind, ...] = ("identity", "volatile")
 
 
 class _Own(Struct):
@@ -20,24 +25,24 @@ class _Own(Struct):
 
 
 class Parts(Struct, frozen=True):
-    common: bytes  # a graph without names of devices, addresses, ids, memory sizes or idle speeds
-    own: bytes  # the nodes that had any of those, as they were
+    common: bytes  # the graph without identity, volatile fields, memory sizes or idle speeds
+    own: bytes  # the nodes that may have any of those, as they were
     memory_bytes: tuple[int, ...]
 
 
 def split(graph: HostGraph) -> Parts:
-    varying = () if graph.free_form else (PciDetails, MemoryDetails)
+    varying = () if graph.free_form else _varying_details()
     own = {i: node for i, node in enumerate(graph.nodes) if isinstance(node.details, varying)}
-    places = _places(own)
+    stand_ins = _stand_ins(own)
     nodes = list(graph.nodes)
     for index, node in own.items():
-        nodes[index] = _anonymous(node, places)
+        nodes[index] = _anonymous(node, stand_ins)
     common = HostGraph(
         format=graph.format,
         free_form=graph.free_form,
         warnings=sorted({HostWarning.parse(text).code for text in graph.warnings}),
         nodes=nodes,
-        links=_renamed(graph.links, places),
+        links=_renamed(graph.links, stand_ins),
     )
     sizes = [n.details.bytes or 0 for n in own.values() if isinstance(n.details, MemoryDetails)]
     packed = zlib.compress(msgpack.encode(_Own(own, graph.warnings)), 1)
@@ -48,7 +53,7 @@ def join(common: bytes, own: bytes, hostname: str) -> Host:
     """The graph that was split, exactly."""
     graph = msgpack.decode(common, type=HostGraph)
     mine = msgpack.decode(zlib.decompress(own), type=_Own)
-    names = {place: name for name, place in _places(mine.nodes).items()}
+    names = {stand_in: name for name, stand_in in _stand_ins(mine.nodes).items()}
     return Host.from_graph(
         HostGraph(
             format=FORMAT,
@@ -61,7 +66,7 @@ def join(common: bytes, own: bytes, hostname: str) -> Host:
     )
 
 
-def _places(own: Mapping[int, Node]) -> dict[str, str]:
+def _stand_ins(own: Mapping[int, Node]) -> dict[str, str]:
     """Stand-ins for names that can hold a MAC, or that follow the order in which drivers start."""
     return {
         node.name: f"\0{index}"
@@ -80,34 +85,45 @@ def _renamed(links: Sequence[Link], names: Mapping[str, str]) -> list[Link]:
     ]
 
 
-def _anonymous(node: Node, places: Mapping[str, str]) -> Node:
+@cache
+def _varying_details() -> tuple[type, ...]:
+    with_unshared = (details for details in get_args(Details) if tags.holds(details, *_UNSHARED))
+    return (PciDetails, MemoryDetails, *with_unshared)
+
+
+def _anonymous(node: Node, stand_ins: Mapping[str, str]) -> Node:
     """It keeps whatever decides a check's errors, a plan's classes or a difference."""
-    details = node.details
+    shared = tags.without(node, *_UNSHARED)
+    details = replace(shared.details, **_remnants(node, stand_ins))
+    return replace(shared, name=stand_ins.get(node.name, node.name), details=details)
+
+
+def _remnants(node: Node, stand_ins: Mapping[str, str]) -> dict[str, object]:
+    """The details of which alike hosts share a part, reduced to that part."""
+    details, remnants = node.details, dict[str, object]()
+    for name, tag in _partly_shared(type(details)):
+        value = getattr(details, name)
+        if tag.counted:
+            remnants[name] = ("",) * len(value)
+        elif isinstance(value, str):
+            remnants[name] = stand_ins.get(value, "")
+        elif value:
+            remnants[name] = tuple(stand_ins.get(other, other) for other in value)
     if isinstance(details, MemoryDetails):
-        row = details.distances and dict(sorted(details.distances.items()))
-        return replace(node, details=replace(details, bytes=details.bytes and 1, distances=row))
-    if isinstance(details, PortDetails):
-        details = replace(
-            details,
-            mac=None,
-            guid=None,
-            node_guid=None,
-            addresses=None if has_address(node) else (),
-            members=tuple(places.get(name, name) for name in details.members),
-            vlans=("",) * len(details.vlans),
-            netdev=details.netdev and places.get(details.netdev, ""),
-        )
-    elif isinstance(details, DriveDetails):
-        details = replace(details, namespaces=())
-    elif isinstance(details, GpuDetails):
-        partitions = ("",) * len(details.partitions)
-        details = replace(details, uuid=None, minor=None, render_node=None, partitions=partitions)
-    if isinstance(details, PciDetails) and details.link and _may_idle(node, details):
-        # The graph's links still tell the speed under load.
-        details = replace(details, link=replace(details.link, speed_gts=None))
-    return replace(node, name=places.get(node.name, node.name), aliases=(), details=details)
+        # Sizes differ a little from boot to boot, so they are compared apart from the rest.
+        remnants["bytes"] = details.bytes and 1
+        remnants["distances"] = details.distances and dict(sorted(details.distances.items()))
+    if isinstance(details, PortDetails) and not has_address(node):
+        remnants["addresses"] = ()  # a plan passes over such a port
+    # With a known width, the graph's links still tell the speed under load.
+    link = details.link if isinstance(details, PciDetails) else None
+    if link and link.width is not None and idle.may_be_an_end(node):
+        remnants["link"] = replace(tags.without(link, *_UNSHARED), speed_gts=None)
+    return remnants
 
 
-def _may_idle(node: Node, details: PciDetails) -> bool:
-    known = details.link is not None and details.link.width is not None
-    return known and (node.type == "gpu" or details.pci_class == BRIDGE_CLASS)
+@cache
+def _partly_shared(details: type[Struct]) -> list[tuple[str, tags.Tag]]:
+    return [
+        (name, tag) for name, tag in tags.tags_of(details).items() if tag.counted or tag.names_nodes
+    ]

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from carto.cpuset import format_list, parse_list
-from carto.graph.details import CacheDetails, GpuDetails, SocketDetails
+from carto.graph import tags
+from carto.graph.details import CacheDetails, PciDetails, PortDetails, SocketDetails
 from carto.graph.model import Node, memory_details, pci_details, port_details
 from carto.host.host import Host
 from carto.host.pci_types import device_type
@@ -54,6 +55,27 @@ def _facts(**facts: Value | None) -> tuple[tuple[str, Value], ...]:
     return tuple((name, value) for name, value in facts.items() if value is not None)
 
 
+def _tagged(node: Node, *, of_card: bool = False) -> dict[str, Value | None]:
+    """The details that their tags have compared as they are, or by their number.
+
+    A port repeats the details of its card, and those count for the card alone.
+    """
+    details = node.details
+    is_port = isinstance(details, PortDetails)
+    facts: dict[str, Value | None] = {}
+    for name, tag, value in tags.tagged(details):
+        own = not is_port or of_card == (name.partition(".")[0] in PciDetails.__struct_fields__)
+        if tag.diff and own and (node.usable or not is_port or tag.kind != "state"):
+            facts[name] = len(value) if tag.counted else _plain(value)
+    return facts
+
+
+def _plain(value: object) -> Value | None:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value if isinstance(value, Value | None) else json.encode(value).decode()
+
+
 def _processors(host: Host) -> Part:
     sockets = [node.details for node in host.nodes("socket")]
     models = {s.model for s in sockets if isinstance(s, SocketDetails) and s.model}
@@ -67,6 +89,10 @@ def _processors(host: Host) -> Part:
         online_cpus=format_list(online) or None,
         cache_bytes=sum(cache.bytes or 0 for cache in caches if cache.level == last) or None,
     )
+    # The first of each type stands for the rest.
+    for type in ("socket", "cache", "core"):
+        for node in host.nodes(type)[:1]:
+            facts += _facts(**{f"{type}_{name}": value for name, value in _tagged(node).items()})
     return Part("processors", "processors", None, "the processors", facts)
 
 
@@ -79,6 +105,7 @@ def _memory(host: Host) -> Iterator[Part]:
             kind=None if details.kind in ("unknown", "empty") else details.kind,
             cpus="none" if node.cpus == "" else node.cpus,
             distances=" ".join(str(row[node_id]) for node_id in sorted(row)) or None,
+            **_tagged(node),
         )
         yield Part(node.name, "memory", node.name, node.name, facts)
 
@@ -93,22 +120,19 @@ def _cards(wiring: Wiring) -> Iterator[Part]:
         kind = card.type if card.type != "pci" else device_type(details) or "card"
         ports = [p for p in wiring.ports.get(card.name, ()) if not port_details(p).members]
         names = [port.name for port in ports] or [card.name]
-        gpu = details if isinstance(details, GpuDetails) else None
         facts = _facts(
             type=kind,
             model=model_id(card),
-            driver=details.driver,
             numa="unknown" if card.numa is None else format_list(card.numa),
             virtual_functions=virtual[address],
-            memory_bytes=gpu.memory_bytes if gpu else None,
-            partitions=len(gpu.partitions) if gpu else None,
+            **_tagged(card, of_card=True),
         )
         what = ", ".join(filter(None, [address, model_name(card)]))
         label = f"{some(names)} ({what})" if names != [address] else f"{kind} card {what}"
         yield Part(address, "card", names[0], label, facts)
         yield from _ports(ports, address, (address,))
     for node in wiring.host.nodes("nvswitch"):
-        chips = _facts(chips=len(node.aliases) or None)
+        chips = _facts(chips=len(node.aliases) or None, **_tagged(node))
         yield Part(node.name, "nvswitch", node.name, node.name, chips)
 
 
@@ -129,13 +153,8 @@ def _ports(ports: Iterable[Node], place: str, needs: tuple[str, ...]) -> Iterato
     """Matched by position, because a name can hold a MAC or shift when a card is lost."""
     numbers: Counter[str] = Counter()
     for port in ports:
-        details = port_details(port)
         numbers[port.type] += 1
-        facts = _facts(
-            state=_state(port),
-            speed_gbps=details.speed_gbps if port.usable else None,
-            mtu=details.mtu if port.usable else None,
-        )
+        facts = _facts(state=_state(port), **_tagged(port))
         label = f"port {port.name} ({port.pci})" if port.pci else f"port {port.name}"
         key = f"{place}/{port.type}{numbers[port.type]}"
         yield Part(key, "port", port.name, label, facts, needs)
