@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import click
 from msgspec.structs import replace
 
 from carto.cli.plan import find_gpus, plan_with
@@ -14,7 +15,7 @@ from carto.probes import nvidia
 from carto.probes.live import launcher
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.job_cpus import JobCpus
-from carto.probes.live.local_ranks import LocalRanks
+from carto.probes.live.local_ranks import PATIENCE_S, Claim, LocalRanks, checksum
 from carto.queries.snapshot import Sources
 
 
@@ -27,7 +28,8 @@ class LocalRank:
         self._job: dict[str, Any] = job | {"ranks": self._count, "rank": None}
         self._cpus = JobCpus(os.environ, launches)
         launcher_pid = Confinement().launcher(launches[0].variable)
-        self._others = LocalRanks(launches[0], launcher_pid, (job.get("cpus"), job.get("gpus")))
+        label = sources.input, os.environ.get("MASTER_PORT")
+        self._others = LocalRanks(launches[0], launcher_pid, label)
         self._snapshot = sources.read()
         self._gpus = find_gpus(self._snapshot, sources, job)
         self.free_gpus = self._find_free_gpus()
@@ -39,10 +41,13 @@ class LocalRank:
         if keep_binding is None:
             keep_binding = self._cpus.bound_by_user(self._snapshot.host, self._others.bindings)
         if keep_binding:
-            return self._plan_for_bound_ranks(job)
-        if "cpus" not in job:
-            job["cpus"] = format_list(self._cpus.shared(self._snapshot.host))
-        return self._agreed(plan_with(self._snapshot, job, self._gpus))
+            plan = self._plan_for_bound_ranks(job)
+        else:
+            if "cpus" not in job:
+                job["cpus"] = format_list(self._cpus.shared(self._snapshot.host))
+            plan = plan_with(self._snapshot, job, self._gpus)
+        self._claim(plan, kept=keep_binding)
+        return plan
 
     def gpu_devices(self) -> dict[str, Device]:
         return self._gpus.devices() if self._gpus else {}
@@ -67,6 +72,10 @@ class LocalRank:
         return names
 
     def _plan_for_bound_ranks(self, job: dict[str, Any]) -> Plan:
+        each = job.get("gpus_per_rank", len(self.free_gpus) // self._count)
+        if each and self._others.more_may_come():
+            self._say(f"waiting up to {PATIENCE_S} s for the other ranks to tell their bindings")
+            self._others.wait_for_all()
         bindings = self._others.bindings()
         own = bindings[self.number]
         if (free := job.pop("cpus", None)) and not own <= parse_list(free):
@@ -79,28 +88,39 @@ class LocalRank:
             notes.append("the ranks keep their binding; give --rebind for --cores-per-rank")
         job["bindings"] = [format_list(bindings.get(rank, own)) for rank in range(self._count)]
         if len(bindings) == self._count:
-            plan = self._agreed(plan_with(self._snapshot, job, self._gpus))
+            plan = plan_with(self._snapshot, job, self._gpus)
         else:
-            plan = self._plan_alone(job, own, met=len(bindings))
+            plan = self._plan_alone(job | {"gpus_per_rank": each}, own, met=len(bindings))
             notes.append("the other local ranks' bindings are unknown, so each takes its nearest")
         return replace(plan, notes=[*plan.notes, *notes])
 
     def _plan_alone(self, job: dict[str, Any], own: frozenset[int], met: int) -> Plan:
         """Without the others' bindings, a rank takes GPUs only if it has no choice."""
-        if wanted := job.setdefault("gpus_per_rank", len(self.free_gpus) // self._count):
+        if wanted := job["gpus_per_rank"]:
             host = self._snapshot.host
             places = {host.find_node(gpu.name).numa for gpu in host.nearest(type="gpu", cpus=own)}
             job["gpus"] = [gpu for gpu in self.free_gpus if host.find_node(gpu).numa in places]
             if met > 1 or len(job["gpus"]) != wanted:
                 raise Infeasible(
                     f"{self._count - met} of the {self._count} local ranks did not tell their "
-                    "binding, so this one could take their GPUs; start each with carto run, in "
-                    "one container, or give --rebind"
+                    "binding in time, so this one could take their GPUs; start all at once with "
+                    "carto run, in one container, or give --rebind"
                 )
-        plan = plan_with(self._snapshot, job | {"oversubscribe": True}, self._gpus)
-        self._others.agree(None)
-        return plan
+        return plan_with(self._snapshot, job | {"oversubscribe": True}, self._gpus)
 
-    def _agreed(self, plan: Plan) -> Plan:
-        self._others.agree([(rank.cpus, rank.gpus) for rank in plan.ranks])
-        return plan
+    def _claim(self, plan: Plan, *, kept: bool) -> None:
+        own = plan.ranks[self.number]
+        layout = checksum([(rank.cpus, rank.gpus) for rank in plan.ranks])
+        claim = Claim(checksum(self._job), layout, parse_list(own.cpus), frozenset(own.gpus), kept)
+        for rank, other in self._others.claim(claim).items():
+            if other.options == claim.options:
+                raise Infeasible(
+                    f"local ranks {self.number} and {rank} made different plans, in which both "
+                    "take the same cores or GPUs; give all ranks the same visible GPUs, or if "
+                    "the hardware changed as they started, start them again"
+                )
+            # That rank may be an earlier step of the same script, and about to end.
+            self._say(f"rank {rank} was given other options, and has the same cores or GPUs")
+
+    def _say(self, note: str) -> None:
+        click.echo(f"carto run: local rank {self.number}: {note}", err=True)

@@ -67,7 +67,8 @@ class Cluster:
         if (entry := self.entries.get(self.spelt(name))) is None:
             raise unknown_name("host", name, self.entries)
         if isinstance(entry, Unreadable):
-            raise Infeasible(f"the record of {quoted(entry.host)} is unreadable: {entry.message}")
+            cause = f"the record of {quoted(entry.host)} is unreadable: {entry.message}"
+            raise Infeasible(cause, code="unreadable-host")
         return entry
 
     def host(self, name: str) -> Host:
@@ -80,7 +81,8 @@ class Cluster:
             return name
         fitting = self._spellings.fitting(name.strip())
         if len(fitting) > 1:
-            raise BadInput(f"{quoted(name)} is ambiguous: it could be {', '.join(fitting)}")
+            cause = f"{quoted(name)} is ambiguous: it could be {', '.join(fitting)}"
+            raise BadInput(cause, code="ambiguous-name")
         return fitting[0] if fitting else name
 
     @cached_property

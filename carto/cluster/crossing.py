@@ -34,7 +34,7 @@ class Crossing(Struct, frozen=True):
     arriving: Annotated[Route | None, Meta(description="From the last port to its device")] = None
 
 
-class _Exit(Struct, frozen=True):
+class _Uplink(Struct, frozen=True):
     """One way for a host or its device to reach the fabric."""
 
     end: Adapter | str
@@ -59,7 +59,7 @@ def on_fabric(cluster: Cluster, fabric: "Fabric", records: Iterable[Record]) -> 
 def cross(cluster: Cluster, fabric: "Fabric | None", source: str, target: str) -> Crossing:
     """Each end is HOST or HOST/NODE. Traffic takes the ports nearest to the devices."""
     (first, start), (last, goal) = _end(cluster, source), _end(cluster, target)
-    source, target = _spelt(first, start), _spelt(last, goal)
+    source, target = _full_name(first, start), _full_name(last, goal)
     if first is last:
         if start is None or goal is None:
             return Crossing(source, target, 0, None, list(dict.fromkeys([source, target])))
@@ -71,14 +71,14 @@ def cross(cluster: Cluster, fabric: "Fabric | None", source: str, target: str) -
     here, there = on_fabric(cluster, fabric, [first, last])
     if here is None or there is None:
         return Crossing(source, target)
-    exits = (
-        _exits(fabric, first, here, start, leaving=True),
-        _exits(fabric, last, there, goal, leaving=False),
+    uplinks = (
+        _uplinks(fabric, first, here, start, leaving=True),
+        _uplinks(fabric, last, there, goal, leaving=False),
     )
     ways = []
-    for out, into in product(*exits):
+    for out, into in product(*uplinks):
         between = fabric.between(out.end, into.end)
-        if not between.distance:  # 0: both records have one place, so one of them is wrong
+        if not between.distance:  # 0 puts both hosts in one place, so a record is wrong
             continue
         widths = [r.bandwidth_gbps for r in (out.inside, between, into.inside) if r]
         widths += [_flow(way.port) for way in (out, into) if way.port]
@@ -96,7 +96,7 @@ def _end(cluster: Cluster, name: str) -> tuple[Record, Node | None]:
     return record, record.host().find_node(device) if device else None
 
 
-def _spelt(record: Record, node: Node | None) -> str:
+def _full_name(record: Record, node: Node | None) -> str:
     return f"{record.name}/{node.name}" if node else record.name
 
 
@@ -104,19 +104,19 @@ def _within(record: Record, route: Route | None) -> list[str]:
     return [f"{record.name}/{name}" for name in route.path] if route else [record.name]
 
 
-def _exits(
+def _uplinks(
     fabric: "Fabric", record: Record, place: str, node: Node | None, *, leaving: bool
-) -> list[_Exit]:
+) -> list[_Uplink]:
     host = record.host()
-    exits = []
+    uplinks = []
     for end, port in _attached(fabric, place, host, node):
         if node is None or port is None:
-            exits.append(_Exit(end, port))
+            uplinks.append(_Uplink(end, port))
             continue
         ends = (node.name, port.name) if leaving else (port.name, node.name)
         if (inside := host.distance(*ends)).distance is not None:
-            exits.append(_Exit(end, port, inside))
-    return sorted(exits, key=lambda way: _weight(way.inside))[:MAX_PORTS]
+            uplinks.append(_Uplink(end, port, inside))
+    return sorted(uplinks, key=lambda way: _weight(way.inside))[:MAX_PORTS]
 
 
 def _attached(

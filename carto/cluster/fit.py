@@ -19,11 +19,11 @@ REMEMBERED_NEEDS = 256  # for each hardware
 
 Closeness = Literal["NVL", "PIX", "PXB", "PHB", "NODE", "SYS"]
 
-_verdicts: "WeakKeyDictionary[Hardware, dict[Requirement, str]]" = WeakKeyDictionary()
+_shortfalls: "WeakKeyDictionary[Hardware, dict[Requirement, str]]" = WeakKeyDictionary()
 
 
 class Requirement(Protocol):
-    """What hosts are judged by. It must be hashable, since verdicts are remembered."""
+    """What hosts are judged by. It must be hashable, since its shortfalls are cached."""
 
     def check(self) -> None:
         """Raise BadInput if it makes no sense on any host."""
@@ -54,14 +54,14 @@ class Need(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def shortfall(self, host: Host) -> str:
         try:
             return _shortfall(host, self)
-        except CartoError as error:  # without advice that only a plan can take
+        except CartoError as error:  # its advice is for plans, so it is left out
             return error.cause
 
 
 def refusals(cluster: Cluster, need: Requirement, names: Iterable[str]) -> dict[str, str]:
     """Why each of these hosts cannot take the job. Those that can are left out."""
     need.check()
-    verdicts: dict[Hardware, str] = {}
+    shortfalls: dict[Hardware, str] = {}
     refused = {}
     for name in names:
         entry = cluster.entries.get(name)
@@ -74,20 +74,20 @@ def refusals(cluster: Cluster, need: Requirement, names: Iterable[str]) -> dict[
         elif entry.errors:
             refused[name] = f"{entry.errors[0].code}: {entry.errors[0].message}"
         else:
-            if (verdict := verdicts.get(entry.hardware)) is None:
-                verdict = verdicts[entry.hardware] = _verdict(entry.hardware, need)
-            if verdict:
-                refused[name] = verdict
+            if (shortfall := shortfalls.get(entry.hardware)) is None:
+                shortfall = shortfalls[entry.hardware] = _cached_shortfall(entry.hardware, need)
+            if shortfall:
+                refused[name] = shortfall
     return refused
 
 
-def _verdict(hardware: Hardware, need: Requirement) -> str:
-    known = _verdicts.setdefault(hardware, {})
-    if (verdict := known.get(need)) is None:
+def _cached_shortfall(hardware: Hardware, need: Requirement) -> str:
+    known = _shortfalls.setdefault(hardware, {})
+    if (shortfall := known.get(need)) is None:
         if len(known) >= REMEMBERED_NEEDS:
             known.clear()
-        verdict = known[need] = need.shortfall(hardware.sample())
-    return verdict
+        shortfall = known[need] = need.shortfall(hardware.sample())
+    return shortfall
 
 
 def _shortfall(host: Host, need: Need) -> str:

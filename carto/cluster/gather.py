@@ -27,7 +27,7 @@ def scores(
         return [TOP_SCORE * (name in members) for name in names]
     starts = [place for place in _places(cluster, fabric, members) if place]
     if not members:
-        starts = _meeting_point(cluster, fabric, group, need)
+        starts = _first_host(cluster, fabric, group, need)
     starts = starts[:: -(-len(starts) // MAX_MEMBERS) or 1]
     places = _places(cluster, fabric, names)
     known = [place for place in places if place]
@@ -48,7 +48,7 @@ def _places(cluster: Cluster, fabric: "Fabric", names: Sequence[str]) -> list[st
     return [next(found) if isinstance(entry, Record) else None for entry in entries]
 
 
-def _meeting_point(cluster: Cluster, fabric: "Fabric", group: str, need: Requirement) -> list[str]:
+def _first_host(cluster: Cluster, fabric: "Fabric", group: str, need: Requirement) -> list[str]:
     """Pods that start together are scored before any is bound, so the group's name picks a host.
 
     Every replica picks the same one, whichever hosts are still free.

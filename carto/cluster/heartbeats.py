@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Beat(Struct, frozen=True, gc=False):
-    """The latest sign of life: when the host says it gave it, and how long it holds."""
+    """A host's latest heartbeat: when the host says it sent it, and how long it holds."""
 
     sent: float | None
     holds_s: float
@@ -23,7 +23,7 @@ class Heartbeats:
         before = self._heard
         same = {name for name, beat in beats.items() if name in before and before[name][0] == beat}
         self._heard = {n: before[n] if n in same else (beat, now) for n, beat in beats.items()}
-        self.stale = self.stale & same if before else _long_dead(beats)
+        self.stale = self.stale & same if before else _stale_at_first_sight(beats)
 
     def excuse(self, now: float) -> None:
         """Beats could not get through, so every host that is not yet stale starts afresh."""
@@ -46,8 +46,8 @@ class Heartbeats:
         self.stale = self.stale.union(self.late(now, 1))
 
 
-def _long_dead(beats: Mapping[str, Beat]) -> frozenset[str]:
-    """At first sight, against the other hosts and not the clock: after an outage all are old."""
+def _stale_at_first_sight(beats: Mapping[str, Beat]) -> frozenset[str]:
+    """Compare with the other hosts and not with the clock, as all are old after an outage."""
     usual = median_high([beat.sent for beat in beats.values() if beat.sent] or [0])
     return frozenset(
         n for n, beat in beats.items() if beat.sent and usual - beat.sent > beat.holds_s

@@ -49,10 +49,10 @@ def outliers(cluster: Cluster) -> Outliers:
     kinds: list[_Alike] = []
     found: list[Outlier] = []
     for group in _alike(cluster.records):
-        if kind := _strayed_from(group, kinds[:MAX_COMPARED]):
+        if kind := _kind_it_differs_from(group, kinds[:MAX_COMPARED]):
             peer, peers = kind.records[0], len(kind.records)
             usual = profile(peer.host())
-            for record in group.records:  # each in its own names and sizes
+            for record in group.records:  # so that each message has that host's own names
                 differences = compare(usual, profile(record.host())) or compare(
                     kind.hardware.profile, group.hardware.profile
                 )
@@ -78,7 +78,7 @@ def _alike(records: Sequence[Record]) -> list[_Alike]:
     return sorted(groups, key=lambda group: (-len(group.records), group.hardware.has_errors))
 
 
-def _strayed_from(group: _Alike, kinds: Sequence[_Alike]) -> _Alike | None:
+def _kind_it_differs_from(group: _Alike, kinds: Sequence[_Alike]) -> _Alike | None:
     """The kind that these hosts most resemble, unless they are a kind of their own."""
     own = group.hardware.profile
     compared = [(compare(kind.hardware.profile, own), kind) for kind in kinds]
@@ -93,7 +93,10 @@ def _strayed_from(group: _Alike, kinds: Sequence[_Alike]) -> _Alike | None:
 
 
 def _same_build(usual: Profile, own: Profile, differences: Sequence[Difference]) -> bool:
-    """Faults and settings change much, but not the processors' make nor most of the cards."""
+    """Whether both have the same make of processor and mostly the same cards.
+
+    Faults and settings can cause many differences, but not those two.
+    """
     cards = {part.key for p in (usual, own) for part in p.parts if part.kind in ("card", "node")}
     swapped = {
         found.key

@@ -13,13 +13,13 @@ from carto.graph.details import PortDetails
 from carto.graph.findings import Finding, has_errors
 from carto.host.check import check
 from carto.host.check.machine import memory_differs
-from carto.host.compare.identity import Parts, join, split
+from carto.host.compare.identity import SplitGraph, join, split
 from carto.host.diff import Profile, profile
 from carto.host.host import Host, HostGraph
 
 UNPACKED_HOSTS = 32
 _SWEEP_EVERY = 64
-_ID_STEP = 1 << 28  # bytes: no more than tells two memory sizes apart
+_ID_STEP = 1 << 28  # bytes; memory sizes that count as different are at least this far apart
 _PLAIN_NAME = 64  # characters
 
 _generations = count(1)
@@ -28,7 +28,7 @@ _generations = count(1)
 class Hardware:
     """What hosts share if they differ only in identity and noise."""
 
-    def __init__(self, parts: Parts, digest: str, sample: Host) -> None:
+    def __init__(self, parts: SplitGraph, digest: str, sample: Host) -> None:
         sizes = [round(size / _ID_STEP) for size in parts.memory_bytes]
         self.id = sha256(f"{digest}{sizes}".encode()).hexdigest()[:12]
         self.memory_bytes = parts.memory_bytes
@@ -70,16 +70,16 @@ class Record:
 
 
 class HardwareRegistry:
-    """Makes records, and finds the hardware that they share. Hardware goes with its last host."""
+    """Makes records, and finds the hardware that they share. That is freed with its last host."""
 
     def __init__(self) -> None:
         # Hardware with one digest differs only in memory sizes.
         self._known: dict[str, WeakValueDictionary[str, Hardware]] = {}
 
     def record(
-        self, name: str, graph: HostGraph, updated: datetime, vet: Callable[[], object] = tuple
+        self, name: str, graph: HostGraph, updated: datetime, validate: Callable[[], object] = tuple
     ) -> Record:
-        """`vet` raises if the graph is unsound. Known hardware is spared it, as it passed once."""
+        """`validate` raises if the graph is invalid. It is skipped for hardware that has passed."""
         if not graph.nodes:
             raise BadInput("it is empty, or describes no hardware")
         try:
@@ -89,8 +89,8 @@ class HardwareRegistry:
         digest = sha256(parts.common).hexdigest()
         family = list(self._known[digest].values()) if digest in self._known else []
         hardware = next((known for known in family if _same_memory(known, parts)), None)
-        if hardware is None or not _sound_identity(graph, parts):
-            vet()
+        if hardware is None or not _names_are_valid(graph, parts):
+            validate()
         if hardware is None:
             hardware = Hardware(parts, digest, Host.from_graph(graph))
             if len(self._known) % _SWEEP_EVERY == 0:
@@ -99,12 +99,12 @@ class HardwareRegistry:
         return Record(name, hardware, parts.own, graph, updated)
 
 
-def _same_memory(hardware: Hardware, parts: Parts) -> bool:
+def _same_memory(hardware: Hardware, parts: SplitGraph) -> bool:
     return not any(map(memory_differs, hardware.memory_bytes, parts.memory_bytes))
 
 
-def _sound_identity(graph: HostGraph, parts: Parts) -> bool:
-    """Whether what is not shared, and so was never vetted, is plainly in order."""
+def _names_are_valid(graph: HostGraph, parts: SplitGraph) -> bool:
+    """A quick test of a host's own part, which validating its hardware did not cover."""
     names = {node.name for node in graph.nodes}
     named = len(names) == len(graph.nodes) and "" not in names
     return named and max(map(len, names)) <= _PLAIN_NAME and min(parts.memory_bytes, default=0) >= 0

@@ -85,13 +85,12 @@ def holds(record: type[Struct], *kinds: Kind) -> bool:
 
 def without(record: S, *kinds: Kind) -> S:
     """A copy in which the fields of these kinds have their defaults."""
-    if not holds(type(record), *kinds):
-        return record
     changes = dict(_defaults(type(record), kinds))
     for name in nested_fields(type(record)):
-        if (inner := getattr(record, name)) is not None:
+        inner = getattr(record, name)
+        if inner is not None and holds(type(inner), *kinds):
             changes[name] = without(inner, *kinds)
-    return structs.replace(record, **changes)
+    return structs.replace(record, **changes) if changes else record
 
 
 def tagged(record: Struct, prefix: str = "") -> Iterator[tuple[str, Tag, Any]]:

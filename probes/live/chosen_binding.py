@@ -7,8 +7,11 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
+from pathlib import Path
 
 from carto.cpuset import parse_list
+from carto.files import decode
 from carto.host.host import Host
 from carto.host.plan.cores import all_cores
 from carto.probes.live import launcher
@@ -22,9 +25,11 @@ _UNBOUND = re.compile(r"(bind-?to|binding_policy)[= ]none", re.IGNORECASE)
 _BOUND = re.compile(
     r"[-_](rf|rankfile|rank_file_path|bind[-_]?to\S*|binding_policy|cpu[-_](set|list)|slot_list"
     r"|cpus[-_]per\S*|n_?persocket)[= ]"
-    r"|(map-?by|mapping_policy)[= ]\S*\b(rankfile|pe|hwthread|core|l.cache|numa|socket|package)\b",
+    r"|(map-?by|mapping_policy)[= ]\S*\b(rankfile|pe)\b",
     re.IGNORECASE,
 )
+_BINDING_COMMAND = re.compile(r"\b(taskset|hwloc-bind)\b|\bnumactl\b.* (-[NC]|--\w*cpu\w*bind)")
+_PARAMETER_FILES = (".openmpi/mca-params.conf", ".prte/mca-params.conf")
 _INTEL_CHOICES = ("DOMAIN", "PROCESSOR_LIST", "PROCESSOR_EXCLUDE_LIST", "ORDER", "CELL")
 
 
@@ -45,16 +50,10 @@ def is_chosen(
         asked = pins or "HYDRA_USER_PROVIDED_BINDING" in environment
         return narrowed and (asked or "I_MPI_PIN_INFO" not in environment)
     if launch.variable == launcher.OPEN_MPI_RANK:
-        options, complete = _open_mpi_options(environment)
-        if _UNBOUND.search(options):
-            return narrowed
-        if _BOUND.search(options):
-            return True
-        if complete and _started_directly(environment):
-            return False
-    elif launch.variable != launcher.PALS_RANK:
-        return narrowed
-    return own != inherited and not looks_unasked(host, local_bindings())
+        return _chosen_under_open_mpi(host, environment, own, inherited, local_bindings)
+    if launch.variable == launcher.PALS_RANK:
+        return own != inherited and not looks_unasked(host, local_bindings(), wide=False)
+    return narrowed
 
 
 def srun_masks(environment: Environment) -> list[frozenset[int]]:
@@ -66,8 +65,8 @@ def srun_masks(environment: Environment) -> list[frozenset[int]]:
     return [frozenset(n for n in range(m.bit_length()) if m >> n & 1) for m in masks if m]
 
 
-def looks_unasked(host: Host, bindings: Bindings) -> bool:
-    """Whether ranks take threads, cores, NUMA nodes or sockets in order, as launchers deal them."""
+def looks_unasked(host: Host, bindings: Bindings, *, wide: bool) -> bool:
+    """Whether ranks take threads or cores in order, or if `wide` NUMA nodes or sockets."""
     allowed = Confinement().cpuset()
     cores = [frozenset(core.cpus) for core in all_cores(host, allowed) if core.cpus]
     cpus = frozenset[int]().union(*cores)
@@ -76,7 +75,7 @@ def looks_unasked(host: Host, bindings: Bindings) -> bool:
         [frozenset([cpu]) for cpu in sorted(cpus)],
         [frozenset([cpu]) for core in cores for cpu in sorted(core)],
     ]
-    for type in ("memory", "socket"):
+    for type in ("memory", "socket") if wide else ():
         holders = [parse_list(node.cpus or "") & cpus for node in host.nodes(type)]
         filled = [holder for core in cores for holder in holders if core <= holder]
         patterns += [filled, list(dict.fromkeys(filled))]
@@ -102,9 +101,34 @@ def _chosen_under_srun(
     return not (spelt_by_slurm and in_order and own == masks[launch.rank % len(masks)])
 
 
+def _chosen_under_open_mpi(
+    host: Host,
+    environment: Environment,
+    own: frozenset[int],
+    inherited: Set[int],
+    local_bindings: Callable[[], Bindings],
+) -> bool:
+    options, complete = _open_mpi_options(environment)
+    if _UNBOUND.search(options):
+        return not own >= inherited
+    command = f"{environment.get('OMPI_COMMAND')} {environment.get('OMPI_ARGV')}"
+    if _BOUND.search(options) or _BINDING_COMMAND.search(command.partition("carto run")[0]):
+        return True
+    if own == inherited or (complete and _started_directly(environment)):
+        return False
+    # Unasked, mpirun binds to more than a core only in jobs of three ranks or more.
+    wide = environment.get("OMPI_COMM_WORLD_SIZE") not in ("1", "2")
+    return not looks_unasked(host, local_bindings(), wide=wide)
+
+
 def _open_mpi_options(environment: Environment) -> tuple[str, bool]:
     """Also whether that is all. Open MPI 5 shows them only on the host where mpirun runs."""
     words = [f"{name}={value}" for name, value in environment.items() if "_MCA_" in name]
+    for path in _PARAMETER_FILES:
+        with suppress(OSError):
+            text = decode(Path(environment.get("HOME", "/"), path).read_bytes())
+            settings = re.findall(r"^[ \t]*(\w+)[ \t]*=[ \t]*(\S+)", text, re.MULTILINE)
+            words += [f"MCA_{name}={value}" for name, value in settings]
     if "OMPI_MCA_orte_launch" in environment:
         return " ".join(words), True
     confinement = Confinement()

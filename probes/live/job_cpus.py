@@ -29,17 +29,20 @@ class JobCpus:
 
     def bound_by_user(self, host: Host, local_bindings: Callable[[], Bindings]) -> bool:
         launch, own = self._launches[0], frozenset(os.sched_getaffinity(0))
-        if launch == Launch(0, 1, ""):
+        if launch == launcher.ALONE:
             return False
         if self._cpuset_may_be_own(launch):
             return True
         inherited = self._inherited(launch)
+        if launch.by_hand and own >= inherited and not own >= self._allowed:
+            # taskset may stand around this rank's wrapper, or around the loop that starts them all.
+            return len(set(local_bindings().values())) > 1
         return is_chosen(host, self._environment, launch, own, inherited, local_bindings)
 
     def shared(self, host: Host) -> frozenset[int]:
         """Refuses where the ranks could not agree, or could take another job's CPUs."""
         launch, *outer = self._launches
-        if launch == Launch(0, 1, ""):
+        if launch == launcher.ALONE:
             return frozenset(os.sched_getaffinity(0))
         if outer and outer[0].ranks > 1 and launch.variable == launcher.TORCH_RANK:
             raise Infeasible(
@@ -81,11 +84,14 @@ class JobCpus:
         return self._allowed
 
     def _within_slurm_job(self, cpus: frozenset[int]) -> frozenset[int]:
-        allotted = launcher.slurm_cpu_count(self._environment)
+        """A step with a size of its own may run beside others of its job, so it keeps to that."""
+        of_step = cpus & frozenset[int]().union(*srun_masks(self._environment))
+        sized = bool(of_step) and "SLURM_CPUS_PER_TASK" in self._environment
+        allotted = launcher.slurm_cpu_count(self._environment, of_step=sized)
         if allotted is None or allotted >= len(cpus):
             return cpus
-        if own := cpus & frozenset[int]().union(*srun_masks(self._environment)):
-            return own
+        if of_step:
+            return of_step
         raise Infeasible(
             f"Slurm gave this job {allotted} of this host's CPUs, but no cpuset tells which, so a "
             "plan could take other jobs' cores; use --exclusive, or name the CPUs with --cpus"

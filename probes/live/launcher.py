@@ -28,6 +28,7 @@ _LAUNCHERS = {
     "FLUX_TASK_LOCAL_ID": (),
 }
 _SIGNS_OF_A_LAUNCHER = (*_LAUNCHERS, "PMI_RANK", "PMIX_RANK", "RANK", "FLUX_TASK_RANK")
+_TORCH_LAUNCHERS = ("TORCHELASTIC_RUN_ID", "CROSS_RANK")  # torchrun sets one, DeepSpeed the other
 _JOB_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 _GPUS_BY_TASK = {
     "SLURM_GPUS_PER_TASK": r"[1-9]",
@@ -44,6 +45,10 @@ class Launch(Struct, frozen=True):
     rank: int
     ranks: int
     variable: str
+    by_hand: bool = False  # a shell or a script started it, and no launcher
+
+
+ALONE = Launch(0, 1, "", by_hand=True)
 
 
 def launches(environment: Environment, rank: int | None, ranks: int | None) -> list[Launch]:
@@ -53,25 +58,28 @@ def launches(environment: Environment, rank: int | None, ranks: int | None) -> l
     """
     found = list(_launches(environment, ranks))
     unsized = _unsized_launcher(environment, found)
-    if rank is not None and ranks is not None:
-        variable = unsized or (found[0].variable if found else "")
-        found[: 0 if unsized else 1] = [Launch(rank, ranks, variable)]
-    elif found and not unsized:
-        if rank is not None:
-            found[0] = replace(found[0], rank=rank)
+    if found and not unsized:
+        own = found.pop(0)
+        own = own if rank is None else replace(own, rank=rank)
+    elif rank is not None and ranks is not None:
+        own = Launch(rank, ranks, unsized or "", by_hand=True)
     else:
-        sign = unsized or next((name for name in _SIGNS_OF_A_LAUNCHER if name in environment), None)
-        if not sign and environment.get(SLURM_RANK, "0") != "0":
-            sign = SLURM_RANK
-        if sign or rank or (ranks or 1) > 1:
-            raise Infeasible(
-                f"{f'{sign} is set, but ' if sign else ''}no launcher that carto knows tells the "
-                "local rank and how many ranks this host has; give --rank and --ranks"
-            )
-        found = [Launch(0, 1, "")]
-    if found[0].rank >= found[0].ranks:
-        raise BadInput(f"local rank {found[0].rank} is not one of {found[0].ranks} on this host")
-    return found
+        _refuse_if_one_of_several(environment, unsized, asked=bool(rank) or (ranks or 1) > 1)
+        own = ALONE
+    if own.rank >= own.ranks:
+        raise BadInput(f"local rank {own.rank} is not one of {own.ranks} on this host")
+    return [own, *found]
+
+
+def _refuse_if_one_of_several(environment: Environment, sign: str | None, *, asked: bool) -> None:
+    sign = sign or next((name for name in _SIGNS_OF_A_LAUNCHER if name in environment), None)
+    if not sign and environment.get(SLURM_RANK, "0") != "0":
+        sign = SLURM_RANK
+    if sign or asked:
+        raise Infeasible(
+            f"{f'{sign} is set, but ' if sign else ''}no launcher that carto knows tells the "
+            "local rank and how many ranks this host has; give --rank and --ranks"
+        )
 
 
 def per_task_gpus(environment: Environment, visible: int) -> str | None:
@@ -86,13 +94,14 @@ def per_task_gpus(environment: Environment, visible: int) -> str | None:
     return name if name in environment and _number(environment, name) > visible else None
 
 
-def slurm_cpu_count(environment: Environment) -> int | None:
-    """How many CPUs a Slurm job has here, at least."""
+def slurm_cpu_count(environment: Environment, *, of_step: bool = False) -> int | None:
+    """How many CPUs a Slurm job has here, at least. Its step may have fewer."""
     if "SLURM_CPUS_ON_NODE" not in environment:
         return None
-    name = "SLURM_JOB_CPUS_PER_NODE"  # a step may have fewer than its job
-    least = min(count for count, _ in _runs(environment, name)) if name in environment else 0
-    return max(least, _number(environment, "SLURM_CPUS_ON_NODE"))
+    name, step = "SLURM_JOB_CPUS_PER_NODE", _number(environment, "SLURM_CPUS_ON_NODE")
+    if of_step or name not in environment:
+        return step
+    return max(step, min(count for count, _ in _runs(environment, name)))
 
 
 def _launches(environment: Environment, ranks: int | None) -> Iterator[Launch]:
@@ -102,7 +111,8 @@ def _launches(environment: Environment, ranks: int | None) -> Iterator[Launch]:
         size = next((name for name in sizes if name in environment), None)
         if variable in environment and (ranks or size):
             count = ranks or _number(environment, size or "")
-            found.append(Launch(_number(environment, variable), count, variable))
+            by_hand = variable == TORCH_RANK and environment.keys().isdisjoint(_TORCH_LAUNCHERS)
+            found.append(Launch(_number(environment, variable), count, variable, by_hand))
             ranks = None
     # sbatch sets the rank too, but only srun sets the size of a step.
     if SLURM_RANK in environment and (ranks or _SLURM_SIZES in environment):
@@ -115,9 +125,11 @@ def _launches(environment: Environment, ranks: int | None) -> Iterator[Launch]:
 
 def _is_copy(environment: Environment, inner: Launch, outer: Launch) -> bool:
     """Scripts often hand srun's or mpirun's numbers to PyTorch under torchrun's names."""
-    by_torchrun = inner.variable == TORCH_RANK and "TORCHELASTIC_RUN_ID" in environment
-    same = (inner.rank, inner.ranks) == (outer.rank, outer.ranks)
-    return same and inner.ranks > 1 and not by_torchrun
+    if (inner.rank, inner.ranks) != (outer.rank, outer.ranks):
+        return False
+    if inner.variable == TORCH_RANK:
+        return "TORCHELASTIC_RUN_ID" not in environment
+    return inner.ranks > 1  # one task of srun may well start an mpirun with one rank
 
 
 def _unsized_launcher(environment: Environment, found: Sequence[Launch]) -> str | None:

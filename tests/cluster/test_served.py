@@ -112,6 +112,14 @@ def test_distances_between_hosts(served, source, target, cables, gbps, through):
     assert through in " ".join(way["path"])
 
 
+def test_a_port_bounds_the_way_where_the_fabric_tells_no_speed(tmp_path, kinds):
+    (tmp_path / "topology.conf").write_text("SwitchName=leaf Nodes=n[1-2]\n")
+    cluster = carto.load_cluster(save(tmp_path / "hosts", kinds["server"], 1, 2))
+    fabric = carto.load_fabric(tmp_path / "topology.conf")
+    client = client_for(Snapshot(loaded_cluster=cluster, loaded_fabric=fabric))
+    assert client.get("/v1/cluster/distance?from=n1&to=n2").json()["bandwidth_gbps"] == 400
+
+
 @pytest.mark.parametrize(
     ("job", "able", "refused", "reason"),
     [

@@ -42,6 +42,8 @@ TASKSET = ["sh", "-c", 'exec taskset -c $((1 - OMPI_COMM_WORLD_RANK)) "$@"', "sh
         ([], ["--bind-to", "none", *TASKSET], [], SWAPPED),
         ([], TASKSET, [], SWAPPED),
         ([], ["--cpu-set", "1", "--bind-to", "core:overload-allowed"], [], BOTH_ON_1),
+        ([], ["taskset", "-c", "0"], [], ["0 0 gpu0 mlx5_0:1", "1 0 gpu1 mlx5_0:1"]),
+        (["env", "HOME=home"], [], [], SWAPPED),
         (["taskset", "-c", "1"], [], ["--oversubscribe"], BOTH_ON_1),
         (["taskset", "-c", "1"], ["env"], ["--oversubscribe"], BOTH_ON_1),
         ([], [], ["--gpus", "gpu2,gpu3", "--keep-binding"], ["0 0 gpu2 mlx5_1:1", BOTH_ON_1[1]]),
@@ -49,6 +51,8 @@ TASKSET = ["sh", "-c", 'exec taskset -c $((1 - OMPI_COMM_WORLD_RANK)) "$@"', "sh
 )
 def test_under_mpirun(two_cpus, saved_host, tmp_path, before, options, flags, expected):
     (tmp_path / "swapped").write_text("rank 0=localhost slot=1\nrank 1=localhost slot=0\n")
+    (tmp_path / "home/.openmpi").mkdir(parents=True)
+    (tmp_path / "home/.openmpi/mca-params.conf").write_text("rmaps_rank_file_path = swapped\n")
     rank = [*CARTO, "run", "-i", saved_host, "-g", "1", *flags, "sh", "-c", REPORT]
     command = [*before, *MPIRUN, "-n", "2", *options, *rank]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
@@ -57,7 +61,10 @@ def test_under_mpirun(two_cpus, saved_host, tmp_path, before, options, flags, ex
 
 @two_cores
 @needs_programs("mpirun.openmpi")
-@pytest.mark.parametrize("between", [[], ["env"]], ids=["directly", "through a wrapper"])
+@pytest.mark.parametrize(
+    "between",
+    [[], ["env"], ["--map-by", "ppr:1:socket"], ["env", "LOCAL_RANK=0", "LOCAL_WORLD_SIZE=1"]],
+)
 def test_a_binding_that_mpirun_made_unasked_gives_way(two_cpus, saved_host, between):
     rank = [*CARTO, "run", "-i", saved_host, "--gpus", "gpu3", "sh", "-c", REPORT]
     output = subprocess.check_output([*MPIRUN, "-n", "1", *between, *rank], text=True)
@@ -112,7 +119,10 @@ def test_each_launchers_signs_of_a_chosen_binding(run, environment, kept):
 def test_the_patterns_in_which_launchers_bind(monkeypatch, bindings, unasked):
     monkeypatch.setattr("carto.probes.live.confinement.Confinement.cpuset", lambda self: None)
     host = Sketch(nodes=2, cores=2, threads=2).host()
-    assert looks_unasked(host, dict(enumerate(map(parse_list, bindings.split())))) == unasked
+    assert (
+        looks_unasked(host, dict(enumerate(map(parse_list, bindings.split()))), wide=True)
+        == unasked
+    )
 
 
 @two_cores
@@ -130,15 +140,41 @@ def test_a_binding_outside_the_free_cpus_is_refused(run):
 
 
 @two_cores
-@pytest.mark.parametrize(("visible", "agreed"), [("0,1,2,3", True), ("GPU-0,GPU-1", False)])
-def test_a_rank_refuses_a_plan_that_a_running_rank_does_not_share(run, saved_host, visible, agreed):
+@pytest.mark.parametrize(
+    ("visible", "options", "status", "said"),
+    [
+        ("0,1,2,3", [], 0, ""),
+        ("GPU-1,GPU-2,GPU-3", [], 0, ""),  # another plan, but this rank's part is still free
+        ("GPU-0,GPU-1", [], 1, "different plans"),
+        ("0,1,2,3", ["--gpus", "gpu0,gpu1"], 0, "was given other options"),
+    ],
+)
+def test_a_rank_never_takes_a_running_ranks_gpu_in_silence(
+    run, saved_host, visible, options, status, said
+):
     first = [*CARTO, "run", "-i", saved_host, "--cpus", "0-1", "sh", "-c", "echo; read _"]
-    environment = os.environ | variables(SRUN) | {"SLURM_LOCALID": "0"}
+    environment = {"PATH": os.environ["PATH"]} | variables(SRUN) | {"SLURM_LOCALID": "0"}
+    second = f"{SRUN} CUDA_VISIBLE_DEVICES={visible}"
     with subprocess.Popen(first, env=environment, stdin=-1, stdout=-1) as running:
         running.stdout.readline()
-        done = run(f"{SRUN} CUDA_VISIBLE_DEVICES={visible}", "true")
-    assert (done.returncode == 0, "different plans" in done.stderr) == (agreed, not agreed)
-    assert run(f"{SRUN} CUDA_VISIBLE_DEVICES={visible}", "true").returncode == 0
+        done = run(second, "true", options=options)
+    assert (done.returncode, said in done.stderr, bool(done.stderr)) == (status, True, bool(said))
+    assert run(second, "true", options=options).stderr == ""
+
+
+@two_cores
+@pytest.mark.parametrize(
+    "line",
+    [
+        'taskset -c $((1 - r)) timeout 99 "$@" --rank $r --ranks 2 sh -c "$0"',
+        '(export LOCAL_RANK=$r LOCAL_WORLD_SIZE=2; taskset -c $((1 - r)) "$@" sh -c "$0"; :)',
+    ],
+)
+def test_ranks_that_a_shell_starts_find_each_other(saved_host, line):
+    rank = [*CARTO, "run", "-i", saved_host, "-g", "1"]
+    script = f"for r in 0 1; do {line} & done; wait"
+    output = subprocess.check_output(["sh", "-c", script, REPORT, *rank], text=True)
+    assert sorted(output.splitlines()) == SWAPPED
 
 
 @two_cores

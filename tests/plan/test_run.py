@@ -139,6 +139,11 @@ def test_a_slurm_job_without_a_cpuset_must_have_the_whole_host(run, job_cpus, st
     [
         ("SLURM_CPUS_ON_NODE=1", None),
         ("SLURM_CPUS_ON_NODE=1 SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x2", "1"),
+        (
+            "SLURM_CPUS_ON_NODE=1 SLURM_JOB_CPUS_PER_NODE=4096 SLURM_CPUS_PER_TASK=1 "
+            "SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x2",
+            "1",
+        ),
         ("SLURM_CPUS_ON_NODE=4096", "0-1"),
         ("SLURM_CPUS_ON_NODE=4096 SLURM_THREADS_PER_CORE=1", "0"),
     ],

@@ -91,7 +91,8 @@ expect "srun" "$in_order" srun -n 2 $run
 expect "srun, map_cpu" "$swapped" srun -n 2 --cpu-bind=map_cpu:1,0 $run
 expect "srun, mask_cpu" "$swapped" srun -n 2 --cpu-bind=mask_cpu:0x2,0x1 $run
 expect "srun, carto's masks" "$in_order" srun -n 2 --cpu-bind="$(carto plan 2 -f srun)" $run
-expect "srun, masks that Slurm chose" '0 1 gpu3' srun -n 1 --exclusive --cpu-bind=cores -c 1 $run --gpus gpu3
+expect "srun, masks that Slurm chose" '0 1 gpu3' srun -n 1 --cpu-bind=cores -c 2 $run --gpus gpu3
+expect "srun --exclusive" '0 1 gpu3' srun -n 1 --exclusive $run --gpus gpu3
 expect "srun on a shared host" '0 0 gpu3' srun -n 1 $run --gpus gpu3
 export CUDA_DEVICE_ORDER=PCI_BUS_ID  # DeepSpeed names the GPUs by index
 expect "DeepSpeed in srun" '0 0 gpu0|1 1 gpu1' srun -n 1 -c 2 deepspeed --master_addr 127.0.0.1 --num_gpus 2 \

@@ -18,7 +18,7 @@ def shell(plan: Plan) -> str:
         ports = ucx.net_devices(rank.nics, plan.devices)
         if len(plan.ranks) == 1:
             if ports:  # first, as the test reads what an earlier plan left in CARTO_NICS
-                lines += [f"{ucx.is_set_in_shell()} ||", f"export {ucx.VARIABLE}={_word(ports)}"]
+                lines += [f"{ucx.is_set_in_shell()} ||", f"export {ucx.VARIABLE}={_word(ports)};"]
             for name, value in values.items():
                 lines.append(f"unset {name}" if value is None else f"export {name}={_word(value)}")
         else:

@@ -2,14 +2,21 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import get_args
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from carto.graph import tags
-from carto.graph.details import Details, DriveDetails, MemoryDetails, PciDetails, PortDetails
+from carto.graph.details import (
+    Details,
+    DriveDetails,
+    MemoryDetails,
+    PciDetails,
+    PcieLink,
+    PortDetails,
+)
 from carto.graph.model import Link, Node
 from carto.host import idle
 from carto.host.host import FORMAT, Host, HostGraph
@@ -24,13 +31,13 @@ class _Own(Struct):
     warnings: Sequence[str]
 
 
-class Parts(Struct, frozen=True):
+class SplitGraph(Struct, frozen=True):
     common: bytes  # the graph without identity, volatile fields, memory sizes or idle speeds
     own: bytes  # the nodes that may have any of those, as they were
     memory_bytes: tuple[int, ...]
 
 
-def split(graph: HostGraph) -> Parts:
+def split(graph: HostGraph) -> SplitGraph:
     varying = () if graph.free_form else _varying_details()
     own = {i: node for i, node in enumerate(graph.nodes) if isinstance(node.details, varying)}
     stand_ins = _stand_ins(own)
@@ -46,7 +53,7 @@ def split(graph: HostGraph) -> Parts:
     )
     sizes = [n.details.bytes or 0 for n in own.values() if isinstance(n.details, MemoryDetails)]
     packed = zlib.compress(msgpack.encode(_Own(own, graph.warnings)), 1)
-    return Parts(msgpack.encode(common), packed, tuple(sizes))
+    return SplitGraph(msgpack.encode(common), packed, tuple(sizes))
 
 
 def join(common: bytes, own: bytes, hostname: str) -> Host:
@@ -113,13 +120,18 @@ def _remnants(node: Node, stand_ins: Mapping[str, str]) -> dict[str, object]:
         # Sizes differ a little from boot to boot, so they are compared apart from the rest.
         remnants["bytes"] = details.bytes and 1
         remnants["distances"] = details.distances and dict(sorted(details.distances.items()))
-    if isinstance(details, PortDetails) and not has_address(node):
+    elif isinstance(details, PortDetails) and not has_address(node):
         remnants["addresses"] = ()  # a plan passes over such a port
     # With a known width, the graph's links still tell the speed under load.
     link = details.link if isinstance(details, PciDetails) else None
     if link and link.width is not None and idle.may_be_an_end(node):
-        remnants["link"] = replace(tags.without(link, *_UNSHARED), speed_gts=None)
+        remnants["link"] = _without_speed(link)
     return remnants
+
+
+@lru_cache(256)  # a host has dozens of links, and only a few that differ
+def _without_speed(link: PcieLink) -> PcieLink:
+    return replace(tags.without(link, *_UNSHARED), speed_gts=None)
 
 
 @cache

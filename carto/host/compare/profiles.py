@@ -43,10 +43,16 @@ _UNSEEN["unknown-gpu-links"] = "gpu-links"
 
 def profile(host: Host) -> Profile:
     if host.free_form:
-        return Profile(tuple(_as_written(host)))
+        return Profile(tuple(_of_carto_file(host)))
     wiring = Wiring(host)
     return Profile(
-        (_processors(host), *_memory(host), *_cards(wiring), *_loose(wiring), *_links(wiring)),
+        (
+            _processors(host),
+            *_memory(host),
+            *_cards(wiring),
+            *_without_a_card(wiring),
+            *_links(wiring),
+        ),
         frozenset(what for code, what in _UNSEEN.items() if host.has_warning(code)),
     )
 
@@ -56,7 +62,7 @@ def _facts(**facts: Value | None) -> tuple[tuple[str, Value], ...]:
 
 
 def _tagged(node: Node, *, of_card: bool = False) -> dict[str, Value | None]:
-    """The details that their tags have compared as they are, or by their number.
+    """The details whose tags say to compare them. Of a counted one, only its number.
 
     A port repeats the details of its card, and those count for the card alone.
     """
@@ -89,11 +95,17 @@ def _processors(host: Host) -> Part:
         online_cpus=format_list(online) or None,
         cache_bytes=sum(cache.bytes or 0 for cache in caches if cache.level == last) or None,
     )
-    # The first of each type stands for the rest.
-    for type in ("socket", "cache", "core"):
-        for node in host.nodes(type)[:1]:
-            facts += _facts(**{f"{type}_{name}": value for name, value in _tagged(node).items()})
-    return Part("processors", "processors", None, "the processors", facts)
+    return Part(
+        "processors", "processors", None, "the processors", facts + _tagged_processors(host)
+    )
+
+
+def _tagged_processors(host: Host) -> tuple[tuple[str, Value], ...]:
+    """The first socket, cache and core stand for the rest."""
+    firsts = [node for type in ("socket", "cache", "core") for node in host.nodes(type)[:1]]
+    return _facts(
+        **{f"{n.type}_{name}": value for n in firsts for name, value in _tagged(n).items()}
+    )
 
 
 def _memory(host: Host) -> Iterator[Part]:
@@ -136,7 +148,7 @@ def _cards(wiring: Wiring) -> Iterator[Part]:
         yield Part(node.name, "nvswitch", node.name, node.name, chips)
 
 
-def _loose(wiring: Wiring) -> Iterator[Part]:
+def _without_a_card(wiring: Wiring) -> Iterator[Part]:
     """Bonds, and ports without a PCI function."""
     nics = wiring.host.nodes("nic")
     bonds = [port for port in nics if port_details(port).members]
@@ -145,8 +157,8 @@ def _loose(wiring: Wiring) -> Iterator[Part]:
         cards = sorted(card.pci or "" for card in wiring.carriers.get(bond.name, ()))
         facts = _facts(mode=details.bond_mode, cards=" ".join(cards), state=_state(bond))
         yield Part(f"bond/{bond.name}", "bond", bond.name, bond.name, facts)
-    unplugged = (n for n in nics if n.name not in wiring.carriers and n.name not in wiring.uplinks)
-    yield from _ports((n for n in unplugged if not port_details(n).members), "host", ())
+    cardless = (n for n in nics if n.name not in wiring.carriers and n.name not in wiring.uplinks)
+    yield from _ports((n for n in cardless if not port_details(n).members), "host", ())
 
 
 def _ports(ports: Iterable[Node], place: str, needs: tuple[str, ...]) -> Iterator[Part]:
@@ -190,7 +202,7 @@ def _links(wiring: Wiring) -> Iterator[Part]:
             yield Part("/".join(keys), "gpu-link", ends[0].name, label, facts, keys)
 
 
-def _as_written(host: Host) -> Iterator[Part]:
+def _of_carto_file(host: Host) -> Iterator[Part]:
     for node in host.nodes():
         yield Part(node.name, "node", node.name, node.name, _facts(type=node.type.lower()))
     for link in host.links:

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
-from carto.cpuset import format_list, parse_list
+from carto.cpuset import format_list as format_list
+from carto.cpuset import parse_list
 from carto.errors import BadInput, Infeasible, TooLarge
 from carto.graph.model import Node
 from carto.host.host import Host
-from carto.host.plan.affinity import NumaAffinity
-from carto.host.plan.bound import cores_of, nearest_gpus
+from carto.host.plan.affinity import NumaAffinity as NumaAffinity
+from carto.host.plan.bound import cores_of as cores_of
+from carto.host.plan.bound import nearest_gpus as nearest_gpus
 from carto.host.plan.cores import Core, all_cores, best_cores, cpu_list
-from carto.host.plan.gpus import GpuChooser, free_gpus, one_make
-from carto.host.plan.model import Plan, Rank, SlotUnit
-from carto.host.plan.nics import NicSharer
-from carto.host.plan.paths import worst
-from carto.host.plan.placement import place, share_threads
+from carto.host.plan.gpus import GpuChooser as GpuChooser
+from carto.host.plan.gpus import free_gpus, one_vendor
+from carto.host.plan.model import Device, Plan, Rank, SlotUnit
+from carto.host.plan.nics import NicSharer as NicSharer
+from carto.host.plan.paths import worst as worst
+from carto.host.plan.placement import place as place
+from carto.host.plan.placement import share_threads as share_threads
+from carto.host.plan.planner import Planner
 from carto.host.plan.ports import choose_ports
 from carto.host.plan.selectors import describe
 from carto.host.plan.slots import Slots
@@ -49,65 +54,67 @@ def plan(
         cores_per_rank = integer(cores_per_rank, "cores_per_rank", 1)
     if gpus_per_rank is not None:
         gpus_per_rank = integer(gpus_per_rank, "gpus_per_rank", 0)
-    if isinstance(gpus, str):
-        gpus = split_commas(gpus)
     confined = None if cpuset is None else host.online_cpus(cpuset)
-    bound = None if bindings is None else [host.online_cpus(own) for own in bindings]
-    if bound is not None:
-        if len(bound) != ranks or cores_per_rank or cpus is not None:
-            raise BadInput("bindings: give one for each rank, and neither cpus nor cores_per_rank")
+    bound = _bound_cpus(host, bindings, ranks, conflict=bool(cores_per_rank) or cpus is not None)
+    if bound:
         cpus = frozenset[int]().union(*bound)
     cores = all_cores(host, confined if cpus is None else host.online_cpus(cpus))
-    free = free_gpus(host, gpus)
+    free = free_gpus(host, split_commas(gpus) if isinstance(gpus, str) else gpus)
     ports = choose_ports(host, nic_type)
 
-    usable = best_cores(cores, len(cores) if bound else ranks * (cores_per_rank or 1))
-    may_share = oversubscribe or bool(bound)
-    _check_fit("core", ranks, cores_per_rank or 1, len(usable), may_share, _where(usable))
-    candidates = [gpu.name for gpu in one_make(free, ranks * (gpus_per_rank or 1))]
-    notes = []
-    if gpus_per_rank is None:
-        gpus_per_rank = len(candidates) // ranks or int(oversubscribe and bool(candidates))
-        if candidates and not gpus_per_rank:
-            notes.append(f"no rank gets a GPU, as {ranks} ranks outnumber the {len(free)} free")
-    _check_fit("GPU", ranks, gpus_per_rank, len(candidates), oversubscribe, ", ".join(candidates))
+    least_cores = cores_per_rank or 1
+    usable = best_cores(cores, len(cores) if bound else ranks * least_cores)
+    _check_fit(
+        "core", ranks, least_cores, len(usable), oversubscribe or bool(bound), _where(usable)
+    )
+    candidates, gpus_per_rank, notes = _gpu_share(free, ranks, gpus_per_rank, oversubscribe)
 
     _mark_cores_near(ports, usable)
-    homes = NumaAffinity(host, usable, None if memory is None else parse_list(memory))
-    sharer = NicSharer(host, ports)
-    chooser = GpuChooser(host, homes, sharer.class_rank)
+    planner = Planner(host, usable, ports, None if memory is None else parse_list(memory))
     if bound:
-        core_sets = cores_of(usable, bound)
-        gpu_sets = nearest_gpus(host, core_sets, candidates, gpus_per_rank, sharer.class_rank)
+        shares = planner.for_bound_ranks(bound, candidates, gpus_per_rank)
     else:
-        gpu_sets = chooser.choose(candidates, ranks, gpus_per_rank, cores_per_rank or 1)
-        core_sets = place(homes, gpu_sets, cores_per_rank)
-    cpu_sets = [sorted(own) for own in bound] if bound else share_threads(core_sets)
-    places = [list(dict.fromkeys([core.numa for core in own])) for own in core_sets]
-    nics = sharer.share(gpu_sets if gpus_per_rank else [[*map(homes.cpu, own)] for own in places])
-    slots = Slots(host, cores, confined, slot_unit)
-    planned = [
-        Rank(
-            rank=rank,
-            cpus=format_list(own_cpus),
-            memory=sorted({node for at in places[rank] for node in homes.memory(at)}),
-            gpus=list(own_gpus),
-            nics=nics[rank][0],
-            cpu_class=worst(homes.route(g, at).path_class for g in own_gpus for at in places[rank]),
-            gpu_class=chooser.worst_class(own_gpus),
-            nic_class=nics[rank][1],
-            slots=slots.of(own_cpus),
-        )
-        for rank, (own_cpus, own_gpus) in enumerate(zip(cpu_sets, gpu_sets, strict=True))
-    ]
-    used = {name for rank in planned for name in (*rank.gpus, *rank.nics)}
-    devices = describe([n for n in (*free, *ports) if n.name in used], free, host.nodes("gpu"))
+        shares = planner.for_free_ranks(ranks, cores_per_rank, candidates, gpus_per_rank)
+    planned = planner.with_nics(shares, Slots(host, cores, confined, slot_unit))
     return Plan(
         hostname=host.hostname,
         ranks=planned,
-        devices=devices,
+        devices=_devices(host, planned, free, ports),
         slot_unit=slot_unit or "core",
         notes=notes,
+    )
+
+
+def _bound_cpus(
+    host: Host, bindings: Sequence[str | Iterable[int]] | None, ranks: int, *, conflict: bool
+) -> list[frozenset[int]]:
+    if bindings is None:
+        return []
+    if len(bindings) != ranks or conflict:
+        raise BadInput("bindings: give one for each rank, and neither cpus nor cores_per_rank")
+    return [host.online_cpus(own) for own in bindings]
+
+
+def _gpu_share(
+    free: Sequence[Node], ranks: int, each: int | None, oversubscribe: bool
+) -> tuple[list[str], int, list[str]]:
+    """The GPUs to choose from, how many each rank gets, and notes for the plan."""
+    candidates = [gpu.name for gpu in one_vendor(free, ranks * (each or 1))]
+    notes = []
+    if each is None:
+        each = len(candidates) // ranks or int(oversubscribe and bool(candidates))
+        if candidates and not each:
+            notes.append(f"no rank gets a GPU, as {ranks} ranks outnumber the {len(free)} free")
+    _check_fit("GPU", ranks, each, len(candidates), oversubscribe, ", ".join(candidates))
+    return candidates, each, notes
+
+
+def _devices(
+    host: Host, ranks: Sequence[Rank], free: Sequence[Node], ports: Sequence[Node]
+) -> dict[str, Device]:
+    used = {name for rank in ranks for name in (*rank.gpus, *rank.nics)}
+    return describe(
+        [node for node in (*free, *ports) if node.name in used], free, host.nodes("gpu")
     )
 
 

@@ -11,7 +11,8 @@ from carto.graph.model import NumaNodes, Route
 from carto.host.host import Host
 from carto.host.plan.cores import Core
 
-Home = frozenset[NumaNodes]
+# The NUMA nodes whose cores are nearest to a GPU, or to a rank's GPUs.
+LocalNodes = frozenset[NumaNodes]
 
 
 class NumaAffinity:
@@ -20,7 +21,7 @@ class NumaAffinity:
         self.cores: dict[NumaNodes, list[Core]] = defaultdict(list)
         for core in cores:
             self.cores[core.numa].append(core)
-        self.everywhere: Home = frozenset(self.cores)
+        self.everywhere: LocalNodes = frozenset(self.cores)
         nodes = [node for node in host.nodes("memory") if node.numa]
         self._memory = {
             node.name: node.numa[0]
@@ -34,15 +35,15 @@ class NumaAffinity:
         self.memory = cache(self._nearest_memory)
 
     def cpu(self, place: NumaNodes) -> str:
-        """A CPU that stands for all of a place's: they are equally far from everything else."""
+        """Any CPU of these nodes. All of them are equally far from each device."""
         return f"cpu{self.cores[place][0].cpus[0]}"
 
-    def of(self, gpus: Sequence[str]) -> Home:
-        """Where a rank with these GPUs belongs."""
+    def of(self, gpus: Sequence[str]) -> LocalNodes:
+        """The nodes nearest to these GPUs, or all nodes for a rank without any."""
         return frozenset().union(*map(self.of_gpu, gpus)) if gpus else self.everywhere
 
-    def size(self, home: Home) -> int:
-        return sum(len(self.cores[place]) for place in home)
+    def size(self, local: LocalNodes) -> int:
+        return sum(len(self.cores[place]) for place in local)
 
     def distance(self, gpus: Iterable[str], place: NumaNodes) -> float:
         return sum(self.route(gpu, place).distance or inf for gpu in gpus)
@@ -50,7 +51,7 @@ class NumaAffinity:
     def _route(self, gpu: str, place: NumaNodes) -> Route:
         return self._host.distance(gpu, self.cpu(place))  # one search serves all of a GPU's routes
 
-    def _of_gpu(self, gpu: str) -> Home:
+    def _of_gpu(self, gpu: str) -> LocalNodes:
         nodes = set(self._host.find_node(gpu).numa or ())
         if local := frozenset(place for place in self.cores if nodes.intersection(place or ())):
             return local

@@ -8,7 +8,7 @@ from carto.host.host import Host
 from carto.host.plan.affinity import NumaAffinity
 from carto.host.plan.cores import Core
 from carto.host.plan.gpus import GpuChooser
-from carto.host.plan.matching import match
+from carto.host.plan.matching import Costs, match
 
 _UNREACHABLE = 1 << 48
 
@@ -35,32 +35,49 @@ def nearest_gpus(
     chosen: list[list[str]] = [[] for _ in ranks]
     if not size:
         return chosen
+    groups = _by_numa_nodes(ranks)
+    affinities = [
+        NumaAffinity(host, {c: None for r in own for c in ranks[r]}, None) for own in groups
+    ]
+    nodes = [_memory_node(host, gpu) for gpu in gpus]
+    costs = [dict(enumerate(_distance(near, node) for node in nodes)) for near in affinities]
+
+    matched = _match_groups([len(own) * size for own in groups], costs)
+    spare = set(range(len(gpus))).difference(*matched)
+    for own, affinity, cost, mine in zip(groups, affinities, costs, matched, strict=True):
+        pool = _widened(mine, spare, cost, size)
+        names = [gpus[gpu] for gpu in sorted(pool)]
+        sets = GpuChooser(host, affinity, nic_class_rank).choose(names, len(own), size, 1)
+        for rank, given in zip(own, sets, strict=True):
+            chosen[rank] = given
+        taken = set[str]().union(*sets)
+        spare = {gpu for gpu in spare | pool if gpus[gpu] not in taken}
+    return chosen
+
+
+def _by_numa_nodes(ranks: Sequence[Sequence[Core]]) -> list[list[int]]:
     groups: dict[object, list[int]] = defaultdict(list)
     for rank, cores in enumerate(ranks):
         groups[frozenset(core.numa for core in cores)].append(rank)
-    members = list(groups.values())
-    homes = [
-        NumaAffinity(host, {c: None for rank in own for c in ranks[rank]}, None) for own in members
-    ]
-    nodes = [_memory_node(host, gpu) for gpu in gpus]
-    costs = [{index: _distance(home, node) for index, node in enumerate(nodes)} for home in homes]
+    return list(groups.values())
 
-    takers = [group for group, own in enumerate(members) for _ in range(len(own) * size)]
-    matched = match([costs[group] for group in takers])
-    spare = set(range(len(gpus))).difference(matched)
-    for group, (own, home, cost) in enumerate(zip(members, homes, costs, strict=True)):
-        pool = {gpu for taker, gpu in zip(takers, matched, strict=True) if taker == group}
-        farthest = max(cost[gpu] for gpu in pool)
-        pool |= {gpu for gpu in spare if cost[gpu] <= farthest}
-        # Ranks that share GPUs may have been matched with the same one twice.
-        others = sorted(cost.keys() - pool, key=cost.__getitem__)
-        pool.update(others[: max(0, size - len(pool))])
-        names = [gpus[gpu] for gpu in sorted(pool)]
-        sets = GpuChooser(host, home, nic_class_rank).choose(names, len(own), size, 1)
-        for rank, given in zip(own, sets, strict=True):
-            chosen[rank] = given
-        spare = {gpu for gpu in spare | pool if not any(gpus[gpu] in given for given in sets)}
-    return chosen
+
+def _match_groups(wanted: Sequence[int], costs: Sequence[Costs]) -> list[set[int]]:
+    """The GPUs of each group, by their index."""
+    takers = [group for group, count in enumerate(wanted) for _ in range(count)]
+    matched: list[set[int]] = [set() for _ in wanted]
+    for group, gpu in zip(takers, match([costs[group] for group in takers]), strict=True):
+        matched[group].add(gpu)
+    return matched
+
+
+def _widened(matched: Set[int], spare: Set[int], cost: Costs, size: int) -> set[int]:
+    """With the spare GPUs that are as near, which may have better links or NICs."""
+    farthest = max(cost[gpu] for gpu in matched)
+    pool = {*matched, *(gpu for gpu in spare if cost[gpu] <= farthest)}
+    # Ranks that share GPUs may have been matched with the same one twice.
+    others = sorted(cost.keys() - pool, key=cost.__getitem__)
+    return pool.union(others[: max(0, size - len(pool))])
 
 
 def _memory_node(host: Host, gpu: str) -> str:
@@ -69,8 +86,10 @@ def _memory_node(host: Host, gpu: str) -> str:
     return f"numa{numa[0]}" if numa and len(numa) == 1 else gpu
 
 
-def _distance(homes: NumaAffinity, node: str) -> int:
+def _distance(affinity: NumaAffinity, node: str) -> int:
     """The mean over the cores."""
-    weights = Counter({place: len(cores) for place, cores in homes.cores.items()})
-    total = sum(n * (homes.route(node, at).distance or _UNREACHABLE) for at, n in weights.items())
+    weights = Counter({place: len(cores) for place, cores in affinity.cores.items()})
+    total = sum(
+        n * (affinity.route(node, at).distance or _UNREACHABLE) for at, n in weights.items()
+    )
     return total // weights.total()

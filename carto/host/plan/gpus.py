@@ -9,7 +9,7 @@ from carto.errors import BadInput, TooLarge, quoted
 from carto.graph.model import Node, PathClass, Route, pci_details
 from carto.host.host import Host
 from carto.host.pci_types import AMD, NVIDIA
-from carto.host.plan.affinity import Home, NumaAffinity
+from carto.host.plan.affinity import LocalNodes, NumaAffinity
 from carto.host.plan.paths import class_rank, worst
 
 MAX_GPUS = 64
@@ -34,7 +34,7 @@ def free_gpus(host: Host, names: Sequence[str] | None) -> list[Node]:
     return [gpu for gpu in gpus if gpu.usable]
 
 
-def one_make(gpus: Sequence[Node], wanted: int) -> Sequence[Node]:
+def one_vendor(gpus: Sequence[Node], wanted: int) -> Sequence[Node]:
     """Leave out a processor's built-in graphics, if the main vendor's GPUs are enough."""
     counts = Counter(map(vendor, gpus))
     main = max(counts, key=lambda v: (counts[v], v == NVIDIA, v == AMD), default=None)
@@ -49,10 +49,10 @@ class GpuChooser:
     """`nic_class_rank` says how far a GPU is from its nearest NIC."""
 
     def __init__(
-        self, host: Host, homes: NumaAffinity, nic_class_rank: Callable[[str], int]
+        self, host: Host, affinity: NumaAffinity, nic_class_rank: Callable[[str], int]
     ) -> None:
         self._host = host
-        self._homes = homes
+        self._affinity = affinity
         self._nic_class_rank = nic_class_rank
         self._route = cache(host.distance)
 
@@ -64,24 +64,26 @@ class GpuChooser:
             return [[] for _ in range(ranks)]
         costs = self._pair_costs(gpus) if 1 < size < len(gpus) else [[0] * len(gpus)] * len(gpus)
         remote = [self._remoteness(gpu) * _STEP for gpu in gpus]
-        tenants: Counter[Home] = Counter()
+        ranks_on: Counter[LocalNodes] = Counter()
 
-        def merit(members: list[int]) -> tuple[float, ...]:
+        def badness(members: list[int]) -> tuple[float, ...]:
             names = [gpus[index] for index in members]
-            home = self._homes.of(names)
-            share = self._homes.size(home) / (tenants[home] + 1)
+            local = self._affinity.of(names)
+            share = self._affinity.size(local) / (ranks_on[local] + 1)
             cost = sum(costs[a][b] for a, b in combinations(members, 2))
             cost += sum(remote[index] for index in members)
-            # A rank that must spill needs the cores around its home, so it avoids the others.
+            # A rank with too few local cores takes those nearby, so it should be far from others.
             spills = share < cores_per_rank
-            apart = sum(self._homes.distance(names, p) for h in tenants for p in h) if spills else 0
+            apart = (
+                sum(self._affinity.distance(names, p) for h in ranks_on for p in h) if spills else 0
+            )
             return cost, spills, sum(map(self._nic_class_rank, names)), -share, -apart
 
         sets: list[list[int]] = []
         unused = list(range(len(gpus)))
         for _ in range(min(ranks, len(gpus) // size)):
-            best = min((_grow(seed, unused, size, costs, remote) for seed in unused), key=merit)
-            tenants[self._homes.of([gpus[index] for index in best])] += 1
+            best = min((_grow(seed, unused, size, costs, remote) for seed in unused), key=badness)
+            ranks_on[self._affinity.of([gpus[index] for index in best])] += 1
             unused = [index for index in unused if index not in best]
             sets.append(best)
         while size > 1 and _swap(sets, unused, costs, remote):
@@ -106,16 +108,16 @@ class GpuChooser:
             costs[a][b] = costs[b][a] = prices[grade] + over_pcie
         return costs
 
-    def _route_home(self, gpu: str) -> Route:
-        return self._homes.route(gpu, min(self._homes.of_gpu(gpu), key=str))
+    def _route_to_cores(self, gpu: str) -> Route:
+        return self._affinity.route(gpu, min(self._affinity.of_gpu(gpu), key=str))
 
     def _bridge(self, gpu: str) -> str:
         """What the GPU hangs from. No path between two of those takes NVLink."""
-        return [*self._route_home(gpu).path[1:2], gpu][0]
+        return [*self._route_to_cores(gpu).path[1:2], gpu][0]
 
     def _remoteness(self, gpu: str) -> int:
         """0 if the GPU's own NUMA node has free cores, and else the distance to the nearest."""
-        route = self._route_home(gpu)
+        route = self._route_to_cores(gpu)
         return 0 if route.path_class == "NODE" else route.distance or 0
 
 

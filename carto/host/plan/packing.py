@@ -7,16 +7,16 @@ from collections.abc import Iterable, Sequence
 from carto.host.plan.cores import Core
 
 
-class Domain:
+class CoreTree:
     """Some cores, split by the coarsest level that tells them apart, and so on down."""
 
     def __init__(self, cores: Sequence[Core], level: int = 0) -> None:
         self.cores = cores
-        self.parts: list[Domain] = []
+        self.parts: list[CoreTree] = []
         for depth in range(level, len(cores[0].holders) if len(cores) > 1 else 0):
             groups = _by_holder(cores, depth)
             if len(groups) > 1:
-                self.parts = [Domain(group, depth + 1) for group in groups]
+                self.parts = [CoreTree(group, depth + 1) for group in groups]
                 break
         self._largest_part = max((len(part.cores) for part in self.parts), default=0)
 
@@ -32,8 +32,8 @@ class Domain:
             fullest = sorted(self.cores, key=lambda core: -len(core.cpus))
             return [fullest[index * size : (index + 1) * size] for index in range(count)]
         shares = [0] * len(self.parts)
-        self._deal(count, shares, [part.capacity(size) for part in self.parts])
-        self._deal(count, shares, [len(part.cores) // size for part in self.parts])
+        self._fill(count, shares, [part.capacity(size) for part in self.parts])
+        self._fill(count, shares, [len(part.cores) // size for part in self.parts])
         ranks = [
             rank
             for part, share in zip(self.parts, shares, strict=True)
@@ -43,11 +43,11 @@ class Domain:
         if len(ranks) < count:
             taken = {core for rank in ranks for core in rank}
             rests = [[core for core in part.cores if core not in taken] for part in self.parts]
-            ranks += [_gather(rests, size) for _ in range(count - len(ranks))]
+            ranks += [_across_parts(rests, size) for _ in range(count - len(ranks))]
         return ranks
 
-    def _deal(self, count: int, shares: list[int], limits: Sequence[int]) -> None:
-        """Raise `shares` until they add up to `count`, each time where most cores are to be had."""
+    def _fill(self, count: int, shares: list[int], limits: Sequence[int]) -> None:
+        """Raise `shares` until they add up to `count`, each time in the least crowded part."""
 
         def entry(index: int) -> tuple[float, bool, int]:
             return (shares[index] + 1) / len(self.parts[index].cores), far[index], index
@@ -72,13 +72,14 @@ def _by_holder(cores: Iterable[Core], level: int) -> list[list[Core]]:
     return list(groups.values())
 
 
-def _gather(rests: list[list[Core]], size: int) -> list[Core]:
-    """Take one rank out of several parts: the largest whole, then the tightest fit."""
+def _across_parts(rests: list[list[Core]], size: int) -> list[Core]:
+    """One rank's cores from several parts: all of the largest, then the rest from the
+    smallest part that has enough."""
     rank: list[Core] = []
     while missing := size - len(rank):
         fits = [rest for rest in rests if len(rest) >= missing]
         rest = min(fits, key=len) if fits else max(rests, key=len)
-        taken = set(Domain(rest).cut(1, missing)[0] if fits else rest)
+        taken = set(CoreTree(rest).cut(1, missing)[0] if fits else rest)
         rank += [core for core in rest if core in taken]
         rest[:] = [core for core in rest if core not in taken]
     return rank

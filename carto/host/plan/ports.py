@@ -33,7 +33,7 @@ def choose_ports(host: Host, nic_type: str | None) -> list[Node]:
     if not words:
         ports = _main_network(ports, best)
     # A slot only bounds its port's speed, so slots are compared last and within one network.
-    return _visible(_fast(ports, best or max(filter(None, map(_ceiling, ports)), default=0)))
+    return _visible(_fast(ports, best or max(filter(None, map(_max_speed, ports)), default=0)))
 
 
 def kernel_name(port: Node) -> str | None:
@@ -50,11 +50,11 @@ def has_address(port: Node) -> bool:
 
 
 def _distinct(ports: Sequence[Node]) -> list[Node]:
-    """Of the names for one wire, the most useful: RDMA over its netdev, a bond over its members."""
+    """Each physical port once: RDMA rather than its netdev, a bond rather than its members."""
     functions: dict[str, str | None] = {}  # a physical function, and the one that stands for it
     wires: set[str] = set()
     kept = set()
-    for port in sorted(ports, key=_usefulness):
+    for port in sorted(ports, key=_preference):
         known = port_details(port)
         physical = known.physical_function or port.pci
         if physical and functions.setdefault(physical, port.pci) != port.pci:
@@ -68,7 +68,7 @@ def _distinct(ports: Sequence[Node]) -> list[Node]:
     return [port for port in ports if port.name in kept]
 
 
-def _usefulness(port: Node) -> tuple[bool, ...]:
+def _preference(port: Node) -> tuple[bool, ...]:
     known = port_details(port)
     return (
         not kernel_name(port),
@@ -80,7 +80,7 @@ def _usefulness(port: Node) -> tuple[bool, ...]:
 
 def _fast(ports: Sequence[Node], best: float) -> list[Node]:
     """Leave out ports that cannot reach half of the best speed."""
-    return [port for port in ports if 2 * (_ceiling(port) or best) >= best]
+    return [port for port in ports if 2 * (_max_speed(port) or best) >= best]
 
 
 def _visible(ports: list[Node]) -> list[Node]:
@@ -89,10 +89,10 @@ def _visible(ports: list[Node]) -> list[Node]:
 
 
 def _main_network(ports: Sequence[Node], best: float | None) -> list[Node]:
-    guess = best or max(filter(None, map(_ceiling, ports)), default=1)
+    guess = best or max(filter(None, map(_max_speed, ports)), default=1)
     worth: dict[str, float] = defaultdict(float)
     for port in ports:
-        speed = port_details(port).speed_gbps or min(_ceiling(port) or guess, guess)
+        speed = port_details(port).speed_gbps or min(_max_speed(port) or guess, guess)
         worth[port.type] += speed * _WORTH[port.type]
     main = max(_WORTH, key=lambda type: worth.get(type, -1))
     return [port for port in ports if port.type == main]
@@ -102,7 +102,7 @@ def _rate(port: Node) -> float | None:
     return port_details(port).flow_gbps or port_details(port).speed_gbps
 
 
-def _ceiling(port: Node) -> float | None:
+def _max_speed(port: Node) -> float | None:
     """The port's speed or, where that is unknown, its slot's."""
     speed, link = port_details(port).speed_gbps, port_details(port).link or PcieLink()
     return speed or link.bandwidth_gbps or pcie.bandwidth_gbps(link.speed_gts, link.width)

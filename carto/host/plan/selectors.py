@@ -26,13 +26,13 @@ def describe(
 ) -> dict[str, Device]:
     """`free` is the part of the host's `gpus` that the job may use."""
     names: dict[str, str] = {}
-    for make in set(map(vendor, free)):
-        own = [gpu for gpu in free if vendor(gpu) == make]
+    for maker in set(map(vendor, free)):
+        own = [gpu for gpu in free if vendor(gpu) == maker]
         # CUDA can count in PCI order, but skips GPUs that a cgroup hides or another driver has.
-        countable = make == NVIDIA and own == [
+        countable = maker == NVIDIA and own == [
             gpu
             for gpu in gpus
-            if vendor(gpu) == make and gpu_details(gpu).driver in (None, "nvidia")
+            if vendor(gpu) == maker and gpu_details(gpu).driver in (None, "nvidia")
         ]
         names |= selectors(own, in_runtime_order=countable)
     return {node.name: device(node, names) for node in nodes}
