@@ -87,7 +87,7 @@ def without(record: S, *kinds: Kind) -> S:
     """A copy in which the fields of these kinds have their defaults."""
     changes = dict(_defaults(type(record), kinds))
     for name in nested_fields(type(record)):
-        inner = getattr(record, name)
+        inner: Struct | None = getattr(record, name)
         if inner is not None and holds(type(inner), *kinds):
             changes[name] = without(inner, *kinds)
     return structs.replace(record, **changes) if changes else record
