@@ -10,8 +10,8 @@ from carto.fabric.cabling import HOST, Cabling, Lattice
 from carto.fabric.network import Fabric, Placement, Spread, check_spread
 from carto.graph.details import FabricDetails
 from carto.graph.graph import Graph, name_of
-from carto.graph.legs import START, Leg
 from carto.graph.model import Link, Neighbor, Node, Route
+from carto.graph.paths.cost import PathCost
 from carto.grid import Grid
 from carto.integers import integer
 from carto.words import Words, commas
@@ -95,9 +95,9 @@ class LatticeFabric(Fabric):
         cells = choose_cells(self._grids[index], count, free[index])
         return [self._name((index, cell)) for cell in cells]
 
-    def _legs(self, start: Node, targets: Iterable[Node]) -> list[Leg | None]:
+    def _costs(self, start: Node, targets: Iterable[Node]) -> list[PathCost | None]:
         found = self._hops(self._place(start.name), (self._place(node.name) for node in targets))
-        return [None if hops is None else (hops, *START[1:]) for hops in found]
+        return [None if hops is None else PathCost(hops) for hops in found]
 
     def _hops(self, start: Place, places: Iterable[Place]) -> list[int | None]:
         grid = self._grids[start[0]]

@@ -21,7 +21,7 @@ from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Node, Route, both_ways
 from carto.graph.names import guid as plain_guid
 from carto.graph.names import natural
-from carto.graph.router import Router
+from carto.graph.paths import cable_router
 from carto.integers import integer
 
 MAX_SPREAD_GROUPS = 4096
@@ -53,7 +53,7 @@ class Fabric(Graph):
         super().__init__(cabling.nodes, _links(cabling))
         self.cabling = cabling
         # Built now, so that a server's first answer is as quick as the rest.
-        self._router = Router(*self._routing(), cables=True)
+        self._router = cable_router(self._nodes, self.links, self._extend)
         self._groups = Groups(self._nodes.values(), self.links)
 
     def find_node(self, name: str | Node) -> Node:
@@ -210,7 +210,7 @@ class Fabric(Graph):
         """To a host of each group, other than `source` where there is one."""
         members = map(self._groups.hosts.__getitem__, groups)
         targets = [hosts[-1] if hosts[0] == source else hosts[0] for hosts in members]
-        return [leg[0] if leg else None for leg in self._router.legs(source, targets)]
+        return [cost.weight if cost else None for cost in self._router.costs(source, targets)]
 
     @cached_property
     def _guids(self) -> dict[str, list[Adapter]]:

@@ -7,11 +7,10 @@ from math import inf
 from typing import TYPE_CHECKING, ClassVar
 
 from carto.errors import BadInput, NotFound, TooLarge, quoted
-from carto.graph.hubs import HubRouter
-from carto.graph.legs import START, Extend, Leg, Out, adjacency
 from carto.graph.model import Link, Matrix, Neighbor, Node, PathClass, Route
 from carto.graph.names import Names
-from carto.graph.router import Router
+from carto.graph.paths import Router, weighted_router
+from carto.graph.paths.cost import NO_COST, PathCost, extender
 from carto.integers import integer
 from carto.words import Words, commas, split_commas
 
@@ -22,7 +21,11 @@ MAX_MATRIX_CELLS = 1 << 20
 
 
 class Graph:
-    """Types are a list or a comma-separated string, in any letter case. A Node names itself."""
+    """The base of Host and Fabric.
+
+    Methods take a Node wherever they take a name, and types as a list or a comma-separated string,
+    in any letter case.
+    """
 
     # Subclasses say which words a type filter takes, and how their kinds of link rank.
     TYPE_WORDS: ClassVar[Mapping[str, tuple[str, ...]]] = {}
@@ -33,6 +36,7 @@ class Graph:
     ) -> None:
         self._nodes = {node.name: node for node in nodes}
         self._names = Names(self._nodes)
+        self._extend = extender(self.LINK_RANKS)
         self.links = links
         self.free_form = free_form  # an author chose the types and weights
 
@@ -65,9 +69,9 @@ class Graph:
         path = self._router.path(source, target)
         if path is None:
             return Route(source, target, None, self._classify(None), None, [])
-        leg = reduce(self._extend, path, START)
+        cost = reduce(self._extend, path, NO_COST)
         names = [source, *[link.target for link in path]]
-        return Route(source, target, leg[0], self._classify(leg), _bandwidth(leg), names)
+        return Route(source, target, cost.weight, self._classify(cost), cost.bandwidth_gbps, names)
 
     def distances(
         self, source: str | Node, type: Words = None, limit: int | None = None
@@ -76,23 +80,23 @@ class Graph:
         limit = None if limit is None else integer(limit, "limit", 0)
         start = self.find_node(source)
         targets = [node for node in self.nodes(type) if node.name != start.name]
-        legs = self._legs(start, targets)
-        weights = [leg[0] if leg else inf for leg in legs]
+        costs = self._costs(start, targets)
+        weights = [cost.weight if cost else inf for cost in costs]
         order = sorted(range(len(targets)), key=weights.__getitem__)[:limit]
-        return [self._neighbor(targets[index], legs[index]) for index in order]
+        return [self._neighbor(targets[index], costs[index]) for index in order]
 
     def nearest(self, source: str | Node | Iterable[str], type: Words = None) -> list[Neighbor]:
         """All usable nodes that tie for nearest to `source`, or to any of several."""
         names = [source] if isinstance(source, str | Node) else source
         starts = {node.name: node for node in map(self.find_node, names)}
         targets = [node for node in self.nodes(type) if node.usable and node.name not in starts]
-        least, best = inf, dict[int, Leg]()
+        least, best = inf, dict[int, PathCost]()
         for start in starts.values():
-            for index, leg in enumerate(self._legs(start, targets)):
-                if leg and leg[0] <= least:
-                    if leg[0] < least:
-                        least, best = leg[0], {}
-                    best.setdefault(index, leg)
+            for index, cost in enumerate(self._costs(start, targets)):
+                if cost and cost.weight <= least:
+                    if cost.weight < least:
+                        least, best = cost.weight, {}
+                    best.setdefault(index, cost)
         return [self._neighbor(targets[index], best[index]) for index in sorted(best)]
 
     def axes(self, rows: Words, columns: Words) -> tuple[list[Node], list[Node]]:
@@ -111,10 +115,10 @@ class Graph:
         sources, targets = self.axes(rows, columns)
         distance, classes = [], []
         for source in sources:
-            legs = self._legs(source, targets)
-            distance.append([leg[0] if leg else None for leg in legs])
-            class_of = {leg: self._classify(leg) for leg in set(legs)}
-            classes.append([class_of[leg] for leg in legs])
+            costs = self._costs(source, targets)
+            distance.append([cost.weight if cost else None for cost in costs])
+            class_of = {cost: self._classify(cost) for cost in set(costs)}
+            classes.append([class_of[cost] for cost in costs])
         return Matrix(
             [node.name for node in sources],
             [node.name for node in targets],
@@ -140,15 +144,17 @@ class Graph:
             )
         return graph
 
-    def _classify(self, leg: Leg | None) -> PathClass | None:
+    def _classify(self, cost: PathCost | None) -> PathClass | None:
         return None
 
-    def _legs(self, start: Node, targets: Iterable[Node]) -> list[Leg | None]:
-        return self._router.legs(start.name, [node.name for node in targets])
+    def _costs(self, start: Node, targets: Iterable[Node]) -> list[PathCost | None]:
+        return self._router.costs(start.name, [node.name for node in targets])
 
-    def _neighbor(self, node: Node, leg: Leg | None) -> Neighbor:
-        distance, bandwidth = (leg[0], _bandwidth(leg)) if leg else (None, None)
-        return Neighbor(node.name, node.type, distance, self._classify(leg), bandwidth, node.usable)
+    def _neighbor(self, node: Node, cost: PathCost | None) -> Neighbor:
+        distance, bandwidth = (cost.weight, cost.bandwidth_gbps) if cost else (None, None)
+        return Neighbor(
+            node.name, node.type, distance, self._classify(cost), bandwidth, node.usable
+        )
 
     def _types(self, words: str) -> set[str]:
         types: set[str] = set()
@@ -164,7 +170,7 @@ class Graph:
             try:
                 found = self.nodes(word) if self._is_type(word.lower()) else [self.find_node(word)]
             except NotFound as error:
-                if word[-1].isdigit():  # names end in a number, and types do not
+                if word[-1].isdigit():  # `gpu9` was meant as a name, but `gpus` as a type
                     raise
                 raise BadInput(f"{error}; nor is it a type: {self._valid_types()}") from None
             chosen.update((node.name, node) for node in found)
@@ -191,25 +197,8 @@ class Graph:
         return index
 
     @cached_property
-    def _router(self) -> HubRouter | Router:
-        return HubRouter(*self._routing())
-
-    def _routing(self) -> tuple[Out, set[str], Extend]:
-        transit = {name for name, node in self._nodes.items() if node.transit}
-        return adjacency(self._nodes, self.links), transit, self._extend
-
-    def _extend(self, leg: Leg, link: Link) -> Leg:
-        weight, narrowest, highest = leg
-        bandwidth, rank = link.bandwidth_gbps, self.LINK_RANKS.get(link.kind, 0)
-        return (
-            weight + link.weight,
-            bandwidth if bandwidth and bandwidth < narrowest else narrowest,
-            rank if rank > highest else highest,
-        )
-
-
-def _bandwidth(leg: Leg) -> float | None:
-    return None if leg[1] == inf else leg[1]
+    def _router(self) -> Router:
+        return weighted_router(self._nodes, self.links, self._extend)
 
 
 def name_of(node: str | Node) -> str:

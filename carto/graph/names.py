@@ -44,7 +44,7 @@ def spell_guid(number: int) -> str:
 
 
 def port_guid(address: str) -> str | None:
-    """The GUID that a GID or an IPoIB address ends in. All zeros is the kernel's word for none.
+    """The GUID that a GID or an IPoIB address ends in. The kernel writes zeros for none.
 
     >>> port_guid("fe80:0000:0000:0000:0002:c903:00f9:bfa1"), port_guid("fe80" + ":0000" * 7)
     ('0002:c903:00f9:bfa1', None)
@@ -64,7 +64,7 @@ def unknown_name(what: str, name: str, known: Collection[str]) -> NotFound:
 
     wanted = name[:64].lower()
     pool = known
-    while wanted and len(known) > _MAX_COMPARED:  # compare those that start the most alike
+    while wanted and len(known) > _MAX_COMPARED:  # keep the names with the longest same prefix
         pool = [other for other in known if other.lower().startswith(wanted)]
         if pool:
             break
@@ -83,7 +83,7 @@ class Names:
     def find(self, name: str) -> Node:
         if node := self._nodes.get(name):
             return node
-        found = self._aliases.get(name) or self._spellings.get(_plain(name))
+        found = self._aliases.get(name) or self._spellings.get(_normalized(name))
         if not found:
             raise unknown_name("node", name, [*self._nodes, *self._aliases])
         if len(found) > 1:
@@ -105,12 +105,12 @@ class Names:
     def _spellings(self) -> dict[str, dict[str, None]]:
         by_name: dict[str, dict[str, None]] = defaultdict(dict)
         for name in self._nodes:
-            by_name[_plain(name)][name] = None
+            by_name[_normalized(name)][name] = None
         by_alias: dict[str, dict[str, None]] = defaultdict(dict)
         for alias, names in self._aliases.items():
-            by_alias[_plain(alias)].update(names)
+            by_alias[_normalized(alias)].update(names)
         return by_alias | by_name
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     return pci_address(name) or guid(name) or name.strip().casefold()

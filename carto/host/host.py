@@ -8,8 +8,8 @@ from msgspec import Meta, Struct
 from carto import cpuset
 from carto.errors import BadInput, NotFound
 from carto.graph.graph import Graph
-from carto.graph.legs import Leg
 from carto.graph.model import Link, Neighbor, Node, PathClass
+from carto.graph.paths.cost import PathCost
 from carto.host import weights
 from carto.host.warning import HostWarning
 from carto.words import Words
@@ -149,7 +149,7 @@ class Host(Graph):
             )
         return ids
 
-    def _classify(self, leg: Leg | None) -> PathClass | None:
+    def _classify(self, cost: PathCost | None) -> PathClass | None:
         if self.free_form:
             return None
-        return weights.classify(leg) if leg else "UNKNOWN"
+        return weights.classify(cost) if cost else "UNKNOWN"

@@ -1,7 +1,7 @@
 """Every weight in a host graph, and the class of a path. docs/model.md gives the reasons."""
 
-from carto.graph.legs import Leg
 from carto.graph.model import PathClass
+from carto.graph.paths.cost import PathCost
 
 # Heights above a CPU. A link weighs the difference, so every CPU is 10 from its memory.
 CORE_HEIGHT = 1
@@ -16,13 +16,14 @@ BRIDGE = 10  # a PCI function to the bridge above it
 
 # These four are multiplied by `scale`.
 ROOT = 100  # a root port to its root, and a root to its NUMA node
-FIRMWARE = 10  # for each unit of firmware distance: so that a switch weighs less than a socket
-NUMA = 3000  # added to that: so large that no detour beats the direct entry
-UNKNOWN = 6000  # to each node from something of unknown locality: never a shortcut
+FIRMWARE = 10  # for each unit of firmware distance, so that crossing sockets outweighs a switch
+NUMA = 3000  # added to each link between NUMA nodes, so that no detour beats the direct link
+UNKNOWN = 6000  # from a device of unknown locality to each NUMA node, too heavy for a shortcut
 
 DEFAULT_FIRMWARE_DISTANCE = 20  # what the kernel assumes without a table
 DEFAULT_INITIATOR_DISTANCE = 15
 
+# The heaviest PIX path: from a port up through two bridges of a switch, and down to another port.
 _WITHIN_ONE_SWITCH = 4 * BRIDGE + 2 * PORT
 
 # A path has the class of its farthest-reaching link: the last of these that it crosses.
@@ -43,12 +44,11 @@ _CLASSES = list(_CLASS_OF_KIND.values())
 LINK_RANKS = {kind: rank for rank, kind in enumerate(_CLASS_OF_KIND)}
 
 
-def classify(leg: Leg) -> PathClass:
-    weight, _, rank = leg
-    found = _CLASSES[rank]
-    return "PXB" if found == "PIX" and weight > _WITHIN_ONE_SWITCH else found
+def classify(cost: PathCost) -> PathClass:
+    found = _CLASSES[cost.class_rank]
+    return "PXB" if found == "PIX" and cost.weight > _WITHIN_ONE_SWITCH else found
 
 
 def scale(deepest_device: int) -> int:
-    """1 on any ordinary machine; more where a PCI tree is so deep that classes would overlap."""
+    """The factor is 1, unless a PCI tree is so deep that the classes' distances would overlap."""
     return 1 + deepest_device // ROOT

@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from carto import BadInput, Host, NotFound, TooLarge
 from carto.graph.model import Link, Node, both_ways
+from carto.host import weights
 from tests.support.rules import assert_matches_export
 
 
@@ -43,12 +46,28 @@ def test_a_filtered_graph_keeps_its_distances(host):
     )
 
 
-def test_the_widest_of_equal_paths_is_taken():
-    nodes = [Node(name, "x", transit=True) for name in "abcd"]
-    cables = [("a", "b", 10), ("b", "d", 100), ("a", "c", 100), ("c", "d", 50)]
+@pytest.mark.parametrize("hubs", ["", "a", "d", "ad"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_widest_of_equal_paths_is_taken(hubs, order):
+    nodes = [Node(name, "x", transit=name not in hubs) for name in "abcd"[::order]]
+    cables = [("a", "b", 10), ("b", "d", 100), ("a", "c", 100), ("c", "d", 50)][::order]
     host = Host(nodes, [k for a, b, g in cables for k in both_ways(a, b, 1, "link", g)])
     assert host.distance("a", "d").path == ["a", "c", "d"]
     assert host.distance("a", "d").bandwidth_gbps == 50
+    assert [n.bandwidth_gbps for n in host.distances("a") if n.name == "d"] == [50]
+
+
+def test_pix_reaches_exactly_as_far_as_two_ports_under_one_switch():
+    chain = ["port0", "nic0", "down0", "switch", "down1", "nic1", "port1"]
+    links = []
+    for one, other in pairwise(chain):
+        is_port = one == "port0" or other == "port1"
+        weight, kind = (weights.PORT, "port") if is_port else (weights.BRIDGE, "pcie")
+        links += both_ways(one, other, weight, kind)
+    links += both_ways("port1", "beyond", 1, "pcie")
+    host = Host([Node(name, "pci", transit=True) for name in [*chain, "beyond"]], links)
+    assert host.distance("port0", "port1").path_class == "PIX"
+    assert host.distance("port0", "beyond").path_class == "PXB"
 
 
 @pytest.mark.parametrize(

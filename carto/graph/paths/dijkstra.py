@@ -1,38 +1,30 @@
-"""Shortest paths through the part of a graph that has cycles. networkx does the search."""
+"""Dijkstra's search, for links of any weight. networkx does the work."""
 
-from collections.abc import Set
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING
 
-from carto.graph.legs import START, Extend, Leg, Out
 from carto.graph.model import Link
+from carto.graph.paths.cost import NO_COST, PathCost
+from carto.graph.paths.search import Search
 
 if TYPE_CHECKING:
     import networkx
 
-CACHED_ENTRIES = 100_000  # about 20 MB of search results
 
+class Dijkstra(Search[tuple[PathCost, Link | None]]):
+    """The result for a node is the cost of its path and the last link of that path."""
 
-class Core:
-    """Among equally light paths it takes the widest."""
-
-    def __init__(self, links: Out, transit: Set[str], extend: Extend) -> None:
-        self._links = links
-        self._transit = transit
-        self._extend = extend
-        self._tree = lru_cache(max(2, CACHED_ENTRIES // (len(links) + 1)))(self._search)
-
-    def leg(self, source: str, target: str) -> Leg | None:
-        if link := self._unbeatable(source, target):
-            return self._extend(START, link)
-        reached = self._tree(source).get(target)
-        return reached[0] if reached else None
+    def cost(self, source: str, target: str) -> PathCost | None:
+        if link := self._direct_link(source, target):
+            return self._extend(NO_COST, link)
+        cost, _ = self._reached(source).get(target, (None, None))
+        return cost
 
     def path(self, source: str, target: str) -> list[Link] | None:
-        if link := self._unbeatable(source, target):
+        if link := self._direct_link(source, target):
             return [link]
-        tree = self._tree(source)
+        tree = self._reached(source)
         if target not in tree:
             return None
         path = []
@@ -41,8 +33,11 @@ class Core:
             target = link.source
         return path[::-1]
 
-    def _unbeatable(self, source: str, target: str) -> Link | None:
-        """A direct link lighter than any detour. This spares a NUMA mesh its n-squared search."""
+    def _direct_link(self, source: str, target: str) -> Link | None:
+        """The link from `source` to `target`, if no detour can be as light.
+
+        All NUMA nodes are linked to each other, so this saves nearly every search in a host.
+        """
         link = self._links[source].get(target)
         if link is None:
             return None
@@ -75,8 +70,7 @@ class Core:
         )
         return graph
 
-    def _search(self, source: str) -> dict[str, tuple[Leg, Link | None]]:
-        """Each reachable node's leg, and the last link of its path."""
+    def _search(self, source: str) -> dict[str, tuple[PathCost, Link | None]]:
         import networkx
 
         transit = self._transit
@@ -87,12 +81,13 @@ class Core:
                 edge["weight"] if node in transit or node == source else None
             ),
         )
-        tree: dict[str, tuple[Leg, Link | None]] = {source: (START, None)}
+        tree: dict[str, tuple[PathCost, Link | None]] = {source: (NO_COST, None)}
         for node in settled:
             for previous in before[node] if node != source else ():
-                if previous in tree:  # over a link of weight 0 it may come later
+                # Across a link of weight 0, a predecessor may be settled after the node.
+                if previous in tree:
                     link = self._links[previous][node]
-                    leg = self._extend(tree[previous][0], link)
-                    if node not in tree or leg[1] > tree[node][0][1]:
-                        tree[node] = leg, link
+                    cost = self._extend(tree[previous][0], link)
+                    if node not in tree or cost.beats(tree[node][0]):
+                        tree[node] = cost, link
         return tree

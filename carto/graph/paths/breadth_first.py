@@ -1,37 +1,32 @@
-"""Shortest paths through a core whose links all weigh 1 and run both ways, as cables do.
+"""Breadth-first search, for links that all weigh 1 and run both ways, as cables do.
 
-A fat tree's core has hundreds of thousands of links, too many to visit one at a time. This
-search moves a whole layer at once, with set operations.
+The backbone of a fat tree has hundreds of thousands of links, too many to visit one at a time.
+This search advances a whole layer at once, with set operations.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
-from functools import lru_cache
 from math import inf
 
-from carto.graph.core import CACHED_ENTRIES
-from carto.graph.legs import Leg, Out
 from carto.graph.model import Link
+from carto.graph.paths.cost import Extend, PathCost
+from carto.graph.paths.search import Adjacency, Search
 
 # The nodes that are equally far from the start, each with the bandwidth of its widest path.
 Layer = dict[str, float]
 
 
-class Sweep:
-    """Among equally short paths it takes the widest."""
-
-    def __init__(self, links: Out, transit: Set[str]) -> None:
-        self._links = links
-        self._transit = transit
-        self._fans: dict[str, dict[float, list[str]]] = {}  # neighbours by bandwidth
+class BreadthFirst(Search[PathCost]):
+    def __init__(self, links: Adjacency, transit: Set[str], extend: Extend) -> None:
+        super().__init__(links, transit, extend)
+        self._neighbors_by_width: dict[str, dict[float, list[str]]] = {}
         for source, leaving in links.items():
-            fan = self._fans[source] = defaultdict(list)
+            neighbors = self._neighbors_by_width[source] = defaultdict(list)
             for target, link in leaving.items():
-                fan[link.bandwidth_gbps or inf].append(target)
-        self._tree = lru_cache(max(2, CACHED_ENTRIES // (len(links) + 1)))(self._search)
+                neighbors[link.bandwidth_gbps or inf].append(target)
 
-    def leg(self, source: str, target: str) -> Leg | None:
-        return self._tree(source).get(target)
+    def cost(self, source: str, target: str) -> PathCost | None:
+        return self._reached(source).get(target)
 
     def path(self, source: str, target: str) -> list[Link] | None:
         """Searches from both ends until they meet, which visits far fewer nodes."""
@@ -44,7 +39,7 @@ class Sweep:
                 if node in self._transit or node in (source, target)
             ]
         ):
-            side = len(ahead[-1]) > len(behind[-1])
+            side = 1 if len(ahead[-1]) > len(behind[-1]) else 0  # the smaller layer advances
             if (layer := next(searches[side], None)) is None:
                 return None
             sides[side].append(layer)
@@ -52,11 +47,11 @@ class Sweep:
         nodes = [*self._walk_back(middle, ahead)[:0:-1], *self._walk_back(middle, behind)]
         return [self._links[nodes[step]][node] for step, node in enumerate(nodes[1:])]
 
-    def _search(self, source: str) -> dict[str, Leg]:
-        tree: dict[str, Leg] = {}
+    def _search(self, source: str) -> dict[str, PathCost]:
+        tree: dict[str, PathCost] = {}
         for distance, layer in enumerate(self._layers(source)):
-            legs = {width: (distance, width, 0) for width in set(layer.values())}
-            tree.update(zip(layer, map(legs.__getitem__, layer.values()), strict=True))
+            costs = {width: PathCost(distance, width) for width in set(layer.values())}
+            tree.update(zip(layer, map(costs.__getitem__, layer.values()), strict=True))
         return tree
 
     def _layers(self, source: str) -> Iterator[Layer]:
@@ -66,10 +61,10 @@ class Sweep:
             reached: dict[float, set[str]] = defaultdict(set)
             for node in passable:
                 width = layer[node]
-                for bandwidth, targets in self._fans[node].items():
+                for bandwidth, targets in self._neighbors_by_width[node].items():
                     reached[bandwidth if bandwidth < width else width].update(targets)
             layer = {}
-            for width in sorted(reached):  # so that the widest is written last
+            for width in sorted(reached):  # the widest is written last, and so wins
                 layer.update(dict.fromkeys(reached[width] - seen, width))
             seen.update(layer)
             passable = layer.keys() & self._transit
