@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from carto.errors import BadInput, NotFound, TooLarge, quoted
 from carto.fabric.cabling import HOST, Cabling, Lattice
 from carto.fabric.network import Fabric, Placement, Spread, check_spread
+from carto.fabric.select.torus import choose_cells
 from carto.graph.details import FabricDetails
 from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Neighbor, Node, Route
@@ -84,8 +85,6 @@ class LatticeFabric(Fabric):
         return Graph(nodes, links).to_networkx()
 
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
-        from carto.fabric.select.torus import choose_cells
-
         free: list[list[int]] = [[] for _ in self._lattices]
         for index, cell in self._hosts if candidates is None else map(self._place, candidates):
             free[index].append(cell)
@@ -187,8 +186,6 @@ class NumberedTorus(LatticeFabric):
                 yield Neighbor(self._name(place), HOST, distance, None, None, True)
 
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
-        from carto.fabric.select.torus import choose_cells
-
         if candidates is not None:
             return super()._choose(count, candidates)
         if count > len(self):

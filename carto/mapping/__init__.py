@@ -1,8 +1,13 @@
-"""Placing ranks on a machine so that those that talk are close. numpy loads on first use."""
+"""Placing ranks on a machine so that those that talk are close.
+
+The methods need numpy and pymetis, which come with the `map` extra. They are imported on first
+use, so everything else works without them.
+"""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from carto.errors import Infeasible
 from carto.integers import check_answer_size, integers
 from carto.mapping.model import Hosts, Level, Machine, Mapping, Processes, Tree
 from carto.mapping.problem import AnyMachine, AnyProcesses, Problem
@@ -59,6 +64,12 @@ def reorder(
 
 
 def _solve(problem: Problem, packed: bool) -> Mapping:
-    from carto.mapping.solve import solve
-
+    try:
+        from carto.mapping.solve import solve
+    except ModuleNotFoundError as error:
+        raise Infeasible(
+            f"mapping needs {error.name}, which is not installed",
+            code="missing-extra",
+            advice="run pip install 'carto-hw[map]'",
+        ) from None
     return solve(problem, packed)

@@ -49,3 +49,18 @@ def inverse(order: Array) -> Array:
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     return places
+
+
+def components(adjacent: Array) -> Array:
+    """For each node of a symmetric adjacency matrix, the lowest node that it is connected to.
+
+    >>> components(np.array([[0, 0, 1], [0, 0, 0], [1, 0, 0]], bool)).tolist()
+    [0, 1, 0]
+    """
+    labels = np.full(len(adjacent), -1)
+    for start in range(len(adjacent)):
+        frontier = np.array([start] if labels[start] < 0 else [], int)
+        while len(frontier):
+            labels[frontier] = start
+            frontier = np.flatnonzero(adjacent[frontier].any(0) & (labels < 0))
+    return labels

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, product
 
 import pytest
 from hypothesis import example, given
@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 import carto
 from carto import BadInput, Infeasible, NotFound
+from carto.fabric.select.boxes import FreeCells
+from carto.fabric.select.exact import best_sums
 from carto.hostlist import compress
 from tests.support.fabrics import Dump, fat_tree, looseness, tree_conf
 
@@ -124,3 +126,26 @@ def test_on_a_torus_the_choice_is_near_the_best(numbers, count):
     assert len(set(chosen) & set(free)) == count
     best = min(looseness(fabric, hosts)[1] for hosts in combinations(free, count))
     assert looseness(fabric, chosen)[1] <= 1.5 * best
+
+
+SCORES = st.lists(st.integers(-20, 20), min_size=1, max_size=12)
+
+
+@given(SCORES, SCORES, st.integers(12, 24))
+def test_trying_only_corners_finds_the_best_sums(first, second, most):
+    sums = [(i + j, a + b) for i, a in enumerate(first) for j, b in enumerate(second)]
+    assert best_sums(first, second, most) == list(dict(sorted(sums)).values())[: most + 1]
+
+
+@given(st.data(), st.lists(st.integers(1, 5), min_size=1, max_size=3), st.integers(0, 2))
+def test_the_free_cells_of_boxes_equal_a_plain_count(data, dims, margin):
+    cells = list(product(*map(range, dims)))
+    free = data.draw(st.sets(st.sampled_from(cells)))
+    box = tuple(data.draw(st.integers(1, length)) for length in dims)
+
+    def holds(corner, cell):
+        axes = zip(corner, cell, box, dims, strict=True)
+        return all((x - start + margin) % n < side + 2 * margin for start, x, side, n in axes)
+
+    expected = [sum(holds(corner, cell) for cell in free) for corner in cells]
+    assert list(FreeCells(dims, free).counts(box, margin)) == expected

@@ -148,7 +148,7 @@ def test_progress_shows_only_in_a_terminal():
 def test_the_libraries_load_on_first_use():
     script = "import sys, carto.cli.map, carto.api.app; carto.map_ranks; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "scipy", "pymetis"}.intersection(loaded)
+    assert not {"numpy", "pymetis"}.intersection(loaded)
 
 
 @pytest.mark.parametrize(("file", "cost"), [("ring.graph", 5.5), ("traffic.mtx", 1.001)])

@@ -7,10 +7,6 @@ parts follows from the best of each part.
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
-
 from carto.fabric.domains import Domain
 
 # One score orders three aims: cables saved, then fewer groups, then fuller groups.
@@ -18,55 +14,81 @@ _GROUP = 1 << 14
 _CABLE = 1 << 27
 _NEVER = -(1 << 61)
 
-Scores = NDArray[np.int64]  # the best for 0, 1, 2... hosts
-Split = Callable[[int], dict[int, int]]  # how many of each group give that score
+Scores = list[int]  # the best score for 0, 1, 2... hosts
+Split = Callable[[int], dict[int, int]]  # for a number of hosts, how many each group gives
 
 
 def best_split(
     parts: Sequence[Domain], span: int, free: list[int], count: int
 ) -> tuple[dict[int, int], int]:
     """How many hosts to take of each group in these disjoint parts, and their sum of distances."""
-    scores, split = _joined(parts, span, free, count)
-    saved = -(-int(scores[count]) // _CABLE)
-    return split(count), span * count * (count - 1) // 2 - saved
+    scores, split = _score_together(parts, span, free, count)
+    saved = -(-scores[count] // _CABLE)
+    return split(count), span * _pairs(count) - saved
 
 
-def _scored(domain: Domain, outer: int, free: list[int], count: int) -> tuple[Scores, Split]:
+def _score(domain: Domain, outer_span: int, free: list[int], count: int) -> tuple[Scores, Split]:
     if domain.parts:
-        scores, split = _joined(domain.parts, domain.span, free, count)
+        scores, split = _score_together(domain.parts, domain.span, free, count)
     else:
         (group,) = domain.groups
-        scores = np.full(min(free[group], count) + 1, -_GROUP - min(free[group], 255), np.int64)
-        scores[0] = 0
+        scores = [0] + [-_GROUP - min(free[group], 255)] * min(free[group], count)
 
         def split(hosts: int, /) -> dict[int, int]:
             return {group: hosts} if hosts else {}
 
-    hosts = np.arange(len(scores))
-    saving = outer - (domain.span if domain.parts else 2)
-    return scores + _CABLE * saving * (hosts * (hosts - 1) // 2), split
+    saving = _CABLE * (outer_span - (domain.span if domain.parts else 2))
+    return [score + saving * _pairs(hosts) for hosts, score in enumerate(scores)], split
 
 
-def _joined(
+def _score_together(
     parts: Sequence[Domain], span: int, free: list[int], count: int
 ) -> tuple[Scores, Split]:
-    scores: Scores = np.zeros(1, np.int64)
-    steps: list[tuple[Scores, Split]] = []  # each part's share of every total so far
+    scores = [0]
+    steps: list[tuple[Scores, Scores, Split]] = []  # the scores before each part, and its own
     for part in parts:
-        own, split = _scored(part, span, free, count)
+        own, split = _score(part, span, free, count)
         if len(own) > 1:
-            edge = np.full(len(own) - 1, _NEVER)
-            windows = sliding_window_view(np.concatenate([edge, scores, edge]), len(own))
-            sums = windows[: count + 1] + own[::-1]
-            best = sums.argmax(axis=1)
-            scores = sums[np.arange(len(best)), best]
-            steps.append((len(own) - 1 - best, split))
+            steps.append((scores, own, split))
+            scores = best_sums(scores, own, count)
 
     def split_all(hosts: int) -> dict[int, int]:
         taken: dict[int, int] = {}
-        for shares, split in reversed(steps):
-            taken |= split(int(shares[hosts]))
-            hosts -= int(shares[hosts])
+        for before, own, split in reversed(steps):
+            shares = range(max(0, hosts - len(before) + 1), min(hosts + 1, len(own)))
+            _, share = max((before[hosts - share] + own[share], share) for share in shares)
+            taken |= split(share)
+            hosts -= share
         return taken
 
     return scores, split_all
+
+
+def best_sums(first: Scores, second: Scores, most: int) -> Scores:
+    """For each total up to `most`, the highest `first[i] + second[j]` where i + j is that total.
+
+    Where both lists curve upwards, moving a host one way or the other loses nothing. So it is
+    enough to try the pairs in which i or j is a corner, and there is about one for each leaf.
+
+    >>> best_sums([0, 1, 5], [0, 2, 3], 3)
+    [0, 2, 5, 7]
+    """
+    best = [_NEVER] * min(len(first) + len(second) - 1, most + 1)
+    for fixed, varied in (first, second), (second, first):
+        for corner in _corners(fixed):
+            base, totals = fixed[corner], slice(corner, corner + len(varied))
+            best[totals] = [
+                known if known > base + score else base + score
+                for known, score in zip(best[totals], varied, strict=False)
+            ]
+    return best
+
+
+def _corners(scores: Scores) -> set[int]:
+    """Both ends, and the indices at which the scores curve downwards."""
+    last = len(scores) - 1
+    return {0, last, *(i for i in range(1, last) if scores[i - 1] + scores[i + 1] < 2 * scores[i])}
+
+
+def _pairs(hosts: int) -> int:
+    return hosts * (hosts - 1) // 2

@@ -12,6 +12,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from carto.fabric.domains import Domain
+from carto.fabric.select.exact import best_split
 from carto.fabric.select.measured import Distances
 
 _RIVALS = 32  # how many equally narrow domains are compared
@@ -112,8 +113,6 @@ def _improved(choice: Choice, domain: Domain, free: list[int], count: int) -> Ch
     )
     if count > _EXACT_COUNT or not is_tree or _is_unbeatable(choice, within, free, count):
         return choice
-    from carto.fabric.select.exact import best_split
-
     parts, size = [], 0
     for part in sorted(domain.parts, key=lambda part: _rank(part, free)):
         if size < _EXACT_CANDIDATES:

@@ -1,49 +1,61 @@
 """Choosing compact cells of a torus: the smallest box that holds enough, less its outliers."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import islice, permutations
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from heapq import nsmallest
+from itertools import accumulate, islice, permutations
 from math import prod
-
-import numpy as np
-from numpy.typing import NDArray
+from operator import add
+from typing import NamedTuple
 
 from carto.errors import TooLarge
+from carto.fabric.select.boxes import Box, FreeCells
 from carto.grid import Grid, axis_hops
 
 MAX_CELLS = 1 << 20
 _ORIENTATIONS = 6
-_TRIED_CELLS = 1 << 11  # small boxes are tried in many places, and large ones in one
+_TRIED_CELLS = 1 << 11  # a small box is tried at many corners, and a large one at a single corner
 _MARGINS = (1, 2, 4, 8)
 
-Array = NDArray[np.int64]
+Points = list[list[int]]  # for each axis, the coordinate of each point
+
+
+class _Candidate(NamedTuple):
+    """The least is the best."""
+
+    hops: int
+    free_around: list[int]  # within each margin; fewer is better, to keep free areas whole
+    cells: list[int]
 
 
 def choose_cells(grid: Grid, count: int, free: list[int] | None) -> list[int]:
     """`count` of the free cells, ascending. None stands for all cells."""
     dims = grid.dims
     if free is None or len(free) == grid.size:
-        boxes = _boxes(dims, sorted(range(len(dims)), key=dims.__getitem__))
+        boxes = _growing_boxes(dims, sorted(range(len(dims)), key=dims.__getitem__))
         box = boxes[bisect_left(boxes, count, key=prod)]
-        _, chosen = _trimmed(np.indices(box).reshape(len(box), -1), dims, count)
-        return sorted(grid.rank(chosen).tolist())
+        _, points = _most_central(_points(box, range(prod(box))), dims, count)
+        return _cells(grid, [0] * len(dims), points)
     if grid.size > MAX_CELLS:
         raise TooLarge(f"candidates can be given on a torus of up to {MAX_CELLS:,} places")
-    is_free = np.zeros(dims, np.int64)
-    is_free[tuple(grid.coords(np.array(free, np.int64)))] = 1
-    orders = islice(permutations(range(len(dims))), _ORIENTATIONS)
-    trials = []
-    for box in dict.fromkeys(_smallest_box(is_free, count, order) for order in orders):
-        for around, corner in _best_corners(is_free, box, count):
-            spans = [(c + np.arange(b)) % d for c, b, d in zip(corner, box, dims, strict=True)]
-            cost, inside = _trimmed(np.array(np.nonzero(is_free[np.ix_(*spans)])), dims, count)
-            cells = grid.rank(span[offsets] for span, offsets in zip(spans, inside, strict=True))
-            trials.append((cost, around, sorted(cells.tolist())))
-    best: list[int] = min(trials)[2]
-    return best
+    return min(_candidates(grid, FreeCells(dims, map(grid.coords, free)), count)).cells
 
 
-def _boxes(dims: Sequence[int], order: Sequence[int]) -> list[tuple[int, ...]]:
+def _candidates(grid: Grid, free: FreeCells, count: int) -> Iterator[_Candidate]:
+    @cache
+    def most_free(box: Box) -> int:
+        return max(free.counts(box))
+
+    orders = islice(permutations(range(len(grid.dims))), _ORIENTATIONS)
+    for box in {_smallest(_growing_boxes(grid.dims, order), count, most_free) for order in orders}:
+        for corner, free_around in _best_corners(free, box, count):
+            hops, points = _most_central(_points(box, free.inside(box, corner)), grid.dims, count)
+            yield _Candidate(hops, free_around, _cells(grid, corner, points))
+
+
+def _growing_boxes(dims: Sequence[int], order: Sequence[int]) -> list[Box]:
     """From one cell to the whole torus, growing each side in turn."""
     box, boxes = [1] * len(dims), [(1,) * len(dims)]
     for side in range(2, max(dims) + 1):
@@ -54,59 +66,68 @@ def _boxes(dims: Sequence[int], order: Sequence[int]) -> list[tuple[int, ...]]:
     return boxes
 
 
-def _smallest_box(is_free: Array, count: int, order: Sequence[int]) -> tuple[int, ...]:
-    boxes = _boxes(is_free.shape, order)
+def _smallest(boxes: list[Box], count: int, most_free: Callable[[Box], int]) -> Box:
+    """The first box that holds `count` free cells somewhere. It is seldom far past that volume."""
     low = high = bisect_left(boxes, count, key=prod)
     step = 1
-    while _box_sums(is_free, boxes[high]).max() < count:  # most often the first is the one
+    while most_free(boxes[high]) < count:
         low, high, step = high + 1, min(high + step, len(boxes) - 1), step * 2
-    return boxes[bisect_left(boxes, count, low, high, key=lambda b: _box_sums(is_free, b).max())]
+    return boxes[bisect_left(boxes, count, low, high, key=most_free)]
 
 
-def _best_corners(
-    is_free: Array, box: tuple[int, ...], count: int
-) -> list[tuple[list[int], tuple[int, ...]]]:
-    """Where the box is fullest and has the fewest free cells around it, with their numbers."""
-    inside = _box_sums(is_free, box)
-    corners = np.nonzero(inside >= count)
-    around = []
-    for margin in _MARGINS:
-        wider = [min(side + 2 * margin, d) for side, d in zip(box, is_free.shape, strict=True)]
-        outer = tuple((at - margin) % d for at, d in zip(corners, is_free.shape, strict=True))
-        around.append(_box_sums(is_free, wider)[outer])
-    best = np.lexsort([*around[::-1], -inside[corners]])[: max(1, _TRIED_CELLS // max(count, 32))]
-    return [([int(sums[i]) for sums in around], tuple(axis[i] for axis in corners)) for i in best]
+def _best_corners(free: FreeCells, box: Box, count: int) -> list[tuple[list[int], list[int]]]:
+    """The corners at which the box has the most free cells, and then the fewest around it."""
+    around = [free.counts(box, margin) for margin in _MARGINS]
+    ranked = (
+        (-inside, [counts[corner] for counts in around], corner)
+        for corner, inside in enumerate(free.counts(box))
+        if inside >= count
+    )
+    best = nsmallest(max(1, _TRIED_CELLS // max(count, 32)), ranked)
+    return [(free.grid.coords(corner), free_around) for _, free_around, corner in best]
 
 
-def _box_sums(is_free: Array, box: Sequence[int]) -> Array:
-    """For each corner, the free cells in the box that starts there and may wrap."""
-    sums = is_free
-    for axis, side in enumerate(box):
-        if side > 1:
-            rows = np.moveaxis(sums, axis, 0)
-            running = np.concatenate([rows[-1:], rows, rows[: side - 1]]).cumsum(0)
-            sums = np.moveaxis(running[side:] - running[:-side], 0, axis)
-    return sums
+def _points(box: Box, cells: Sequence[int]) -> Points:
+    axes = Grid.last_fastest(box).axes
+    return [[cell // stride % side for cell in cells] for stride, side in axes]
 
 
-def _trimmed(coords: Array, dims: Sequence[int], count: int) -> tuple[int, Array]:
-    """The `count` most central points of a box, and the sum of the hops between them."""
+def _cells(grid: Grid, corner: Sequence[int], points: Points) -> list[int]:
+    """The torus's numbers for these points of the box at `corner`, ascending."""
+    terms = [
+        [(start + offset) % length * stride for offset in offsets]
+        for start, offsets, (stride, length) in zip(corner, points, grid.axes, strict=True)
+    ]
+    return sorted(map(sum, zip(*terms, strict=True)))
+
+
+def _most_central(points: Points, dims: Sequence[int], count: int) -> tuple[int, Points]:
+    """Drops the most remote points until `count` are left. Gives the sum of their hops too."""
     while True:
-        hops = sum(_hops_to_all(row, length) for row, length in zip(coords, dims, strict=True))
-        spare = coords.shape[1] - count
+        hops = [0] * len(points[0])
+        for positions, length in zip(points, dims, strict=True):
+            totals = _hops_to_all(positions, length)
+            hops = list(map(add, hops, map(totals.__getitem__, positions)))
+        spare = len(hops) - count
         if not spare:
-            return int(np.sum(hops)), coords
-        coords = coords[:, np.argsort(hops, kind="stable")[: -max(1, spare // 4)]]
+            return sum(hops), points
+        kept = sorted(range(len(hops)), key=hops.__getitem__)[: -max(1, spare // 4)]
+        points = [[positions[i] for i in kept] for positions in points]
 
 
-def _hops_to_all(positions: Array, length: int) -> Array:
-    """Along one axis, from each position to all of them: a circular convolution."""
-    length = min(length, 2 * int(positions.max()) + 2)
-    counts, steps = (
-        np.bincount(positions, minlength=length),
-        axis_hops(np.arange(length), length, True),
-    )
-    totals: Array = (
-        np.fft.irfft(np.fft.rfft(counts) * np.fft.rfft(steps), length).round().astype(np.int64)
-    )
-    return totals[positions]
+def _hops_to_all(positions: list[int], length: int) -> list[int]:
+    """For 0, 1, 2... on a ring, the sum of the hops from there to all of `positions`.
+
+    >>> _hops_to_all([0, 0, 3], 4)
+    [1, 4, 5, 2]
+    """
+    counts = Counter(positions)
+    length = min(length, 2 * max(counts) + 2)  # on a longer ring no path would wrap either
+    half = length // 2
+    before = list(accumulate([counts[i] for i in range(length)] * 3, initial=0))
+    totals = [sum(axis_hops(position, length, True) * n for position, n in counts.items())]
+    for i in range(length + 1, 2 * length):
+        # A step forward nears the half of the ring ahead, and leaves the half behind.
+        ahead, behind = before[i + half] - before[i], before[i] - before[i - half]
+        totals.append(totals[-1] + behind - ahead)
+    return totals

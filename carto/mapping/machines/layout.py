@@ -11,7 +11,7 @@ from carto.errors import Infeasible, quoted
 from carto.fabric.torus import Torus
 from carto.graph.details import CacheDetails
 from carto.grid import Grid
-from carto.mapping.arrays import Array, inverse
+from carto.mapping.arrays import Array, components, inverse
 from carto.mapping.machines.hierarchy import Hierarchy, Switched
 from carto.mapping.machines.lattice import Lattice
 from carto.mapping.machines.target import Target
@@ -99,8 +99,6 @@ def _hosts(fabric: "Fabric", names: list[str], seats: int, host: "Host | None") 
 
 def _switched(fabric: "Fabric", names: list[str]) -> tuple[Switched, Array]:
     """Hosts that some number of cables joins form a group, within those that more cables join."""
-    from scipy.sparse.csgraph import connected_components
-
     spread = fabric.spread(names)
     rows, table = np.array(spread.group), np.array(spread.cables, np.float32)
     alone = np.flatnonzero(np.bincount(rows) == 1)
@@ -109,7 +107,7 @@ def _switched(fabric: "Fabric", names: list[str]) -> tuple[Switched, Array]:
         one, other = (names[spread.group.index(row)] for row in np.argwhere(np.isnan(table))[0])
         raise Infeasible(f"the fabric has no path between {quoted(one)} and {quoted(other)}")
     reaches = np.unique(np.append(table, 0)).tolist()[::-1]
-    levels = [connected_components(table <= reach, False)[1][rows] for reach in reaches[1:-1]]
+    levels = [components(table <= reach)[rows] for reach in reaches[1:-1]]
     groups, order = _nested([*levels, np.arange(len(names))])
     costs = (-np.diff(reaches)).tolist() or [0.0]
     return Switched(groups, costs, rows[order], table), order
