@@ -10,8 +10,7 @@ if TYPE_CHECKING:
     from carto.errors import Infeasible as Infeasible
     from carto.errors import NotFound as NotFound
     from carto.errors import TooLarge as TooLarge
-    from carto.fabric.network import Fabric as Fabric
-    from carto.fabric.torus import Torus as Torus
+    from carto.fabric.fabric import Fabric as Fabric
     from carto.host.check import check as check
     from carto.host.diff import diff as diff
     from carto.host.host import Host as Host
@@ -24,13 +23,13 @@ if TYPE_CHECKING:
     from carto.process.cart import Cart as Cart
     from carto.process.dims import dims_create as dims_create
     from carto.process.graph import ProcessGraph as ProcessGraph
+    from carto.process.torus import Torus as Torus
 
 # Imported on first use, so that `carto --help` loads none of them.
 _EXPORTS = {
     "cluster.cluster": ("Cluster",),
     "errors": ("BadInput", "CartoError", "Infeasible", "NotFound", "TooLarge"),
-    "fabric.network": ("Fabric",),
-    "fabric.torus": ("Torus",),
+    "fabric.fabric": ("Fabric",),
     "host.check": ("check",),
     "host.diff": ("diff",),
     "host.host": ("Host",),
@@ -42,16 +41,17 @@ _EXPORTS = {
     "process.cart": ("Cart",),
     "process.dims": ("dims_create",),
     "process.graph": ("ProcessGraph",),
+    "process.torus": ("Torus",),
 }
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 
-__all__ = sorted(_HOMES)
+__all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'carto' has no attribute {name!r}")
-    found = globals()[name] = getattr(import_module(f"carto.{_HOMES[name]}"), name)
+    found = globals()[name] = getattr(import_module(f"carto.{_MODULE_OF[name]}"), name)
     return found
 
 

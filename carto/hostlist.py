@@ -11,9 +11,9 @@ from carto.words import commas
 
 MAX_HOSTS = 1 << 20
 MAX_NAME_LENGTH = 255
-MAX_CHARACTERS = 32 << 20  # that ranges may expand to
+MAX_CHARACTERS = 32 << 20  # the most that the ranges of one list may expand to
 _MAX_DIGITS = 18  # Slurm keeps a number in 64 bits
-_MAX_RANGE = 1 << 16  # and refuses a longer range
+_MAX_RANGE = 1 << 16  # Slurm refuses a longer range
 
 _ITEM = re.compile(r"(?:[^\s,\[]++|\[[^\]]*+\]?)++")
 _PLAIN = re.compile(rf"(?:[\w.-]{{0,{MAX_NAME_LENGTH}}}+(?:[\s,]|\Z))*+")  # names and no ranges
@@ -34,30 +34,13 @@ def expand(lists: str | Iterable[str], limit: int = MAX_HOSTS) -> list[str]:
     names: list[str] = []
     characters = Budget(MAX_CHARACTERS, "the host list expands to more than {} characters")
     for match in _ITEM.finditer(text):
-        parts = _BRACKETS.split(item := match[0])
-        fixed = "".join(parts[::2])
-        if odd := _RESERVED.search(fixed):
-            cause = "an unmatched bracket" if odd[0] in "[]" else f"the character {odd[0]}"
-            raise BadInput(f"the host list has {cause} in {quoted(item)}")
-        if not fixed.isprintable():
-            raise BadInput(f"the host list has a control character in {quoted(item)}")
-        ranges = [[_range(piece, item) for piece in part.split(",")] for part in parts[1::2]]
-        length = len(fixed) + sum(max(w for _, w in part) for part in ranges)
-        if length > MAX_NAME_LENGTH:
-            raise TooLarge(f"{quoted(item)} is past the limit of {MAX_NAME_LENGTH} characters")
-        count = prod(sum(len(span) for span, _ in part) for part in ranges)
-        if len(names) + count > limit:
-            raise TooLarge(f"{quoted(item)} takes the host list past the limit of {limit:,} names")
-        characters.spend(count * length)
-        numbered = [
-            [str(number).zfill(width) + after for span, width in part for number in span]
-            for part, after in zip(ranges, parts[2::2], strict=True)
-        ]
-        # In Slurm the last bracket varies fastest, then the first, then the second, and so on.
-        starts = [parts[0]]
-        for pieces in numbered[:-1]:
-            starts = [start + piece for piece in pieces for start in starts]
-        names.extend(map("".join, product(starts, *numbered[-1:])))
+        pattern = _Pattern(match[0])
+        if len(names) + pattern.count > limit:
+            raise TooLarge(
+                f"{quoted(match[0])} takes the host list past the limit of {limit:,} names"
+            )
+        characters.spend(pattern.count * pattern.length)
+        names.extend(pattern.names())
     return names
 
 
@@ -80,6 +63,39 @@ def compress(names: Iterable[str]) -> str:
         else:
             ranges.append([digits, digits])
     return ",".join(prefix + _bracketed(ranges) for prefix, ranges in items)
+
+
+class _Pattern:
+    """One item of a list, such as `r[1-2]n[08-10]`, checked and measured before it is expanded."""
+
+    def __init__(self, item: str) -> None:
+        pieces = _BRACKETS.split(item)
+        self._texts = pieces[::2]  # before, between and after the brackets
+        _check_characters(fixed := "".join(self._texts), item)
+        self._brackets = [[_range(r, item) for r in inside.split(",")] for inside in pieces[1::2]]
+        self.length = len(fixed) + sum(max(w for _, w in ranges) for ranges in self._brackets)
+        if self.length > MAX_NAME_LENGTH:
+            raise TooLarge(f"{quoted(item)} is past the limit of {MAX_NAME_LENGTH} characters")
+        self.count = prod(sum(len(span) for span, _ in ranges) for ranges in self._brackets)
+
+    def names(self) -> Iterable[str]:
+        """In Slurm the last bracket varies fastest, then the first, then the second, and so on."""
+        numbered = [
+            [str(number).zfill(width) + after for span, width in ranges for number in span]
+            for ranges, after in zip(self._brackets, self._texts[1:], strict=True)
+        ]
+        starts = self._texts[:1]
+        for pieces in numbered[:-1]:
+            starts = [start + piece for piece in pieces for start in starts]
+        return map("".join, product(starts, *numbered[-1:]))
+
+
+def _check_characters(text: str, item: str) -> None:
+    if odd := _RESERVED.search(text):
+        cause = "an unmatched bracket" if odd[0] in "[]" else f"the character {odd[0]}"
+        raise BadInput(f"the host list has {cause} in {quoted(item)}")
+    if not text.isprintable():
+        raise BadInput(f"the host list has a control character in {quoted(item)}")
 
 
 def _range(piece: str, item: str) -> tuple[range, int]:

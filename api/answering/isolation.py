@@ -16,7 +16,7 @@ from typing import Any
 from carto.api.answering.worker import Job, Need
 from carto.api.state import View
 from carto.errors import Busy, CartoError
-from carto.fabric.network import Fabric
+from carto.fabric.fabric import Fabric
 from carto.host.host import Host
 
 MAX_WORKERS = 2

@@ -15,7 +15,7 @@ from carto.host.host import Host
 from carto.host.plan.ports import choose_ports
 
 if TYPE_CHECKING:
-    from carto.fabric.network import Fabric
+    from carto.fabric.fabric import Fabric
 
 MAX_PORTS = 16  # of each host, the nearest this many are tried
 

@@ -10,7 +10,7 @@ from carto.cluster.fit import Requirement, refusals
 from carto.cluster.records import Record
 
 if TYPE_CHECKING:
-    from carto.fabric.network import Fabric
+    from carto.fabric.fabric import Fabric
 
 TOP_SCORE = 10  # as kube-scheduler defines it
 MAX_MEMBERS = 8  # a larger group is sampled evenly

@@ -1,1 +1,1 @@
-"""What lies between hosts: tori by formula, and switch networks as graphs."""
+"""The network between hosts: one Fabric interface, with switched fabrics and tori behind it."""

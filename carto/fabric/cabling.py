@@ -8,7 +8,7 @@ from carto.errors import BadInput, TooLarge, quoted
 from carto.graph.details import FabricDetails
 from carto.graph.findings import Finding
 from carto.graph.model import Node
-from carto.grid import lengths
+from carto.process.grid import Grid, lengths
 
 HOST, SWITCH = "host", "switch"
 INCOMPLETE_DUMP = "incomplete-dump"  # the code of a finding
@@ -51,14 +51,11 @@ class Adapter(Struct, frozen=True, gc=False):
     bandwidth_gbps: float | None = None
 
 
-class Lattice(Struct, frozen=True):
-    """A torus or ring. `hosts` gives each one's cell, counted with the first dimension fastest.
-
-    Without `hosts`, cell N holds `nodeN`.
-    """
+class HostTorus(Struct, frozen=True):
+    """A torus or ring of hosts. `hosts` gives each host's cell; without it, cell N holds nodeN."""
 
     name: str
-    dims: tuple[int, ...]
+    grid: Grid  # numbers the cells, with the first dimension fastest
     hosts: dict[str, int] | None = None
 
 
@@ -69,11 +66,11 @@ class Cabling(Struct, frozen=True):
     cables: list[Cable] = field(default_factory=list)
     adapters: list[Adapter] = field(default_factory=list)
     nameless: frozenset[str] = frozenset()
-    lattices: list[Lattice] = field(default_factory=list)
+    tori: list[HostTorus] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # what was amiss in the file
 
     def host_names(self) -> list[str]:
-        on_tori = (name for lattice in self.lattices for name in lattice.hosts or ())
+        on_tori = (name for torus in self.tori for name in torus.hosts or ())
         return [node.name for node in self.nodes if node.type == HOST] or list(on_tori)
 
     def schedulable(self) -> list[str]:
@@ -82,8 +79,10 @@ class Cabling(Struct, frozen=True):
         return [name for name in hosts if name not in self.nameless] or hosts
 
 
-def lattice(name: str, dims: Sequence[int], cells: Iterable[tuple[str, int]] | None) -> Lattice:
-    """A checked Lattice, from each host's name and cell."""
+def host_torus(
+    name: str, dims: Sequence[int], cells: Iterable[tuple[str, int]] | None
+) -> HostTorus:
+    """A checked HostTorus, from each host's name and cell."""
     if len(dims) > MAX_TORUS_DIMENSIONS or max(dims) > MAX_TORUS_LENGTH:
         raise TooLarge(
             f"the limit for a torus is {MAX_TORUS_DIMENSIONS} dimensions of {MAX_TORUS_LENGTH:,}"
@@ -96,7 +95,7 @@ def lattice(name: str, dims: Sequence[int], cells: Iterable[tuple[str, int]] | N
         if cell in holders:
             raise BadInput(f"{quoted(holders[cell])} and {quoted(member)} are in the same place")
         hosts[member], holders[cell] = cell, member
-    return Lattice(name, lengths(dims), None if cells is None else hosts)
+    return HostTorus(name, Grid.first_fastest(lengths(dims)), None if cells is None else hosts)
 
 
 def host(name: str, aliases: tuple[str, ...] = (), details: FabricDetails = _NO_DETAILS) -> Node:

@@ -1,12 +1,12 @@
-"""Faults in the cabling. No dump says what was planned, so parts are held to their peers."""
+"""Faults in the cabling. No dump says what was planned, so peers are compared instead."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from carto.fabric.cabling import HOST, Cable, Cabling, Rate
-from carto.fabric.domains import islands
+from carto.fabric.zones import islands
 from carto.graph.findings import Finding, Severity, worst_first
 from carto.graph.model import fabric_details
 from carto.graph.names import natural
@@ -14,27 +14,27 @@ from carto.hostlist import compress
 
 T = TypeVar("T", int, float)
 
-_NAMED = 8  # how many nodes a message names
+_MAX_NAMED = 8  # how many nodes a message names
 
 
 def check(cabling: Cabling) -> list[Finding]:
-    if cabling.lattices:
+    if cabling.tori:
         return []
-    survey = _Survey(cabling)
+    checker = _Checker(cabling)
     return worst_first(
         [
             *cabling.findings,
-            *survey.slow_cables(),
-            *(finding for family in survey.families() for finding in survey.uplinks(family)),
-            *(finding for family in survey.families() for finding in survey.few_hosts(family)),
-            *survey.missing_adapters(),
-            *survey.split(),
-            *survey.nameless(),
+            *checker.slow_cables(),
+            *(finding for family in checker.families() for finding in checker.uplinks(family)),
+            *(finding for family in checker.families() for finding in checker.few_hosts(family)),
+            *checker.missing_adapters(),
+            *checker.split(),
+            *checker.nameless(),
         ]
     )
 
 
-class _Survey:
+class _Checker:
     def __init__(self, cabling: Cabling) -> None:
         self._cabling = cabling
         self._levels = {n.name: fabric_details(n).level for n in cabling.nodes if n.type != HOST}
@@ -49,35 +49,38 @@ class _Survey:
         self._parents = {name: self._count_parents(name) for name in self._levels}
 
     def slow_cables(self) -> Iterator[Finding]:
-        best = {name: _fastest(self._down[name] + self._across[name]) for name in self._levels}
-        best_across = {name: _fastest(self._across[name]) for name in self._levels}
+        fastest = {name: _fastest(self._down[name] + self._across[name]) for name in self._levels}
+        fastest_across = {name: _fastest(self._across[name]) for name in self._levels}
         everywhere = _usual_gbps(cable for name in self._levels for cable in self._down[name])
         for name in self._levels:
             down = self._down[name]
-            usual = _usual_gbps(down) if len(down) > 1 else min(everywhere, best[name])
-            for cable in down:
-                if cable.rate and cable.rate.gbps < usual:
-                    # Half the speed may just be an adapter of the generation before.
-                    severity: Severity = "error" if cable.rate.gbps < usual / 2 else "warning"
-                    yield _slow(severity, cable.other, cable, cable.rate, usual)
-            for cable in self._across[name]:
-                far = cable.other
-                if cable.rate and (self._levels[name] or 0, name) < (self._levels[far] or 0, far):
-                    usual = min(best[name], best[far])
-                    if cable.rate.lanes > 1:  # all cables between switches may be slower by design
-                        usual = min(usual, max(best_across[name], best_across[far]))
-                    if cable.rate.gbps < usual:
-                        yield _slow("error", name, cable, cable.rate, usual)
+            # A switch with a single host has no peers of its own to compare that host with.
+            usual = _usual_gbps(down) if len(down) > 1 else min(everywhere, fastest[name])
+            yield from _slow_host_cables(down, usual)
+            yield from self._slow_switch_cables(name, fastest, fastest_across)
+
+    def _slow_switch_cables(
+        self, name: str, fastest: Mapping[str, float], fastest_across: Mapping[str, float]
+    ) -> Iterator[Finding]:
+        """Each cable is reported once, at its lower switch."""
+        for cable in self._across[name]:
+            far = cable.other
+            if cable.rate and (self._levels[name] or 0, name) < (self._levels[far] or 0, far):
+                usual = min(fastest[name], fastest[far])
+                if cable.rate.lanes > 1:  # all cables between switches may be slower by design
+                    usual = min(usual, max(fastest_across[name], fastest_across[far]))
+                if cable.rate.gbps < usual:
+                    yield _slow("error", name, cable, cable.rate, usual)
 
     def families(self) -> list[list[str]]:
         """Switches that share a parent, and should therefore be cabled alike."""
-        kin: dict[str, list[str]] = {name: [] for name in self._levels}
-        eldest: dict[tuple[str, int | None], str] = {}
+        siblings: dict[str, list[str]] = {name: [] for name in self._levels}
+        first_child: dict[tuple[str, int | None], str] = {}
         for name, parents in self._parents.items():
-            for sibling in {eldest.setdefault((p, self._levels[name]), name) for p in parents}:
-                kin[name].append(sibling)
-                kin[sibling].append(name)
-        return [sorted(family, key=natural) for family in islands(kin) if len(family) > 1]
+            for sibling in {first_child.setdefault((p, self._levels[name]), name) for p in parents}:
+                siblings[name].append(sibling)
+                siblings[sibling].append(name)
+        return [sorted(family, key=natural) for family in islands(siblings) if len(family) > 1]
 
     def uplinks(self, family: list[str]) -> Iterator[Finding]:
         totals = {name: self._parents[name].total() for name in family}
@@ -91,7 +94,7 @@ class _Survey:
             if total < usual:
                 own = self._parents[name]
                 short = sorted((p for p in common if own[p] < common[p]), key=natural)
-                where = "".join(f"; {own[p]} of {common[p]} to {p}" for p in short[:_NAMED])
+                where = "".join(f"; {own[p]} of {common[p]} to {p}" for p in short[:_MAX_NAMED])
                 yield Finding(
                     "error" if 2 * votes > len(family) else "warning",
                     "missing-uplinks",
@@ -101,20 +104,19 @@ class _Survey:
                 )
 
     def few_hosts(self, family: list[str]) -> Iterator[Finding]:
-        """Only of a discovered fabric, where a host that is down does not show."""
+        """A host that is down leaves an empty port in a dump. Slurm's files name no ports."""
         ports = {n: {c.one_end for c in self._down[n] if c.one_end} for n in family}
         usual, votes = _usual(map(len, ports.values()))
         if 3 * votes < 2 * len(family):
             return
-        uses = Counter(port for used in ports.values() for port in used)
-        common = sorted((port for port, n in uses.items() if 2 * n > len(family)), key=natural)
+        common = _mostly_used(list(ports.values()))
         for name, used in ports.items():
             if len(used) < usual:
                 empty = ", ".join(port for port in common if port not in used)
                 message = f"{name} has {len(used)} of the {usual} hosts that its peers have"
-                yield Finding(
-                    "warning", "few-hosts", name, message + (empty and f"; none on port {empty}")
-                )
+                if empty:
+                    message += f"; none on port {empty}"
+                yield Finding("warning", "few-hosts", name, message)
 
     def missing_adapters(self) -> Iterator[Finding]:
         """Hosts whose names differ only in their numbers should have as many cables."""
@@ -124,7 +126,9 @@ class _Survey:
                 kinds[re.sub(r"[0-9]+", "", name)].append(name)
         for names in kinds.values():
             usual, votes = _usual(len(self._across[name]) for name in names)
-            for name in names if 2 * votes > len(names) else ():
+            if 2 * votes <= len(names):
+                continue
+            for name in names:
                 if (cables := len(self._across[name])) < usual:
                     message = f"{name} has {cables} of the {usual} cables that its peers have"
                     yield Finding("warning", "missing-adapters", name, message)
@@ -156,12 +160,26 @@ def _usual(values: Iterable[T]) -> tuple[T, int]:
     return max(Counter(values).items(), key=lambda item: item[::-1], default=(0, 0))
 
 
+def _mostly_used(ports: list[set[str]]) -> list[str]:
+    """The port numbers that more than half of these switches use."""
+    uses = Counter(port for used in ports for port in used)
+    return sorted((port for port, n in uses.items() if 2 * n > len(ports)), key=natural)
+
+
 def _usual_gbps(cables: Iterable[Cable]) -> float:
     return _usual(cable.rate.gbps for cable in cables if cable.rate)[0]
 
 
 def _fastest(cables: Iterable[Cable]) -> float:
     return max((cable.rate.gbps for cable in cables if cable.rate), default=0)
+
+
+def _slow_host_cables(cables: Iterable[Cable], usual: float) -> Iterator[Finding]:
+    for cable in cables:
+        if cable.rate and cable.rate.gbps < usual:
+            # Half the speed may just be an adapter of the generation before.
+            severity: Severity = "error" if cable.rate.gbps < usual / 2 else "warning"
+            yield _slow(severity, cable.other, cable, cable.rate, usual)
 
 
 def _slow(severity: Severity, node: str, cable: Cable, rate: Rate, usual: float) -> Finding:

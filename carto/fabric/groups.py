@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from carto.fabric.cabling import HOST
-from carto.fabric.domains import Domain, domains
+from carto.fabric.zones import Zone, zones
 from carto.graph.model import Link, Node
 
 
@@ -14,7 +14,7 @@ class Groups:
 
     def __init__(self, nodes: Iterable[Node], links: Iterable[Link]) -> None:
         peers: dict[str, list[str]] = {}
-        self._neighbors: dict[str, list[str]] = {}  # of switches, among switches
+        self._neighbors: dict[str, list[str]] = {}  # for each switch, the switches beside it
         for node in nodes:
             (peers if node.type == HOST else self._neighbors)[node.name] = []
         for link in links:
@@ -31,10 +31,10 @@ class Groups:
         self._peers = [peers[hosts[0]] for hosts in self.hosts]
 
     @cached_property
-    def domains(self) -> list[Domain]:
+    def zones(self) -> list[Zone]:
         of = self.of
         attached = [[name for name in peers if name not in of] for peers in self._peers]
         pairs = [
             (g, of[name]) for g, peers in enumerate(self._peers) for name in peers if name in of
         ]
-        return domains(attached, self._neighbors, pairs)
+        return zones(attached, self._neighbors, pairs)

@@ -7,16 +7,16 @@ a host. So rails become one leaf, and parallel spines become one switch.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count, groupby
 
 from msgspec import Struct
 
 from carto.errors import Infeasible
-from carto.fabric.cabling import HOST, INCOMPLETE_DUMP, Cabling
-from carto.fabric.domains import islands
+from carto.fabric.cabling import HOST, INCOMPLETE_DUMP, Cable, Cabling
 from carto.fabric.host_names import short_name
 from carto.fabric.leaves import Leaf, connected_hosts, one_leaf_each
+from carto.fabric.zones import islands
 from carto.graph.model import fabric_details
 from carto.graph.names import natural
 from carto.hostlist import compress
@@ -40,21 +40,10 @@ class Hierarchy(Struct, frozen=True):
 
 
 def hierarchy(cabling: Cabling) -> Hierarchy:
-    if cabling.lattices:
-        raise Infeasible("a torus or ring has no switches to write as a tree")
-    for finding in cabling.findings:
-        if finding.code == INCOMPLETE_DUMP:
-            raise Infeasible(f"{finding.message}; run ibnetdiscover again before exporting")
+    _check_exportable(cabling)
     names = slurm_names(cabling)
     levels = {n.name: fabric_details(n).level or 0 for n in cabling.nodes if n.type != HOST}
-    neighbors: dict[str, set[str]] = {name: set() for name in levels}
-    attached: dict[str, set[str]] = defaultdict(set)
-    for cable in cabling.cables:
-        for near, far in (cable.one, cable.other), (cable.other, cable.one):
-            if near in levels and far in levels:
-                neighbors[near].add(far)
-            elif near in levels and far in names:
-                attached[names[far]].add(near)
+    neighbors, attached = _connections(cabling.cables, levels.keys(), names)
     if not attached:
         raise Infeasible("no host of this fabric is cabled to a switch")
     networks = islands(neighbors)
@@ -76,8 +65,31 @@ def slurm_names(cabling: Cabling) -> dict[str, str]:
     return short if len(set(short.values())) == len(hosts) else {name: name for name in hosts}
 
 
+def _check_exportable(cabling: Cabling) -> None:
+    if cabling.tori:
+        raise Infeasible("a torus or ring has no switches to write as a tree")
+    for finding in cabling.findings:
+        if finding.code == INCOMPLETE_DUMP:
+            raise Infeasible(finding.message, advice="run ibnetdiscover again before exporting")
+
+
+def _connections(
+    cables: Iterable[Cable], switches: Collection[str], names: Mapping[str, str]
+) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """The switches beside each switch, and those of each host under the name that `names` gives."""
+    neighbors: dict[str, set[str]] = {name: set() for name in switches}
+    attached: dict[str, set[str]] = defaultdict(set)
+    for cable in cables:
+        for near, far in (cable.one, cable.other), (cable.other, cable.one):
+            if near in switches and far in switches:
+                neighbors[near].add(far)
+            elif near in switches and far in names:
+                attached[names[far]].add(near)
+    return neighbors, attached
+
+
 class _Lines:
-    """Gives each switch a name that Slurm reads as one, and that no other has."""
+    """The lines so far. Each switch gets a unique name, without characters that Slurm expands."""
 
     def __init__(self) -> None:
         self.switches: list[TreeSwitch] = []
@@ -98,29 +110,46 @@ def _write_tree(
     lines: _Lines, leaves: list[Leaf], levels: Mapping[str, int], neighbors: Mapping[str, set[str]]
 ) -> None:
     """From the bottom up, each level's switches join the subtrees that they are cabled to."""
-    from networkx.utils import UnionFind
-
-    joined: UnionFind[str] = UnionFind()
-    tops: dict[str, str] = {}  # the highest line so far of each subtree, by one of its switches
+    subtrees = _Subtrees(lines)
     for leaf in leaves:
         first = leaf.switches[0]
-        joined.union(*leaf.switches)
-        tops[joined[first]] = lines.add(f"{first}-hosts" if levels[first] else first, leaf.hosts)
+        subtrees.add_leaf(leaf, f"{first}-hosts" if levels[first] else first)
     upwards = sorted(levels, key=lambda name: (levels[name], natural(name)))
     for level, group in groupby(upwards, levels.__getitem__):
         switches = list(group)
         cables = [(a, b) for a in switches for b in neighbors[a] if levels[b] <= level]
-        touched = {joined[end] for cable in cables for end in cable}
-        subtrees = {key: tops.pop(key) for key in touched if key in tops}
+        # Leaves that are cabled to each other have no switch above them to take the name of.
+        subtrees.add_level(switches, cables, "" if level else "-group")
+    if len(subtrees.tops) > 1:  # separate networks, on which every two of these hosts still meet
+        lines.add("root", switches=list(subtrees.tops.values()))
+
+
+class _Subtrees:
+    """The subtrees written so far. One switch of each stands for it, as its key in `tops`."""
+
+    def __init__(self, lines: _Lines) -> None:
+        from networkx.utils import UnionFind
+
+        self._lines = lines
+        self._key: UnionFind[str] = UnionFind()
+        self.tops: dict[str, str] = {}  # the name on each subtree's highest line
+
+    def add_leaf(self, leaf: Leaf, name: str) -> None:
+        self._key.union(*leaf.switches)
+        self.tops[self._key[leaf.switches[0]]] = self._lines.add(name, leaf.hosts)
+
+    def add_level(self, switches: list[str], cables: list[tuple[str, str]], suffix: str) -> None:
+        """Subtrees that the cables connect get a line above them, named after the first switch."""
+        touched = {self._key[end] for cable in cables for end in cable}
+        old_tops = {key: self.tops.pop(key) for key in touched if key in self.tops}
         for cable in cables:
-            joined.union(*cable)
+            self._key.union(*cable)
         below: dict[str, list[str]] = defaultdict(list)
-        for key, line in subtrees.items():
-            below[joined[key]].append(line)
+        for key, top in old_tops.items():
+            below[self._key[key]].append(top)
         for name in switches:
-            if children := below.pop(key := joined[name], []):
-                # Leaves that are cabled to each other have no switch above them to lend a name.
-                wanted = name if level else f"{name}-group"
-                tops[key] = lines.add(wanted, switches=children) if children[1:] else children[0]
-    if len(tops) > 1:  # separate networks, on which every two of these hosts still meet
-        lines.add("root", switches=list(tops.values()))
+            children = below.pop(key := self._key[name], [])
+            if len(children) > 1:
+                self.tops[key] = self._lines.add(name + suffix, switches=children)
+            elif children:
+                self.tops[key] = children[0]

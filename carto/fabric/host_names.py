@@ -1,4 +1,4 @@
-"""The spellings of a host's name: letter case does not count, nor a domain on one side."""
+"""The spellings of a host's name: `n1`, `N1` and `n1.example` can all mean the same host."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

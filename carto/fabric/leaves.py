@@ -21,7 +21,7 @@ class Leaf(Struct, frozen=True):
 def connected_hosts(
     attached: Mapping[str, set[str]], network_of: Mapping[str, int]
 ) -> list[list[str]]:
-    """The hosts in parts, within which every two share a network. No path leads through a host."""
+    """Splits the hosts into sets in which every two share a network, as hosts do not forward."""
     alike: dict[frozenset[int], list[str]] = defaultdict(list)
     for host, switches in attached.items():
         alike[frozenset(network_of[name] for name in switches)].append(host)
@@ -60,7 +60,7 @@ def one_leaf_each(
     for name, first in leaf_of.items():
         leaves[first].switches.append(name)
     preferred = sorted(leaves, key=lambda n: (-network_hosts[network_of[n]], len(hosts_on[n])))
-    rank = {name: place for place, name in enumerate(preferred)}
+    rank = {name: index for index, name in enumerate(preferred)}
     for host, own in lowest.items():
         votes = Counter(leaf_of[name] for name in own)
         leaves[min(votes, key=lambda name: (-votes[name], rank[name]))].hosts.append(host)
@@ -68,7 +68,7 @@ def one_leaf_each(
 
 
 def _join_rails(hosts_on: Mapping[str, list[str]]) -> dict[str, str]:
-    """For each switch, a fuller one that has over half of its own hosts on it; or else itself."""
+    """Maps each switch to the first of its leaf: a fuller one, over half of whose hosts it has."""
     leaf_of: dict[str, str] = {}
     firsts: dict[str, list[str]] = defaultdict(list)  # each host's switches that started a leaf
     for name in sorted(hosts_on, key=lambda name: (-len(hosts_on[name]), natural(name))):

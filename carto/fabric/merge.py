@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,13 +18,11 @@ def merge(cablings: Sequence[Cabling]) -> Cabling:
     """A switch whose name is taken gets `@` and the number of its file: `leaf1@2`."""
     if len(cablings) == 1:
         return cablings[0]
-    if any(cabling.lattices for cabling in cablings):
-        if any(cabling.nodes or not cabling.host_names() for cabling in cablings):
-            raise BadInput("a torus or ring can be merged only with others, all of named hosts")
-        return Cabling(lattices=[lattice for cabling in cablings for lattice in cabling.lattices])
+    if any(cabling.tori for cabling in cablings):
+        return _merge_tori(cablings)
     nodes: dict[str, Node] = {}
     cables: list[Cable] = []
-    adapters: dict[str | Adapter, Adapter] = {}
+    adapters: list[Adapter] = []
     findings: list[Finding] = []
     named, nameless = set[str](), set[str]()
     for cabling, names in zip(cablings, _names(cablings), strict=True):
@@ -31,50 +31,75 @@ def merge(cablings: Sequence[Cabling]) -> Cabling:
             (nameless if node.name in cabling.nameless else named).add(name)
             nodes[name] = _combined(nodes.get(name), node, name)
         cables += (replace(c, one=names[c.one], other=names[c.other]) for c in cabling.cables)
-        for adapter in cabling.adapters:
-            port = replace(adapter, host=names[adapter.host], peer=names[adapter.peer])
-            if port.node_guid or port.port_guid not in adapters:
-                adapters[port.port_guid or port] = port
+        adapters += (replace(a, host=names[a.host], peer=names[a.peer]) for a in cabling.adapters)
         findings += (replace(f, node=f.node and names[f.node]) for f in cabling.findings)
     return Cabling(
         list(nodes.values()),
-        _distinct(cables, nodes),
-        list(adapters.values()),
+        _distinct_cables(cables, nodes),
+        _distinct_adapters(adapters),
         frozenset(nameless - named),
         findings=findings,
     )
 
 
+def _merge_tori(cablings: Sequence[Cabling]) -> Cabling:
+    if any(cabling.nodes or not cabling.host_names() for cabling in cablings):
+        raise BadInput("a torus or ring can be merged only with others, all of named hosts")
+    return Cabling(tori=[torus for cabling in cablings for torus in cabling.tori])
+
+
+class _Identity(NamedTuple):
+    """Nodes of different files that have the same identity are one node."""
+
+    file: int  # the first file that has it, from 1; or 0 for a named host, which all files share
+    name: str
+
+
 def _names(cablings: Sequence[Cabling]) -> list[dict[str, str]]:
-    """For each file, what its nodes are called in the whole."""
-    hosts = one_name_each(n for w in cablings for n in w.host_names() if n not in w.nameless)
-    taken = Counter(set(hosts.values()))
-    owners: dict[str, tuple[int, str]] = {}  # for each GUID, the file and name that came first
-    origins: list[dict[str, tuple[int, str]]] = [{} for _ in cablings]
-    for named in True, False:  # a host's name beats a nameless adapter with its GUID
-        for number, cabling in enumerate(cablings, 1):
-            for node in cabling.nodes:
-                if (node.name not in cabling.nameless) != named:
-                    continue
-                guids = fabric_details(node).guids
-                if node.type == HOST and named:
-                    origin = 0, hosts[node.name]
-                else:
-                    own = number, node.name
-                    origin = next((owners[guid] for guid in guids if guid in owners), own)
-                    taken[node.name] += origin == own
-                origins[number - 1][node.name] = origin
-                owners.update((guid, origin) for guid in guids if guid not in owners)
+    """For each file, what its nodes are called in the merged fabric."""
+    identities = _identities(cablings)
+    distinct = {identity for of_file in identities for identity in of_file.values()}
+    uses = Counter(identity.name for identity in distinct)
     return [
         {
-            old: f"{name}@{number}" if number and taken[name] > 1 else name
-            for old, (number, name) in of_file.items()
+            old: f"{name}@{file}" if file and uses[name] > 1 else name
+            for old, (file, name) in of_file.items()
         }
-        for of_file in origins
+        for of_file in identities
     ]
 
 
-def _distinct(cables: list[Cable], nodes: dict[str, Node]) -> list[Cable]:
+def _identities(cablings: Sequence[Cabling]) -> list[dict[str, _Identity]]:
+    """Named nodes go first, so that a nameless adapter joins the host that has its GUID."""
+    hosts = one_name_each(n for c in cablings for n in c.host_names() if n not in c.nameless)
+    by_guid: dict[str, _Identity] = {}
+    identities: list[dict[str, _Identity]] = [{} for _ in cablings]
+    for named, (file, cabling) in product((True, False), enumerate(cablings, 1)):
+        for node in cabling.nodes:
+            if (node.name not in cabling.nameless) != named:
+                continue
+            guids = fabric_details(node).guids
+            if node.type == HOST and named:
+                identity = _Identity(0, hosts[node.name])
+            else:
+                known = (by_guid[guid] for guid in guids if guid in by_guid)
+                identity = next(known, _Identity(file, node.name))
+            identities[file - 1][node.name] = identity
+            for guid in guids:
+                by_guid.setdefault(guid, identity)
+    return identities
+
+
+def _distinct_adapters(adapters: list[Adapter]) -> list[Adapter]:
+    """Of two records of one port, keeps the one that knows the node's GUID."""
+    found: dict[str | Adapter, Adapter] = {}
+    for adapter in adapters:
+        if adapter.node_guid or adapter.port_guid not in found:
+            found[adapter.port_guid or adapter] = adapter
+    return list(found.values())
+
+
+def _distinct_cables(cables: list[Cable], nodes: dict[str, Node]) -> list[Cable]:
     """Two dumps of one subnet list the same cables. A switch's port identifies one."""
     found = {}
     for cable in cables:

@@ -1,6 +1,8 @@
 """From the devices and cables of one InfiniBand subnet to named hosts and switches."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,7 +17,7 @@ from carto.graph.names import natural, spell_guid
 from carto.words import some
 
 
-class Device(Struct, eq=False, gc=False):
+class DumpDevice(Struct, eq=False, gc=False):
     """A switch (S), adapter (H) or router (R). It is `listed` if the dump has its own record."""
 
     kind: str
@@ -29,100 +31,75 @@ class Device(Struct, eq=False, gc=False):
         return f"{self.kind}-{self.guid:016x}"
 
 
-class Port(Struct, frozen=True, gc=False):
-    device: Device
+class DumpPort(Struct, frozen=True, gc=False):
+    device: DumpDevice
     number: int
     guid: int | None
+
+
+class DumpCable(NamedTuple):
+    one: DumpPort
+    other: DumpPort
+    rate: Rate | None
 
 
 class Subnet:
     """Collects a dump's records. Routers and aggregation nodes carry no job, and are left out."""
 
     def __init__(self) -> None:
-        self._devices: dict[tuple[str, int], Device] = {}
-        self.cables: dict[tuple[int, int], tuple[Port, Port, Rate | None]] = {}
-        self._listed_ports: set[tuple[Device, int]] = set()
-        self._expected_ports: list[Port] = []
+        self._devices: dict[tuple[str, int], DumpDevice] = {}
+        self.cables: dict[tuple[int, int], DumpCable] = {}
+        self._listed_ports: set[tuple[DumpDevice, int]] = set()
+        self._expected_ports: list[DumpPort] = []
 
-    def device(self, kind: str, guid: int) -> Device:
+    def device(self, kind: str, guid: int) -> DumpDevice:
         if (found := self._devices.get((kind, guid))) is None:
-            found = self._devices[kind, guid] = Device(kind, guid)
+            found = self._devices[kind, guid] = DumpDevice(kind, guid)
         return found
 
-    def list_port(self, port: Port) -> None:
-        """The dump has this port's own line, with a cable or without."""
+    def list_port(self, port: DumpPort) -> None:
+        """Notes that the dump has a line for this port, with a cable or without."""
         self._listed_ports.add((port.device, port.number))
 
-    def expect_port(self, port: Port) -> None:
-        """Unless the dump is cut short, it has this port's own line."""
+    def expect_port(self, port: DumpPort) -> None:
+        """Notes that a complete dump would have a line for this port."""
         self._expected_ports.append(port)
 
-    def connect(self, one: Port, other: Port, rate: Rate | None) -> None:
+    def connect(self, one: DumpPort, other: DumpPort, rate: Rate | None) -> None:
         """A dump lists each cable from both ends. Where they disagree, the slower is right."""
         self.list_port(one)
         self.expect_port(other)
         key = min((one.device.guid, one.number), (other.device.guid, other.number))
         known = self.cables.get(key)
-        if known is None or (rate and (known[2] is None or rate.gbps < known[2].gbps)):
-            self.cables[key] = one, other, rate
+        if known is None or (rate and (known.rate is None or rate.gbps < known.rate.gbps)):
+            self.cables[key] = DumpCable(one, other, rate)
 
     def cabling(self) -> Cabling:
         switches = [device for device in self._devices.values() if device.kind == "S"]
+        self._check_switches_listed(switches)
+        cables = [cable for cable in self.cables.values() if _is_wanted(cable)]
+        ports = [p for cable in cables for p in (cable.one, cable.other) if p.device.kind == "H"]
+        names = _DeviceNames(ports, switches)
+        return Cabling(
+            [*_hosts(ports, names), *_switches(switches, cables, names)],
+            [
+                Cable(names.of[a.device], names.of[b.device], rate, names.end(a), names.end(b))
+                for a, b, rate in cables
+            ],
+            list(_adapters(cables, names)),
+            names.nameless,
+            findings=[*map(_shared_name, names.shared), *self._gaps(names.of)],
+        )
+
+    def _check_switches_listed(self, switches: list[DumpDevice]) -> None:
+        """Adapters' records come last, so a dump without any may have ended among its switches."""
         unlisted = [device for device in switches if not device.listed]
-        # Adapters' records come last, so without any the dump ends among its switches.
         if unlisted and not any(d.listed for d in self._devices.values() if d.kind == "H"):
             raise BadInput(
                 f"the dump is cut short: it ends before the record of {unlisted[0].identity}"
             )
-        cables = [
-            (one, other, rate)
-            for one, other, rate in self.cables.values()
-            if _is_wanted(one.device) and _is_wanted(other.device)
-        ]
-        ports = [port for cable in cables for port in cable[:2] if port.device.kind == "H"]
-        claims = {port.device: host_and_device(port.device.description) for port in ports}
-        named, shared = _host_names(ports, claims)
-        names = {device: named.get(device) or device.identity for device in claims}
-        names |= _switch_names(switches, set(names.values()))
 
-        def end(port: Port) -> str:
-            label = claims[port.device][1] if port.device in named else ""
-            return f"{label}:{port.number}" if label else str(port.number)
-
-        levels = _levels(switches, cables)
-        hosts: dict[str, list[Port]] = defaultdict(list)
-        for port in ports:
-            hosts[names[port.device]].append(port)
-        nameless = frozenset(names[device] for device in claims if device not in named)
-        nodes = [
-            *(_host(n, hosts[n]) for n in sorted(hosts, key=lambda n: (n in nameless, natural(n)))),
-            *(
-                _switch(names[device], device, levels.get(device))
-                for device in sorted(switches, key=lambda device: natural(names[device]))
-            ),
-        ]
-        return Cabling(
-            nodes,
-            [Cable(names[a.device], names[b.device], r, end(a), end(b)) for a, b, r in cables],
-            [
-                Adapter(
-                    names[near.device],
-                    names[far.device],
-                    *_guids(near),
-                    rate.gbps if rate else None,
-                )
-                for one, other, rate in cables
-                for near, far in ((one, other), (other, one))
-                if near.device.kind == "H"
-            ],
-            nameless,
-            findings=[
-                *(_shared_name(description) for description in shared),
-                *self._gaps(names),
-            ],
-        )
-
-    def _gaps(self, names: dict[Device, str]) -> list[Finding]:
+    def _gaps(self, names: dict[DumpDevice, str]) -> list[Finding]:
         """One finding for each switch whose lines are missing, and one for all such adapters."""
         gaps = dict.fromkeys(
             port.device
@@ -135,15 +112,61 @@ class Subnet:
         return findings
 
 
-def _is_wanted(device: Device) -> bool:
+class _DeviceNames:
+    """`of` gives each device's name on the fabric. One without a name is called by its identity."""
+
+    def __init__(self, ports: list[DumpPort], switches: list[DumpDevice]) -> None:
+        claims = {port.device: host_and_device(port.device.description) for port in ports}
+        named, self.shared = _host_names(ports, claims)
+        self.of = {device: named.get(device) or device.identity for device in claims}
+        self.of |= _switch_names(switches, set(self.of.values()))
+        self.nameless = frozenset(device.identity for device in claims if device not in named)
+        self._labels = {device: label for device, (_, label) in claims.items() if device in named}
+
+    def end(self, port: DumpPort) -> str:
+        """The label of a cable's end: `mlx5_0:1`, or just `17`."""
+        label = self._labels.get(port.device)
+        return f"{label}:{port.number}" if label else str(port.number)
+
+
+def _is_wanted(cable: DumpCable) -> bool:
+    return _carries_jobs(cable.one.device) and _carries_jobs(cable.other.device)
+
+
+def _carries_jobs(device: DumpDevice) -> bool:
     return device.kind == "S" or (
         device.kind == "H" and not is_aggregation_node(device.description)
     )
 
 
+def _hosts(ports: list[DumpPort], names: _DeviceNames) -> list[Node]:
+    """By name, the nameless ones last."""
+    hosts: dict[str, list[DumpPort]] = defaultdict(list)
+    for port in ports:
+        hosts[names.of[port.device]].append(port)
+    in_order = sorted(hosts, key=lambda name: (name in names.nameless, natural(name)))
+    return [_host(name, hosts[name]) for name in in_order]
+
+
+def _switches(
+    switches: list[DumpDevice], cables: list[DumpCable], names: _DeviceNames
+) -> list[Node]:
+    levels = _levels(switches, cables)
+    in_order = sorted(switches, key=lambda device: natural(names.of[device]))
+    return [_switch(names.of[device], device, levels.get(device)) for device in in_order]
+
+
+def _adapters(cables: list[DumpCable], names: _DeviceNames) -> Iterator[Adapter]:
+    for one, other, rate in cables:
+        for near, far in (one, other), (other, one):
+            if near.device.kind == "H":
+                gbps = rate.gbps if rate else None
+                yield Adapter(names.of[near.device], names.of[far.device], *_guids(near), gbps)
+
+
 def _host_names(
-    ports: list[Port], claims: dict[Device, tuple[str | None, str]]
-) -> tuple[dict[Device, str], list[str]]:
+    ports: list[DumpPort], claims: dict[DumpDevice, tuple[str | None, str]]
+) -> tuple[dict[DumpDevice, str], list[str]]:
     """The host of each adapter that names one, and the descriptions that several machines share.
 
     A host has one `mlx5_0`. Two that claim to be `ubuntu mlx5_0` are clones of one image.
@@ -157,22 +180,20 @@ def _host_names(
     return {device: spelled[name] for device, name in claimed.items()}, list(shared.values())
 
 
-def _switch_names(switches: list[Device], taken: set[str]) -> dict[Device, str]:
+def _switch_names(switches: list[DumpDevice], taken: set[str]) -> dict[DumpDevice, str]:
     wanted = {device: switch_name(device.description) for device in switches}
     uses = Counter([*wanted.values(), *taken, *(device.identity for device in switches)])
     return {d: name if name and uses[name] == 1 else d.identity for d, name in wanted.items()}
 
 
-def _levels(
-    switches: list[Device], cables: list[tuple[Port, Port, Rate | None]]
-) -> dict[Device, int]:
+def _levels(switches: list[DumpDevice], cables: list[DumpCable]) -> dict[DumpDevice, int]:
     """How many cables each switch is above the nearest leaf.
 
     A leaf has hosts. But so has many a spine, for storage or the subnet manager: a switch is no
     leaf if most of its neighbours have more hosts than it.
     """
-    neighbors: dict[Device, set[Device]] = {device: set() for device in switches}
-    hosts = Counter[Device]()
+    neighbors: dict[DumpDevice, set[DumpDevice]] = {device: set() for device in switches}
+    hosts = Counter[DumpDevice]()
     for one, other, _ in cables:
         for near, far in (one.device, other.device), (other.device, one.device):
             if near.kind == "S" and far.kind == "H":
@@ -185,7 +206,7 @@ def _levels(
         if sum(hosts[other] > count for other in neighbors[device])
         <= max(1, len(neighbors[device]) // 2)
     }
-    levels: dict[Device, int] = {}
+    levels: dict[DumpDevice, int] = {}
     level = 0
     while layer:
         levels.update(dict.fromkeys(layer, level))
@@ -194,7 +215,7 @@ def _levels(
     return levels
 
 
-def _host(name: str, ports: list[Port]) -> Node:
+def _host(name: str, ports: list[DumpPort]) -> Node:
     guids = sorted({guid for port in ports for guid in _guids(port) if guid})
     descriptions = sorted({port.device.description for port in ports} - {""}, key=natural)
     spellings = [description.split()[0] for description in descriptions]
@@ -205,14 +226,14 @@ def _host(name: str, ports: list[Port]) -> Node:
     return host(name, aliases, details)
 
 
-def _switch(name: str, device: Device, level: int | None) -> Node:
+def _switch(name: str, device: DumpDevice, level: int | None) -> Node:
     guid, description = spell_guid(device.guid), device.description or None
     aliases = tuple(a for a in (description, device.identity, guid) if a and a != name)
     return switch(name, FabricDetails(description=description, guids=(guid,), level=level), aliases)
 
 
-def _guids(port: Port) -> tuple[str | None, str | None]:
-    """Those of the port and of its node."""
+def _guids(port: DumpPort) -> tuple[str | None, str | None]:
+    """The GUIDs of the port and of its node."""
     device = port.device
     return (
         spell_guid(port.guid) if port.guid else None,

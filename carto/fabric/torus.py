@@ -1,155 +1,210 @@
-"""Tori and meshes, by formula: TopoManager's machines."""
+"""Fabrics without switches: tori and rings, whose hosts forward traffic. Distances are computed."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import repeat
-from string import ascii_uppercase
-from typing import Annotated, Literal, Self
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec import Meta, Struct
-from msgspec.structs import astuple, force_setattr
+from carto.errors import BadInput, NotFound, TooLarge, quoted
+from carto.fabric.cabling import HOST, Cabling
+from carto.fabric.fabric import Fabric, Placement, Spread, check_spread
+from carto.fabric.select.torus import choose_cells
+from carto.graph.details import FabricDetails
+from carto.graph.graph import Graph, name_of
+from carto.graph.model import Link, Neighbor, Node, Route
+from carto.graph.paths.cost import PathCost
+from carto.integers import integer
+from carto.process.grid import Grid
+from carto.words import Words, commas
 
-from carto import grid
-from carto.errors import BadInput, quoted
-from carto.grid import Grid, lengths
-from carto.integers import flags, integer, integers, listed, one_each
-from carto.numbering import Numbering
+if TYPE_CHECKING:
+    import networkx
 
-Order = Annotated[
-    str | Sequence[int] | None,
-    Meta(
-        description="The axes from slowest to fastest, as letters (ABC... or XYZ, and T for the "
-        "place in a node) or as numbers from 0, T's being the highest",
-        examples=["ZYXT"],
-    ),
-]
+MAX_LISTED = 1 << 20
 
-
-class TorusSpec(Struct, frozen=True, forbid_unknown_fields=True):
-    """A grid of nodes. By default ranks fill a node, then the first dimension, then the next."""
-
-    dims: Annotated[Sequence[int], Meta(description="Lengths, in nodes", examples=[[4, 3, 2]])]
-    wrap: Annotated[
-        Sequence[bool | Literal[0, 1]] | bool | None,
-        Meta(description="Whether each dimension wraps; all do", examples=[[True, True, True]]),
-    ] = None
-    ranks_per_node: Annotated[int, Meta(examples=[2])] = 1
-    order: Order = None
-
-    def build(self) -> "Torus":
-        """Check the description."""
-        return Torus(*astuple(self))
+_NUMBERED = re.compile(r"node(0|[1-9][0-9]{0,17})")
+_COORDS = re.compile(r"[0-9]{1,9}(?:,[0-9]{1,9})+")
 
 
-class Torus(TorusSpec, Numbering, frozen=True, dict=True):
-    """A torus or mesh of nodes. Coordinates end with the place in the node, which adds no hops.
-
-    Only hops go round: a rank or a coordinate out of range is an error.
-
-    >>> torus = Torus([4, 3, 2], ranks_per_node=2)
-    >>> torus.coords(29), torus.hops(0, 29)
-    ([2, 0, 1, 1], 3)
-    """
-
-    _each_coordinate = "dimension and one for the place in the node"
-
-    def __post_init__(self) -> None:
-        dims, per_node = lengths(self.dims), integer(self.ranks_per_node, "ranks_per_node", 1)
-        lengths([Grid.first_fastest(dims).size, per_node], "dims and ranks_per_node")
-        wrap = True if self.wrap is None else self.wrap
-        wrap = wrap if isinstance(wrap, Iterable) else [wrap] * len(dims)
-        force_setattr(self, "dims", dims)
-        force_setattr(self, "wrap", flags(wrap, "wrap", len(dims)))
-        force_setattr(self, "ranks_per_node", per_node)
-        force_setattr(self, "order", _axis_order(self.order, len(dims)))
-
-    @classmethod
-    def ring(cls, ranks: int) -> Self:
-        """TopoManager's machine when only the rank count is known: `ranks` x 1 x 1."""
-        return cls.xyz(ranks, 1, 1)
-
-    @classmethod
-    def xyz(cls, x: int, y: int, z: int, ranks_per_node: int = 1) -> Self:
-        """TopoManager's 3D machine."""
-        return cls([x, y, z], ranks_per_node=ranks_per_node)
-
-    @classmethod
-    def bgq(cls, dims: Iterable[int], ranks_per_node: int = 1, order: Order = None) -> Self:
-        """A Blue Gene/Q partition, ABCDET by default. A to D wrap only in whole midplanes of 4."""
-        sizes = one_each(lengths(dims), "dims", 5, "of A to E")
-        wrap = [*(length % 4 == 0 for length in sizes[:4]), True]
-        return cls(sizes, wrap, ranks_per_node, "ABCDET" if order is None else order)
-
-    @cached_property
-    def grid(self) -> Grid:
-        """The numbering of the ranks: the machine's axes, and then the place in a node."""
-        return Grid([*self.dims, self.ranks_per_node], _axis_order(self.order, len(self.dims)))
-
-    @cached_property
-    def wraps(self) -> tuple[bool, ...]:
-        """`wrap`, with one flag for each dimension."""
-        return listed(self.wrap, "wrap")
-
-    @property
-    def nodes(self) -> int:
-        return self.size // self.ranks_per_node
-
-    @property
-    def has_multiple_ranks_per_node(self) -> bool:
-        return self.ranks_per_node > 1
-
-    def hops(self, first: int, second: int) -> int:
-        return self.grid.hops(self._rank(first), self._rank(second), self.wraps)
-
-    def hops_to(self, rank: int, ranks: Iterable[int] | None = None) -> list[int]:
-        """The hops from `rank` to each of `ranks`, or to all."""
-        return self.grid.hops_to(self._rank(rank), self._ranks(ranks), self.wraps)
-
-    def hops_between(self, firsts: Iterable[int], seconds: Iterable[int]) -> list[int]:
-        """The hops from each of `firsts` to the rank at the same place in `seconds`."""
-        firsts = self._ranks(firsts, "from")
-        seconds = one_each(tuple(self._ranks(seconds, "to")), "to", len(firsts), "rank in from")
-        return list(map(self.grid.hops, firsts, seconds, repeat(self.wraps)))
-
-    def sort_by_hops(self, rank: int, ranks: Iterable[int]) -> list[int]:
-        """Indices into `ranks`, nearest first, ties in the order given."""
-        hops = self.hops_to(rank, ranks)
-        return sorted(range(len(hops)), key=hops.__getitem__)
-
-    def closest(self, rank: int, ranks: Iterable[int]) -> int:
-        """The index in `ranks` of the first one that is nearest."""
-        if not (hops := self.hops_to(rank, ranks)):
-            raise BadInput("ranks is empty, so none is closest")
-        return hops.index(min(hops))
-
-    def midpoint(self, first: int, second: int) -> int:
-        """The rank at the mean coordinates, rounded down. As in TopoManager, nothing wraps."""
-        ends = zip(self.coords(first), self.coords(second), strict=True)
-        return self.grid.rank((a + b) // 2 for a, b in ends)
-
-    def are_neighbors(self, rank: int, first: int, second: int, distance: int) -> bool:
-        """Whether `rank` is within `distance` hops of the `midpoint` of `first` and `second`."""
-        return self.hops(rank, self.midpoint(first, second)) <= integer(distance, "distance")
-
-    @staticmethod
-    def axis_hops(offset: int, length: int, wrap: bool = True) -> int:
-        """The hops that cover `offset` along one dimension."""
-        offset, length = integer(offset, "offset"), integer(length, "length", 1)
-        return grid.axis_hops(offset, length, *flags([wrap], "wrap", 1))
+class _Cell(NamedTuple):
+    torus: int  # an index into the fabric's tori
+    number: int
 
 
-def _axis_order(order: Order, ndims: int) -> tuple[int, ...]:
-    if order is None:
-        return *reversed(range(ndims)), ndims
-    if not isinstance(order, str):
-        axes = integers(order, "order", 0, ndims + 1)
-        if sorted(axes) != list(range(ndims + 1)):
-            raise BadInput(f"order must hold each axis from 0 to {ndims} once")
-        return axes
-    letters = order.strip().upper()
-    alphabets = [a[:ndims] + "T" for a in (ascii_uppercase[:19], "XYZ") if ndims <= len(a)]
-    for alphabet in alphabets:
-        if len(letters) == len(alphabet) and set(letters) == set(alphabet):
-            return tuple(map(alphabet.index, letters))
-    valid = " or ".join(alphabets) or "numbers, as there are too few letters"
-    raise BadInput(f"order is {quoted(order)}, but must be a permutation of {valid}")
+class TorusFabric(Fabric):
+    """Named hosts on one or more tori. Nothing joins one torus to another."""
+
+    def __init__(self, cabling: Cabling) -> None:
+        self._tori = tori = cabling.tori
+        self._cells: dict[str, _Cell] = {}
+        for index, torus in enumerate(tori):
+            for name, number in (torus.hosts or {}).items():
+                if (first := self._cells.setdefault(name, _Cell(index, number)).torus) != index:
+                    both = f"{quoted(tori[first].name)} and {quoted(torus.name)}"
+                    raise BadInput(f"the host {quoted(name)} is on both {both}")
+        self._hosts = {cell: name for name, cell in self._cells.items()}
+        super().__init__(Cabling(list(map(self._node, self._hosts)), tori=tori))
+
+    def distance(self, source: str | Node, target: str | Node) -> Route:
+        source, target = self.find_node(source).name, self.find_node(target).name
+        start, end = self._cell(source), self._cell(target)
+        if start.torus != end.torus:
+            return Route(source, target, None, None, None, [])
+        numbers = self._grid(start).path(start.number, end.number)
+        path = [self._name(_Cell(start.torus, number)) for number in numbers]
+        return Route(source, target, len(path) - 1, None, None, path)
+
+    def hops(self, source: str, hosts: Iterable[str]) -> list[int | None]:
+        start = self._cell(self.find_node(source).name)
+        return self._hops(start, map(self._cell, self.host_names(hosts)))
+
+    def spread(self, hosts: Iterable[str]) -> Spread:
+        cells = list(map(self._cell, self.host_names(hosts)))
+        rows = {cell: row for row, cell in enumerate(dict.fromkeys(cells))}
+        check_spread(len(rows))
+        return Spread([rows[cell] for cell in cells], [self._hops(row, rows) for row in rows])
+
+    def placement(self, hosts: Iterable[str]) -> Placement | None:
+        cells = list(map(self._cell, self.host_names(hosts)))
+        if len({cell.torus for cell in cells}) != 1:
+            return None
+        grid = self._grid(cells[0])
+        return Placement(grid.dims, [tuple(grid.coords(cell.number)) for cell in cells])
+
+    def to_networkx(self) -> "networkx.DiGraph[str]":
+        nodes = self.nodes()
+        links = [
+            Link(node.name, name, 1, "cable")
+            for node in nodes
+            for cell in self._neighbors(self._cell(node.name))
+            if (name := self._name(cell)) in self
+        ]
+        return Graph(nodes, links).to_networkx()
+
+    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
+        """On the torus with the fewest free hosts that has enough."""
+        free: list[list[int]] = [[] for _ in self._tori]
+        for cell in self._hosts if candidates is None else map(self._cell, candidates):
+            free[cell.torus].append(cell.number)
+        if count > (most := max(map(len, free))):
+            raise self._shortage(count, sum(map(len, free)), most)
+        _, index = min((len(cells), i) for i, cells in enumerate(free) if len(cells) >= count)
+        numbers = choose_cells(self._tori[index].grid, count, free[index])
+        return [self._name(_Cell(index, number)) for number in numbers]
+
+    def _costs(self, start: Node, targets: Iterable[Node]) -> list[PathCost | None]:
+        found = self._hops(self._cell(start.name), (self._cell(node.name) for node in targets))
+        return [None if hops is None else PathCost(hops) for hops in found]
+
+    def _hops(self, start: _Cell, cells: Iterable[_Cell]) -> list[int | None]:
+        grid = self._grid(start)
+        wrap = [True] * len(grid.dims)
+        return [
+            grid.hops(start.number, cell.number, wrap) if cell.torus == start.torus else None
+            for cell in cells
+        ]
+
+    def _neighbors(self, cell: _Cell) -> set[_Cell]:
+        return {_Cell(cell.torus, number) for number in self._grid(cell).neighbors(cell.number)}
+
+    def _grid(self, cell: _Cell) -> Grid:
+        return self._tori[cell.torus].grid
+
+    def _cell(self, name: str) -> _Cell:
+        return self._cells[name]
+
+    def _name(self, cell: _Cell) -> str:
+        """A cell that holds no host is named by its description."""
+        return self._hosts.get(cell) or self._description(cell)
+
+    def _description(self, cell: _Cell) -> str:
+        coords = ",".join(map(str, self._grid(cell).coords(cell.number)))
+        return f"{self._tori[cell.torus].name}({coords})"
+
+    def _node(self, cell: _Cell) -> Node:
+        details = FabricDetails(description=self._description(cell))
+        return Node(self._name(cell), HOST, transit=True, details=details)
+
+
+class NumberedTorus(TorusFabric):
+    """`torus:4x4x8`, whose hosts are node0 to node127. They are computed, and never stored."""
+
+    def __len__(self) -> int:
+        return self._tori[0].grid.size
+
+    def __contains__(self, name: str) -> bool:
+        match = _NUMBERED.fullmatch(name)
+        return match is not None and int(match[1]) < self._tori[0].grid.size
+
+    def counts(self) -> dict[str, int]:
+        return {HOST: len(self)}
+
+    def find_node(self, name: str | Node) -> Node:
+        """The host with this name, or at these coordinates: `1,2,3`."""
+        name = name_of(name)
+        wanted, grid = name.lower().replace(" ", ""), self._tori[0].grid
+        if wanted in self:
+            return self._node(self._cell(wanted))
+        if _COORDS.fullmatch(wanted):
+            coords = list(map(int, wanted.split(",")))
+            if len(coords) == len(grid.dims) and all(map(int.__lt__, coords, grid.dims)):
+                return self._node(_Cell(0, grid.rank(coords)))
+        raise NotFound(
+            f"no node is called {quoted(name)}; the hosts are node0 to node{len(self) - 1}"
+        )
+
+    def find_host(self, name: str | None = None, guids: Iterable[str] = ()) -> Node | None:
+        short = (name or "").lower().partition(".")[0]
+        return self.find_node(short) if short in self else None
+
+    def nodes(self, type: Words = None) -> list[Node]:
+        if not self._wants_hosts(commas(type)):
+            return []
+        _check_listed(len(self))
+        return [self._node(_Cell(0, number)) for number in range(len(self))]
+
+    def distances(
+        self, source: str | Node, type: Words = None, limit: int | None = None
+    ) -> list[Neighbor]:
+        limit = None if limit is None else integer(limit, "limit", 0)
+        start = self._cell(self.find_node(source).name)
+        if not self._wants_hosts(commas(type)):
+            return []
+        _check_listed(count := len(self) - 1 if limit is None else min(limit, len(self) - 1))
+        return list(islice(self._outwards(start), count))
+
+    def _host_name(self, name: str) -> str:
+        return name if name in self else super()._host_name(name)
+
+    def _outwards(self, start: _Cell) -> Iterator[Neighbor]:
+        """The other hosts, nearest first."""
+        inner, shell, distance = set[_Cell](), {start}, 0
+        while shell:
+            inner, shell = shell, set().union(*map(self._neighbors, shell)) - shell - inner
+            distance += 1
+            for cell in sorted(shell):
+                yield Neighbor(self._name(cell), HOST, distance, None, None, True)
+
+    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
+        if candidates is not None:
+            return super()._choose(count, candidates)
+        if count > len(self):
+            raise self._shortage(count, len(self), len(self))
+        _check_listed(count)
+        return [
+            self._name(_Cell(0, number)) for number in choose_cells(self._tori[0].grid, count, None)
+        ]
+
+    def _wants_hosts(self, type: str | None) -> bool:
+        return HOST in (self._types(type or "") or [HOST])
+
+    def _cell(self, name: str) -> _Cell:
+        return _Cell(0, int(name.removeprefix("node")))
+
+    def _name(self, cell: _Cell) -> str:
+        return f"node{cell.number}"
+
+
+def _check_listed(count: int) -> None:
+    if count > MAX_LISTED:
+        raise TooLarge(f"a list of {count:,} hosts is past the limit of {MAX_LISTED:,}")

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from carto.errors import BadInput
-from carto.grid import lengths
 from carto.integers import integers, listed, one_each, record
+from carto.process.grid import lengths
 
 
 class Proposal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -9,8 +9,8 @@ from itertools import accumulate, combinations_with_replacement
 from math import factorial, prod
 from operator import mul
 
-from carto.factors import divisors
 from carto.integers import MAX_LIST
+from carto.process.factors import divisors
 
 
 def in_factorizations(number: int) -> int:

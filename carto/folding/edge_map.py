@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from carto.errors import BadInput
-from carto.grid import lengths
 from carto.integers import MAX_LIST, check_answer_size, integer, listed, record, shown
+from carto.process.grid import lengths
 
 
 class Link(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

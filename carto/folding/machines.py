@@ -1,9 +1,9 @@
 """The shape that CTF assumes for each kind of machine."""
 
 from carto.errors import BadInput
-from carto.factors import factorable, primes
 from carto.folding.topology import Topology
 from carto.integers import shown
+from carto.process.factors import factorable, primes
 
 KINDS = ("generic", "bgq", "bgp", "8d", "none")
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from carto.errors import TooLarge
-from carto.factors import divisors, factorable
 from carto.folding import counts
-from carto.grid import lengths
 from carto.integers import MAX_LIST
+from carto.process.factors import divisors, factorable
+from carto.process.grid import lengths
 
 Shape = tuple[int, ...]
 

@@ -6,8 +6,8 @@ from math import prod
 from msgspec import Struct
 
 from carto.errors import BadInput
-from carto.grid import MAX_DIMENSIONS, Grid, lengths
 from carto.integers import check_answer_size, integer, integers, shown
+from carto.process.grid import MAX_DIMENSIONS, Grid, lengths
 
 
 class Group(Struct, frozen=True):

@@ -7,10 +7,11 @@ from math import prod
 from carto import hostlist
 from carto.budget import Budget
 from carto.errors import BadInput
-from carto.fabric.cabling import Cabling, lattice
-from carto.fabric.lattice import LatticeFabric, NumberedTorus
+from carto.fabric.cabling import Cabling, host_torus
+from carto.fabric.fabric import Fabric
 from carto.fabric.merge import merge
-from carto.fabric.network import Fabric
+from carto.fabric.switched import SwitchedFabric
+from carto.fabric.torus import NumberedTorus, TorusFabric
 from carto.files import StrPath, decode, error_context, read_bytes
 from carto.formats.fabric import ibnetdiscover, topology_conf, topology_yaml
 
@@ -29,9 +30,9 @@ def load_fabric(*sources: StrPath) -> Fabric:
         raise BadInput("name at least one fabric file")
     distinct = dict.fromkeys(os.fspath(source) for source in sources)
     cabling = merge([_read(source) for source in distinct])
-    if not cabling.lattices:
-        return Fabric(cabling)
-    return (NumberedTorus if cabling.lattices[0].hosts is None else LatticeFabric)(cabling.lattices)
+    if not cabling.tori:
+        return SwitchedFabric(cabling)
+    return NumberedTorus(cabling) if cabling.tori[0].hosts is None else TorusFabric(cabling)
 
 
 class _Files:
@@ -83,23 +84,23 @@ def _torus(source: str) -> Cabling:
         raise BadInput("a torus is written as its lengths, each at least 1: torus:4x4x8")
     dims = list(map(int, words))
     if not named:
-        return Cabling(lattices=[lattice("torus", dims, None)])
+        return Cabling(tori=[host_torus("torus", dims, None)])
     hosts = hostlist.expand(named[0])
-    found = lattice("torus", dims, [(name, cell) for cell, name in enumerate(hosts)])
+    found = host_torus("torus", dims, [(name, cell) for cell, name in enumerate(hosts)])
     if len(hosts) != prod(dims):
         raise BadInput(f"the list names {len(hosts):,} hosts for {prod(dims):,} places")
-    return Cabling(lattices=[found])
+    return Cabling(tori=[found])
 
 
 def _conf_lines(files: _Files, path: str, text: str) -> Iterator[topology_conf.Line]:
     """With each Include replaced by its file. As in Slurm, paths start from the first's folder."""
     stack = [(os.path.realpath(path), topology_conf.lines(text))]
     while stack:
-        for place, line in stack[-1][1]:
+        for location, line in stack[-1][1]:
             if (name := topology_conf.included(line)) is None:
-                yield place, line
+                yield location, line
                 continue
-            with error_context(f"{place}: {name}"):
+            with error_context(f"{location}: {name}"):
                 if "\0" in name:
                     raise BadInput("a path cannot hold a NUL byte")
                 inner = os.path.realpath(os.path.join(os.path.dirname(path), name))

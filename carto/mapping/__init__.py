@@ -13,7 +13,7 @@ from carto.mapping.model import Hosts, Level, Machine, Mapping, Processes, Tree
 from carto.mapping.problem import AnyMachine, AnyProcesses, Problem
 
 if TYPE_CHECKING:
-    from carto.fabric.network import Fabric
+    from carto.fabric.fabric import Fabric
     from carto.host.host import Host
 
 __all__ = ["Hosts", "Level", "Machine", "Mapping", "Processes", "Tree", "map_ranks", "reorder"]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from carto.fabric.torus import TorusSpec
 from carto.process.cart import CartSpec
 from carto.process.graph import ProcessGraphSpec
+from carto.process.torus import TorusSpec
 
 
 class Level(Struct, frozen=True, forbid_unknown_fields=True):

@@ -8,17 +8,17 @@ import msgspec
 
 from carto import hostlist
 from carto.errors import BadInput, Infeasible, TooLarge, quoted
-from carto.fabric.torus import Torus, TorusSpec
-from carto.grid import lengths
 from carto.integers import integer, listed, shown
 from carto.mapping.model import Hosts, Level, Machine, Processes, Tree
 from carto.process.cart import Cart, CartSpec
 from carto.process.graph import ProcessGraph, ProcessGraphSpec
+from carto.process.grid import lengths
 from carto.process.group import group_size
+from carto.process.torus import Torus, TorusSpec
 from carto.process.weights import checked_weights
 
 if TYPE_CHECKING:
-    from carto.fabric.network import Fabric
+    from carto.fabric.fabric import Fabric
     from carto.host.host import Host
 
 MAX_RANKS = 1 << 21

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carto.grid import Grid
 from carto.mapping.arrays import Array, run_starts
 from carto.process.cart import Cart
 from carto.process.graph import ProcessGraph
+from carto.process.grid import Grid
 
 
 class Shape(NamedTuple):

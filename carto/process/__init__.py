@@ -1,1 +1,1 @@
-"""MPI process topologies, as values: no communicators and no handles."""
+"""MPI's process topologies and TopoManager's tori as plain values, and their rank arithmetic."""

@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import astuple, force_setattr
 
-from carto.grid import Grid, lengths
 from carto.integers import check_answer_size, flags, integer, prefix
-from carto.numbering import Numbering
+from carto.process.grid import Grid, lengths
 from carto.process.group import OverGroup
+from carto.process.numbering import Numbering
 from carto.process.weights import checked_weights
 
 

@@ -6,9 +6,9 @@ from functools import cache
 from math import prod
 
 from carto.errors import BadInput
-from carto.factors import divisors, factorable
-from carto.grid import MAX_DIMENSIONS
 from carto.integers import integer, integers
+from carto.process.factors import divisors, factorable
+from carto.process.grid import MAX_DIMENSIONS
 
 
 def dims_create(nnodes: int, dims: Iterable[int] | int) -> list[int]:

@@ -11,7 +11,7 @@ from carto.probes.live.processor import Processor
 
 if TYPE_CHECKING:
     from carto.cluster.cluster import Cluster
-    from carto.fabric.network import Fabric
+    from carto.fabric.fabric import Fabric
 
 
 class ScanHealth(Struct, frozen=True):

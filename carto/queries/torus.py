@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from carto import grid
-from carto.fabric.torus import Order, Torus, TorusSpec
 from carto.integers import integer, integers, one_each
+from carto.process import grid
+from carto.process.torus import Order, Torus, TorusSpec
 from carto.queries.query import Parameters, query
 from carto.queries.rank_lists import (
     CoordsList,

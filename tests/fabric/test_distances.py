@@ -1,5 +1,6 @@
 """Distances on any cabling and on tori, against searches that share no code with carto's."""
 
+import pickle
 from itertools import pairwise, product
 
 import networkx
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import carto
 from carto import BadInput, NotFound, TooLarge
 from tests.support.fabrics import Dump, breadth_first
+from tests.support.shared import EXAMPLES
 
 SWITCHES, HOSTS = [f"s{i}" for i in range(6)], [f"n{i}" for i in range(6)]
 GBPS = {"4xSDR": 10, "4xEDR": 100, "4xHDR": 200}
@@ -124,3 +126,10 @@ def test_a_huge_torus_is_never_listed():
 def test_a_bad_torus_is_refused(sources, cause):
     with pytest.raises(BadInput, match=cause):
         carto.load_fabric(*sources)
+
+
+@pytest.mark.parametrize("source", [EXAMPLES / "topology.conf", "torus:4x4", "torus:4x2:n[1-8]"])
+def test_every_kind_of_fabric_can_be_sent_to_a_worker(source):
+    fabric = carto.load_fabric(source)
+    start = fabric.nodes("host")[0]
+    assert pickle.loads(pickle.dumps(fabric)).distances(start) == fabric.distances(start)

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from carto import BadInput, TooLarge
-from carto.factors import MAX_FACTORED, divisors, primes
-from carto.grid import Grid
 from carto.integers import MAX_LIST, flags, integer, integers
+from carto.process.factors import MAX_FACTORED, divisors, primes
+from carto.process.grid import Grid
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.randoms(), st.integers(-9, 9))

@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 from itertools import compress
 
-from carto.grid import Grid
+from carto.process.grid import Grid
 
 Box = tuple[int, ...]  # its length along each axis; a box may wrap around the torus
 

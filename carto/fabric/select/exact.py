@@ -1,13 +1,13 @@
 """The least sum of distances on a tree, by dynamic programming.
 
-Two hosts are as far apart as the span of the lowest domain that holds both. So each domain saves
-a fixed number of cables for each pair in it, and the best split of k hosts among a domain's
-parts follows from the best of each part.
+Two hosts are as far apart as the span of the lowest zone that holds both. So each zone saves
+a fixed number of cables for each pair in it, and the best split of k hosts among a zone's
+children follows from the best of each child.
 """
 
 from collections.abc import Callable, Sequence
 
-from carto.fabric.domains import Domain
+from carto.fabric.zones import Zone
 
 # One score orders three aims: cables saved, then fewer groups, then fuller groups.
 _GROUP = 1 << 14
@@ -19,35 +19,35 @@ Split = Callable[[int], dict[int, int]]  # for a number of hosts, how many each 
 
 
 def best_split(
-    parts: Sequence[Domain], span: int, free: list[int], count: int
+    children: Sequence[Zone], span: int, free: list[int], count: int
 ) -> tuple[dict[int, int], int]:
-    """How many hosts to take of each group in these disjoint parts, and their sum of distances."""
-    scores, split = _score_together(parts, span, free, count)
+    """How many hosts to take of each group in these disjoint zones, and their sum of distances."""
+    scores, split = _score_together(children, span, free, count)
     saved = -(-scores[count] // _CABLE)
     return split(count), span * _pairs(count) - saved
 
 
-def _score(domain: Domain, outer_span: int, free: list[int], count: int) -> tuple[Scores, Split]:
-    if domain.parts:
-        scores, split = _score_together(domain.parts, domain.span, free, count)
+def _score(zone: Zone, outer_span: int, free: list[int], count: int) -> tuple[Scores, Split]:
+    if zone.children:
+        scores, split = _score_together(zone.children, zone.span, free, count)
     else:
-        (group,) = domain.groups
+        (group,) = zone.groups
         scores = [0] + [-_GROUP - min(free[group], 255)] * min(free[group], count)
 
         def split(hosts: int, /) -> dict[int, int]:
             return {group: hosts} if hosts else {}
 
-    saving = _CABLE * (outer_span - (domain.span if domain.parts else 2))
+    saving = _CABLE * (outer_span - (zone.span if zone.children else 2))
     return [score + saving * _pairs(hosts) for hosts, score in enumerate(scores)], split
 
 
 def _score_together(
-    parts: Sequence[Domain], span: int, free: list[int], count: int
+    children: Sequence[Zone], span: int, free: list[int], count: int
 ) -> tuple[Scores, Split]:
     scores = [0]
-    steps: list[tuple[Scores, Scores, Split]] = []  # the scores before each part, and its own
-    for part in parts:
-        own, split = _score(part, span, free, count)
+    steps: list[tuple[Scores, Scores, Split]] = []  # the scores before each child, and its own
+    for child in children:
+        own, split = _score(child, span, free, count)
         if len(own) > 1:
             steps.append((scores, own, split))
             scores = best_sums(scores, own, count)

@@ -1,10 +1,18 @@
-"""Improving a choice of hosts by true distances, where a fabric is too irregular for its domains.
+"""Improving a choice of hosts by true distances, where a fabric is too irregular for its zones.
 
 A choice is a list of how many hosts each group gives.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import mul
+from typing import NamedTuple
+
+
+class _Move(NamedTuple):
+    change: int  # twice the change in the sum of cables
+    source: int
+    target: int
+    hosts: int
 
 
 class Distances:
@@ -21,7 +29,7 @@ class Distances:
         return self.cost(hosts), len(hosts) - hosts.count(0)
 
     def trimmed(self, count: int) -> list[int]:
-        """All candidates, less the most remote."""
+        """Starts from all candidates, and drops the most remote until `count` are left."""
         hosts = self._free.copy()
         while spare := sum(hosts) - count:
             remote = max((g for g, n in enumerate(hosts) if n), key=self._reach(hosts).__getitem__)
@@ -29,7 +37,7 @@ class Distances:
         return hosts
 
     def grown(self, seed: int, count: int) -> list[int]:
-        """One group, and then the nearest to those already taken."""
+        """Starts from the group `seed`, and adds the nearest groups until there are `count`."""
         hosts, rows = [0] * len(self._free), self._rows
         sums = dict.fromkeys(range(len(hosts)), 0)
         while left := count - sum(hosts):
@@ -40,30 +48,28 @@ class Distances:
             seed = min(sums, key=lambda g: (sums[g], -self._free[g]), default=seed)
         return hosts
 
-    def settled(self, hosts: list[int]) -> list[int]:
+    def improved(self, hosts: list[int]) -> list[int]:
         """Moves hosts from one group to another while that saves cables."""
-        hosts, rows = hosts.copy(), self._rows
-        while True:
-            reach = self._reach(hosts)
-            moves = [
-                (
-                    2 * n * (reach[b] - reach[a])
-                    + n * n * (rows[a][a] + rows[b][b] - 2 * rows[a][b])
-                    + n * (rows[b][b] - rows[a][a]),
-                    a,
-                    b,
-                    n,
-                )
-                for a, given in enumerate(hosts)
-                for b, room in enumerate(self._free)
-                if a != b and (n := min(given, room - hosts[b]))
-            ]
-            change, a, b, n = min(moves, default=(0, 0, 0, 0))
-            if change >= 0:
-                return hosts
-            hosts[a] -= n
-            hosts[b] += n
+        hosts = hosts.copy()
+        while move := min(self._moves(hosts), default=None):
+            hosts[move.source] -= move.hosts
+            hosts[move.target] += move.hosts
+        return hosts
+
+    def _moves(self, hosts: list[int]) -> Iterator[_Move]:
+        """The moves that save cables. Each takes as many hosts as it can between two groups."""
+        rows, reach = self._rows, self._reach(hosts)
+        for a, given in enumerate(hosts):
+            for b, capacity in enumerate(self._free):
+                if a != b and (n := min(given, capacity - hosts[b])):
+                    change = (
+                        2 * n * (reach[b] - reach[a])
+                        + n * n * (rows[a][a] + rows[b][b] - 2 * rows[a][b])
+                        + n * (rows[b][b] - rows[a][a])
+                    )
+                    if change < 0:
+                        yield _Move(change, a, b, n)
 
     def _reach(self, hosts: list[int]) -> list[int]:
-        """From one host of each group to all the other hosts."""
+        """For each group, the sum of the cables from one of its hosts to all the chosen others."""
         return [sum(map(mul, row, hosts)) - row[g] for g, row in enumerate(self._rows)]

@@ -1,25 +1,26 @@
 """Choosing compact hosts on a switched fabric.
 
-The narrowest domain that holds enough wins, and of those the fullest, so that large free ones
-stay whole; a roomier one must save a leaf at no extra cost. Within it, the largest parts are taken
-until one can hold the rest, which is chosen in the same way.
+Of the narrowest zones that have enough free hosts, the one with the fewest is taken, so that large
+free zones stay whole. One with more wins only if it needs fewer leaves and no more cables. Within
+the zone, the largest children are taken until one can hold the rest, and so on downwards.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import groupby
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from carto.fabric.domains import Domain
 from carto.fabric.select.exact import best_split
 from carto.fabric.select.measured import Distances
+from carto.fabric.zones import Zone
 
-_RIVALS = 32  # how many equally narrow domains are compared
+_COMPARED_ZONES = 32  # how many equally narrow zones are compared
 _EXACT_COUNT = 2048  # the exact search takes time in proportion to these two multiplied
 _EXACT_CANDIDATES = 4096
-_MEASURED_GROUPS = 64  # each costs a search of the fabric
-_SETTLED = 4  # how many of the starting points are improved
+_MEASURED_GROUPS = 64  # measuring a group takes one search of the fabric
+_IMPROVED_STARTS = 4
 
 Table = Callable[[Sequence[int]], list[list[int | None]]]  # the cables between these groups
 
@@ -35,96 +36,110 @@ class Choice(Struct):
         return self.cost, len(self.taken)
 
 
-def choose(domains: Sequence[Domain], free: list[int], count: int, table: Table) -> Choice | None:
-    """`free` counts each group's candidates. None if no domain holds `count` of them."""
-    fitting = _fitting(domains, free, count)
-    if fitting and fitting[0][1].span % 2:  # these overlap, so that none is there to be spared
-        options = (
-            _measured(_fill(domain, free.copy(), count), domain, free, count, table)
-            for _, domain in fitting[:_RIVALS]
+class _Fit(NamedTuple):
+    size: int  # the free hosts of the zone
+    zone: Zone
+
+
+def choose(zones: Sequence[Zone], free: list[int], count: int, table: Table) -> Choice | None:
+    """`free` counts each group's candidates. None if no zone holds `count` of them."""
+    fitting = _fitting(zones, free, count)
+    if not fitting:
+        return None
+    # Zones of an odd span overlap, so a tight fit would keep no other zone whole.
+    if fitting[0].zone.span % 2:
+        choices = (
+            _measured(_fill(zone, free.copy(), count), zone, free, count, table)
+            for _, zone in fitting[:_COMPARED_ZONES]
         )
-        return min(options, key=lambda choice: choice.looseness)
-    # Odd spans mark an irregular fabric. Its spans are only bounds, and fit only breaks ties.
-    irregular = any(domain.span % 2 for domain in domains)
-    best, fewest = None, -(-count // max([1, *free]))
-    for size, domain in fitting[:_RIVALS]:
-        on_merit = irregular or size == fitting[0][0]
-        if best and len(best.taken) == fewest and not on_merit:
+        return min(choices, key=lambda choice: choice.looseness)
+    # Any odd span shows that the fabric is irregular, and then spans are only upper bounds.
+    irregular = any(zone.span % 2 for zone in zones)
+    choice, zone = _best_fit(fitting[:_COMPARED_ZONES], free, count, irregular)
+    return _measured(choice, zone, free, count, table) if irregular else choice
+
+
+def _best_fit(
+    fitting: list[_Fit], free: list[int], count: int, irregular: bool
+) -> tuple[Choice, Zone]:
+    """The tightest fits compete by cables. On an irregular fabric, all do."""
+    tightest, best_zone = fitting[0]
+    best = _improved(_fill(best_zone, free.copy(), count), best_zone, free, count)
+    fewest_groups = -(-count // max(free))
+    for size, zone in fitting[1:]:
+        if irregular or size == tightest:
+            choice = _improved(_fill(zone, free.copy(), count), zone, free, count)
+            is_better = choice.looseness < best.looseness
+        elif len(best.taken) == fewest_groups:
             break
-        choice = _fill(domain, free.copy(), count)
-        if on_merit:
-            choice = _improved(choice, domain, free, count)
-        if (
-            best is None
-            or (on_merit and choice.looseness < best.looseness)
-            or (len(choice.taken) < len(best.taken) and choice.cost <= best.cost)
-        ):
-            best, home = choice, domain
-    if best and irregular:
-        return _measured(best, home, free, count, table)
-    return best
+        else:
+            choice = _fill(zone, free.copy(), count)
+            is_better = len(choice.taken) < len(best.taken) and choice.cost <= best.cost
+        if is_better:
+            best, best_zone = choice, zone
+    return best, best_zone
 
 
-def most_connected(domains: Iterable[Domain], free: list[int]) -> int:
-    return max((_size(domain, free) for domain in domains), default=0)
+def most_connected(zones: Iterable[Zone], free: list[int]) -> int:
+    return max((_size(zone, free) for zone in zones), default=0)
 
 
-def _fitting(domains: Iterable[Domain], free: list[int], count: int) -> list[tuple[int, Domain]]:
-    """The narrowest domains that hold enough, with their free hosts; the tightest fit first."""
-    for _, level in groupby(domains, key=lambda domain: domain.span):
-        if fitting := [(size, d) for d in level if (size := _size(d, free)) >= count]:
-            return sorted(fitting, key=lambda fit: fit[0])
+def _fitting(zones: Iterable[Zone], free: list[int], count: int) -> list[_Fit]:
+    """The narrowest zones that have enough free hosts, those with the fewest first."""
+    for _, level in groupby(zones, key=lambda zone: zone.span):
+        if fitting := [_Fit(size, zone) for zone in level if (size := _size(zone, free)) >= count]:
+            return sorted(fitting, key=lambda fit: fit.size)
     return []
 
 
-def _fill(domain: Domain, free: list[int], count: int) -> Choice:
-    """Takes the hosts out of `free`."""
-    if not domain.parts:
-        (group,) = domain.groups
+def _fill(zone: Zone, free: list[int], count: int) -> Choice:
+    """Chooses from the largest children first, and subtracts the chosen hosts from `free`."""
+    if not zone.children:
+        (group,) = zone.groups
         free[group] -= count
         return Choice({group: count}, count * (count - 1))
-    total, left, spare = Choice({}, 0), count, _size(domain, free) - count
-    largest = [(*_rank(part, free), place) for place, part in enumerate(domain.parts)]
+    total, left, spare = Choice({}, 0), count, _size(zone, free) - count
+    largest = [(*_priority(child, free), index) for index, child in enumerate(zone.children)]
     heapify(largest)
     while left:
-        *rank, place = heappop(largest)
-        part = domain.parts[place]
-        if list(now := _rank(part, free)) != rank:  # it overlaps a part that was taken
-            heappush(largest, (*now, place))
+        *priority, index = heappop(largest)
+        child = zone.children[index]
+        if list(now := _priority(child, free)) != priority:  # it overlaps a child that was taken
+            heappush(largest, (*now, index))
             continue
         size = min(-now[0], left)
         if size == left and spare:
-            _, part = _fitting(_within(domain), free, size)[0]
-        choice = _fill(part, free, size)
-        total.cost += choice.cost + size * (count - left) * domain.span
+            _, child = _fitting(_within(zone), free, size)[0]
+        choice = _fill(child, free, size)
+        total.cost += choice.cost + size * (count - left) * zone.span
         for group, taken in choice.taken.items():
             total.taken[group] = total.taken.get(group, 0) + taken
         left -= size
     return total
 
 
-def _improved(choice: Choice, domain: Domain, free: list[int], count: int) -> Choice:
-    """Largest first can miss the best choice where both pods and their leaves are uneven."""
-    within = _within(domain)
+def _improved(choice: Choice, zone: Zone, free: list[int], count: int) -> Choice:
+    """Runs the exact search, as `_fill` can miss the best where pods and leaves are both uneven."""
+    within = _within(zone)
     is_tree = all(
-        sum(len(part.groups) for part in whole.parts) == len(whole.groups)
-        for whole in (domain, *within)
-        if whole.parts
+        sum(len(child.groups) for child in whole.children) == len(whole.groups)
+        for whole in (zone, *within)
+        if whole.children
     )
     if count > _EXACT_COUNT or not is_tree or _is_unbeatable(choice, within, free, count):
         return choice
-    parts, size = [], 0
-    for part in sorted(domain.parts, key=lambda part: _rank(part, free)):
+    children, size = [], 0
+    for child in sorted(zone.children, key=lambda child: _priority(child, free)):
         if size < _EXACT_CANDIDATES:
-            parts.append(part)
-            size += _size(part, free)
-    better = Choice(*best_split(parts, domain.span, free, count))
+            children.append(child)
+            size += _size(child, free)
+    better = Choice(*best_split(children, zone.span, free, count))
     return better if better.looseness < choice.looseness else choice
 
 
-def _measured(choice: Choice, domain: Domain, free: list[int], count: int, table: Table) -> Choice:
-    """By true distances, `choice` or a better one in the same domain."""
-    groups = sorted(group for group in domain.groups if free[group])
+def _measured(choice: Choice, zone: Zone, free: list[int], count: int, table: Table) -> Choice:
+    """`choice` or a better one in the same zone, judged by the real distances between groups."""
+    groups = sorted(group for group in zone.groups if free[group])
     if not 1 < len(groups) <= _MEASURED_GROUPS:
         return choice
     rows = [[cables or 0 for cables in row] for row in table(groups)]
@@ -134,39 +149,39 @@ def _measured(choice: Choice, domain: Domain, free: list[int], count: int, table
         distances.trimmed(count),
         *(distances.grown(seed, count) for seed in range(len(groups))),
     ]
-    ends = map(distances.settled, sorted(starts, key=distances.looseness)[:_SETTLED])
+    ends = map(distances.improved, sorted(starts, key=distances.looseness)[:_IMPROVED_STARTS])
     hosts = min(ends, key=distances.looseness)
     taken = {group: n for group, n in zip(groups, hosts, strict=True) if n}
     return Choice(taken, distances.cost(hosts))
 
 
-def _is_unbeatable(choice: Choice, within: list[Domain], free: list[int], count: int) -> bool:
-    """Whether at every level it has as many pairs together as that level's largest parts hold."""
+def _is_unbeatable(choice: Choice, within: list[Zone], free: list[int], count: int) -> bool:
+    """Whether at every level it keeps as many pairs together as the largest zones there could."""
     taken = [choice.taken.get(group, 0) for group in range(len(free))]
-    for _, level in groupby(within, key=lambda part: part.span):
-        parts, left, most = list(level), count, 0
-        for size in sorted((_size(part, free) for part in parts), reverse=True):
+    for _, level in groupby(within, key=lambda child: child.span):
+        children, left, most = list(level), count, 0
+        for size in sorted((_size(child, free) for child in children), reverse=True):
             most += min(size, left) ** 2
             left -= min(size, left)
-        if sum(_size(part, taken) ** 2 for part in parts) < most:
+        if sum(_size(child, taken) ** 2 for child in children) < most:
             return False
     return True
 
 
-def _rank(domain: Domain, free: list[int]) -> tuple[int, int]:
+def _priority(zone: Zone, free: list[int]) -> tuple[int, int]:
     """The most free hosts first, and then those that are the least scattered."""
-    counts = list(map(free.__getitem__, domain.groups))
+    counts = list(map(free.__getitem__, zone.groups))
     return -sum(counts), -sum(map(int.__mul__, counts, counts))
 
 
-def _size(domain: Domain, free: list[int]) -> int:
-    return sum(map(free.__getitem__, domain.groups))
+def _size(zone: Zone, free: list[int]) -> int:
+    return sum(map(free.__getitem__, zone.groups))
 
 
-def _within(domain: Domain) -> list[Domain]:
-    """Its parts, their parts and so on, narrowest first."""
-    found, seen = list(domain.parts), set(domain.parts)
-    for part in found:  # grows
-        found += (new := [inner for inner in part.parts if inner not in seen])
+def _within(zone: Zone) -> list[Zone]:
+    """Its children, their children and so on, narrowest first."""
+    found, seen = list(zone.children), set(zone.children)
+    for child in found:  # the list grows as children are found
+        found += (new := [inner for inner in child.children if inner not in seen])
         seen.update(new)
-    return sorted(found, key=lambda part: part.span)
+    return sorted(found, key=lambda child: child.span)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from carto.errors import TooLarge
 from carto.fabric.select.boxes import Box, FreeCells
-from carto.grid import Grid, axis_hops
+from carto.process.grid import Grid, axis_hops
 
 MAX_CELLS = 1 << 20
 _ORIENTATIONS = 6

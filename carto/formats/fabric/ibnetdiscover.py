@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from carto.errors import BadInput, TooLarge, quoted
 from carto.fabric.cabling import MAX_CABLES, Cabling, Rate
-from carto.fabric.subnet import Device, Port, Subnet
+from carto.fabric.subnet import DumpDevice, DumpPort, Subnet
 
 # As the kernel's `rate` file counts them.
 LANE_GBPS = {
@@ -32,8 +32,10 @@ _HEADER = re.compile(rf"(?:Switch|H?Ca|Rt)\s+\d+\s+{_ID}(.*)", re.IGNORECASE)
 _CABLE = re.compile(rf"{_PORT}\s*{_ID}{_PORT}(.*)", re.IGNORECASE)
 _ROW = re.compile(rf"{_END}\s+(\S+)\s+(\S+)\s+(?:-\s+{_END}\s+\(\s*'(.*)'\s*\)|'(.*)')", re.I)
 _RATE = re.compile(r"\b(\d{1,2})x([a-z]+\d*)", re.IGNORECASE)
-_MEANT = re.compile(r'\[\d+\]|(?:Switch|H?Ca|Rt)\s+\d+\s+"|(?:SW|CA|RT)\s+\d+\s', re.IGNORECASE)
-_SIGN = re.compile(
+_RECORD_START = re.compile(
+    r'\[\d+\]|(?:Switch|H?Ca|Rt)\s+\d+\s+"|(?:SW|CA|RT)\s+\d+\s', re.IGNORECASE
+)
+_SIGNATURE = re.compile(
     r'^[ \t]*(?:(?:Switch|H?Ca|Rt)[ \t]+\d+[ \t]+"|(?:SW|CA|RT)[ \t]+\d+[ \t]+\d|vendid=|DR path |'
     r"ibwarn:|iberror:|# Topology file:)",
     re.IGNORECASE | re.MULTILINE,
@@ -42,7 +44,7 @@ _KINDS = {"SW": "S", "CA": "H", "RT": "R"}
 
 
 def recognises(text: str) -> bool:
-    return _SIGN.search(text, 0, 1 << 20) is not None
+    return _SIGNATURE.search(text, 0, 1 << 20) is not None
 
 
 def read(text: str) -> Cabling:
@@ -50,7 +52,7 @@ def read(text: str) -> Cabling:
     device = last_row = None
     for number, raw in enumerate(text.split("\n"), 1):
         line = raw.strip()
-        if not _MEANT.match(line):
+        if not _RECORD_START.match(line):
             continue
         if device and (match := _CABLE.match(line)):
             _read_cable(subnet, device, match)
@@ -69,17 +71,17 @@ def read(text: str) -> Cabling:
         )
     # `--ports` lists all of a switch's ports from the highest down, and its hosts before them.
     if last_row and last_row.device.kind == "S":
-        subnet.expect_port(Port(last_row.device, 1, None))
+        subnet.expect_port(DumpPort(last_row.device, 1, None))
     return subnet.cabling()
 
 
-def _read_cable(subnet: Subnet, device: Device, match: re.Match[str]) -> None:
+def _read_cable(subnet: Subnet, device: DumpDevice, match: re.Match[str]) -> None:
     """[1](port GUID) "S-GUID"[22](port GUID) # lid 4 "description" lid 6 4xSDR"""
     port, guid, kind, identity, far_port, far_guid, comment = match.groups()
     rate = _RATE.search(comment, comment.rfind('"') + 1)
     subnet.connect(
-        Port(device, int(port), int(guid, 16) if guid else None),
-        Port(
+        DumpPort(device, int(port), int(guid, 16) if guid else None),
+        DumpPort(
             _device(subnet, kind, identity, comment),
             int(far_port),
             int(far_guid, 16) if far_guid else None,
@@ -88,7 +90,7 @@ def _read_cable(subnet: Subnet, device: Device, match: re.Match[str]) -> None:
     )
 
 
-def _read_row(subnet: Subnet, match: re.Match[str]) -> Port:
+def _read_row(subnet: Subnet, match: re.Match[str]) -> DumpPort:
     """CA 134 1 0xGUID 4x EDR - SW 1719 10 0xGUID ( 'description' - 'description' )"""
     kind, port, guid, lanes, speed, far_kind, far_port, far_guid, both, alone = match.groups()
     description, _, far_description = (both or alone or "").partition("' - '")
@@ -100,15 +102,15 @@ def _read_row(subnet: Subnet, match: re.Match[str]) -> Port:
     return near
 
 
-def _row_end(subnet: Subnet, kind: str, port: str, guid: str, description: str) -> Port:
+def _row_end(subnet: Subnet, kind: str, port: str, guid: str, description: str) -> DumpPort:
     """This syntax gives an adapter's port GUID, and not its node GUID."""
     device = subnet.device(_KINDS[kind.upper()], int(guid, 16))
     device.description, device.listed = description.strip(), True
     device.has_node_guid = device.kind == "S"
-    return Port(device, int(port), device.guid)
+    return DumpPort(device, int(port), device.guid)
 
 
-def _device(subnet: Subnet, kind: str, guid: str, comment: str) -> Device:
+def _device(subnet: Subnet, kind: str, guid: str, comment: str) -> DumpDevice:
     device = subnet.device(kind.upper(), int(guid, 16))
     if not device.description:
         device.description = comment.partition('"')[2].rpartition('"')[0].strip()

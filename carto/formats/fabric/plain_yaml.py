@@ -1,4 +1,4 @@
-"""YAML as lists, dictionaries and text. No tag runs, and a host called 010 keeps its name."""
+"""YAML as lists, dictionaries and text. Tags are ignored, and a host called 010 stays 010."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,7 @@ def parse(text: str) -> Any:
 
 
 def _check_size(events: Iterable[object]) -> None:
-    """Before anything is built."""
+    """Counts the values before any is built, because aliases can multiply them."""
     import yaml
 
     values, sizes = 0, dict[str | None, int]()  # in all, and under each anchor

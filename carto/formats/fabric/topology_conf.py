@@ -7,7 +7,7 @@ from carto.errors import BadInput, quoted
 from carto.fabric.cabling import Cabling
 from carto.fabric.hierarchy import Hierarchy
 from carto.files import error_context
-from carto.formats.fabric.slurm_switches import Lists, Unit, blocks, rings, tree
+from carto.formats.fabric.slurm_switches import Definition, HostLists, blocks, rings, tree
 
 # The keys that may follow each first key. LinkSpeed has no unit, so it gives no bandwidth.
 _KEYS = {
@@ -20,7 +20,7 @@ _KEYS = {
 _KEY = re.compile(r"(?:^|(?<=\s))(\w+)\s*=")
 _INCLUDE = re.compile(r"include\s+([^=\s].*)", re.IGNORECASE)
 
-Line = tuple[str, str]  # its place, and its text
+Line = tuple[str, str]  # its location, such as `line 3`, and its text
 
 
 def lines(text: str, file: str = "") -> Iterator[Line]:
@@ -42,11 +42,11 @@ def included(line: str) -> str | None:
 
 
 def read(content: Iterable[Line]) -> Cabling:
-    units: dict[str, list[Unit]] = {}
+    definitions: dict[str, list[Definition]] = {}
     sizes: list[int] = []
-    lists = Lists()
-    for place, line in content:
-        with error_context(place):
+    lists = HostLists()
+    for location, line in content:
+        with error_context(location):
             kind, values = _values(line)
             if kind == "blocksizes":
                 sizes = _sizes(values[kind])
@@ -60,15 +60,17 @@ def read(content: Iterable[Line]) -> Cabling:
             if "level" in values and "switches" in values:
                 values.pop("nodes", None)  # scontrol lists every host below the switch
             hosts, children = (lists.expand(values.get(key, "")) for key in ("nodes", "switches"))
-            units.setdefault(kind, []).append(Unit(lists.one(values[kind]), place, hosts, children))
-            if len(units) > 1:
+            definitions.setdefault(kind, []).append(
+                Definition(lists.one(values[kind]), location, hosts, children)
+            )
+            if len(definitions) > 1:
                 raise BadInput("switches, blocks and rings cannot be mixed in one file")
-    if "switchname" in units:
-        return tree(units["switchname"])
-    if "blockname" in units:
-        return blocks(units["blockname"], sizes)
-    if "ringname" in units:
-        return rings(units["ringname"])
+    if "switchname" in definitions:
+        return tree(definitions["switchname"])
+    if "blockname" in definitions:
+        return blocks(definitions["blockname"], sizes)
+    if "ringname" in definitions:
+        return rings(definitions["ringname"])
     raise BadInput("it defines no switch, block or ring outside its comments")
 
 

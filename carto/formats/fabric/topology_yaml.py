@@ -8,13 +8,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from carto.errors import BadInput, quoted
-from carto.fabric.cabling import Cabling, Lattice, lattice
+from carto.fabric.cabling import Cabling, HostTorus, host_torus
 from carto.files import error_context
 from carto.formats.fabric import plain_yaml
-from carto.formats.fabric.slurm_switches import Lists, Unit, blocks, by_name, rings, tree
-from carto.grid import Grid
+from carto.formats.fabric.slurm_switches import Definition, HostLists, blocks, by_name, rings, tree
+from carto.process.grid import Grid
 
-_SIGN = re.compile(
+_SIGNATURE = re.compile(
     r"""^[ \t]*+(?:---|%YAML|[-\[{ \t]*+["']?(?:topology|cluster_default)["']?[ \t]*:)""", re.M
 )
 _KINDS = ("tree", "block", "flat", "ring", "torus3d")
@@ -25,7 +25,7 @@ Offset = Annotated[int, Meta(ge=0)]
 
 
 class _Strict(Struct, forbid_unknown_fields=True):
-    """A misspelled `nodes` would otherwise lose hosts without a word."""
+    """Refuses unknown keys, because a misspelled `nodes` would silently lose hosts."""
 
 
 class _Switch(_Strict):
@@ -99,7 +99,7 @@ class _Topology(Struct):
 
 
 def recognises(text: str) -> bool:
-    return _SIGN.search(text, 0, 1 << 20) is not None
+    return _SIGNATURE.search(text, 0, 1 << 20) is not None
 
 
 def read(text: str, name: str | None = None) -> Cabling:
@@ -116,40 +116,49 @@ def read(text: str, name: str | None = None) -> Cabling:
     if name and not chosen:
         valid = ", ".join(quoted(topology.topology) for topology in topologies[:20])
         raise BadInput(f"no topology is called {quoted(name)}; it has {valid}")
-    return _cabling((chosen or topologies)[0], topologies, Lists())
+    return _cabling((chosen or topologies)[0], topologies, HostLists())
 
 
-def _cabling(topology: _Topology, everything: list[_Topology], lists: Lists) -> Cabling:
-    def unit(kind: str, name: str, hosts: Names, children: Names = "") -> Unit:
-        with error_context(place := f"{kind} {quoted(name)}"):
-            return Unit(lists.one(name), place, lists.expand(hosts), lists.expand(children))
-
+def _cabling(topology: _Topology, everything: list[_Topology], lists: HostLists) -> Cabling:
     with error_context(f"topology {quoted(topology.topology)}"):
         if _kinds_in_use(topology) + _is_flat(topology) != 1:
             raise BadInput(
-                f"it must have exactly one of {', '.join(_KINDS)}; where Slurm reads a "
-                "topology.conf, use that file or `scontrol show topology`"
+                f"it must have exactly one of {', '.join(_KINDS)}",
+                advice="where Slurm reads a topology.conf, use that file or "
+                "`scontrol show topology`",
             )
         if switches := topology.tree.switches:
-            return tree([unit("switch", s.switch, s.nodes, s.children) for s in switches])
+            return tree([_define(lists, "switch", s.switch, s.nodes, s.children) for s in switches])
         if topology.block.blocks:
-            bases = [unit("block", block.block, block.nodes) for block in topology.block.blocks]
+            bases = [_define(lists, "block", b.block, b.nodes) for b in topology.block.blocks]
             return blocks(bases, topology.block.block_sizes)
         if topology.ring.rings:
-            return rings([unit("ring", ring.ring, ring.nodes) for ring in topology.ring.rings])
-        if tori := topology.torus3d.toruses:
-            by_name([unit("torus", torus.name, "") for torus in tori])
-            return Cabling(
-                lattices=[
-                    _lattice(torus, [lists.expand(r.nodes) for r in _regions(torus)])
-                    for torus in tori
-                ]
-            )
-        # A flat topology lists no hosts, and says that all are equally near.
-        others = [_cabling(other, [], lists) for other in everything if not _is_flat(other)]
-        if not (hosts := [name for cabling in others for name in cabling.host_names()]):
-            raise BadInput("it is flat, and nothing in the file names a host")
-        return tree([Unit(lists.one(topology.topology), "flat", hosts, description="flat")])
+            return rings([_define(lists, "ring", r.ring, r.nodes) for r in topology.ring.rings])
+        if topology.torus3d.toruses:
+            return _tori(topology.torus3d.toruses, lists)
+        return _flat(topology.topology, everything, lists)
+
+
+def _define(
+    lists: HostLists, kind: str, name: str, hosts: Names = "", children: Names = ""
+) -> Definition:
+    with error_context(location := f"{kind} {quoted(name)}"):
+        return Definition(lists.one(name), location, lists.expand(hosts), lists.expand(children))
+
+
+def _flat(name: str, everything: list[_Topology], lists: HostLists) -> Cabling:
+    """A flat topology lists no hosts, so those of the file's other topologies go on one switch."""
+    others = [_cabling(other, [], lists) for other in everything if not _is_flat(other)]
+    if not (hosts := [host for cabling in others for host in cabling.host_names()]):
+        raise BadInput("it is flat, and nothing in the file names a host")
+    return tree([Definition(lists.one(name), "flat", hosts, description="flat")])
+
+
+def _tori(tori: list[_Torus], lists: HostLists) -> Cabling:
+    by_name([_define(lists, "torus", torus.name) for torus in tori])  # refuses a repeated name
+    return Cabling(
+        tori=[_host_torus(t, [lists.expand(region.nodes) for region in _regions(t)]) for t in tori]
+    )
 
 
 def _regions(torus: _Torus) -> list[_Region]:
@@ -158,7 +167,7 @@ def _regions(torus: _Torus) -> list[_Region]:
     return torus.regions or [_Region(torus.dims, nodes=torus.nodes)]
 
 
-def _lattice(torus: _Torus, hosts: list[list[str]]) -> Lattice:
+def _host_torus(torus: _Torus, hosts: list[list[str]]) -> HostTorus:
     whole = Grid.first_fastest(msgspec.structs.astuple(torus.dims))
     cells: list[tuple[str, int]] = []
     with error_context(f"torus {quoted(torus.name)}"):
@@ -170,7 +179,7 @@ def _lattice(torus: _Torus, hosts: list[list[str]]) -> Lattice:
                 raise BadInput(f"{len(names):,} hosts do not fit in {prod(dims):,} places")
             part, corner = Grid.first_fastest(dims), whole.rank(anchor)
             cells += ((name, corner + whole.rank(part.coords(i))) for i, name in enumerate(names))
-        return lattice(torus.name, whole.dims, cells)
+        return host_torus(torus.name, whole.dims, cells)
 
 
 def _is_true(word: str) -> bool:
@@ -178,7 +187,7 @@ def _is_true(word: str) -> bool:
 
 
 def _kinds_in_use(topology: _Topology) -> int:
-    """Other than flat."""
+    """How many of tree, block, ring and torus3d it fills in."""
     trees, tori = topology.tree.switches, topology.torus3d.toruses
     return sum(map(bool, (trees, topology.block.blocks, topology.ring.rings, tori)))
 

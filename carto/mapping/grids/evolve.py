@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from carto.factors import divisors
 from carto.mapping.arrays import Array
+from carto.process.factors import divisors
 
 _DRAWS = 1 << 9
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carto.grid import Grid
 from carto.mapping.arrays import Array, inverse, places_in_runs, sort_within
 from carto.mapping.grids.squeeze import Folded, Scattered, Style, squeeze
 from carto.mapping.machines.lattice import Lattice
 from carto.mapping.machines.target import Target
+from carto.process.grid import Grid
 
 
 class Room(NamedTuple):

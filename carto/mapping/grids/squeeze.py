@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carto.grid import Grid
 from carto.mapping.arrays import Array, places_in_runs, sort_within
 from carto.mapping.grids.folds import Fold
 from carto.mapping.traffic import Shape
+from carto.process.grid import Grid
 
 _RIPPLES = (0, 2, 4, 8, 16)
 

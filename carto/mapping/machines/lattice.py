@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from carto.grid import Grid, axis_hops
 from carto.mapping.arrays import Array
+from carto.process.grid import Grid, axis_hops
 
 _TABLE_ENTRIES = 1 << 21
 

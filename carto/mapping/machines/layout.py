@@ -8,18 +8,18 @@ import numpy as np
 
 from carto.cpuset import parse_list
 from carto.errors import Infeasible, quoted
-from carto.fabric.torus import Torus
 from carto.graph.details import CacheDetails
-from carto.grid import Grid
 from carto.mapping.arrays import Array, components, inverse
 from carto.mapping.machines.hierarchy import Hierarchy, Switched
 from carto.mapping.machines.lattice import Lattice
 from carto.mapping.machines.target import Target
 from carto.mapping.model import Tree
 from carto.mapping.problem import Problem
+from carto.process.grid import Grid
+from carto.process.torus import Torus
 
 if TYPE_CHECKING:
-    from carto.fabric.network import Fabric
+    from carto.fabric.fabric import Fabric
     from carto.host.host import Host
     from carto.host.plan.model import Rank
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from carto.factors import divisors
 from carto.mapping.arrays import Array, run_starts
 from carto.mapping.machines.hierarchy import Hierarchy
 from carto.mapping.machines.lattice import Lattice
 from carto.mapping.traffic import Traffic
+from carto.process.factors import divisors
 
 _CHUNK = 1 << 15  # pairs at a time, so that the temporary arrays stay in the CPU's cache
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from carto.grid import Grid
 from carto.integers import MAX_LIST, integer, integers, listed, one_each
+from carto.process.grid import Grid
 
 
 class Numbering:

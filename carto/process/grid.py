@@ -1,8 +1,8 @@
 """Rank and coordinate arithmetic, for MPI grids, tori and folded shapes alike.
 
-Wherever a type says N, a signed numpy array can stand for the integer. Beside those methods are
-forms for plain lists, so that the service need not load numpy.
-Nothing here checks a rank: the classes above do.
+A method whose types say N takes an integer or, for mapping, a signed numpy array. Everything else
+must work without numpy, so there are also methods for plain lists. Nothing here checks a rank;
+the callers do.
 """
 
 from collections.abc import Iterable, Sequence
@@ -89,6 +89,24 @@ class Grid:
         if wraps:
             return [r + jump if r % block < high else r - high for r in ranks]
         return [r + jump if low <= r % block < high else None for r in ranks]
+
+    def neighbors(self, rank: int) -> set[int]:
+        """The other ranks one step away, if every axis wraps."""
+        axes = range(len(self.dims))
+        return {self.moved(rank, axis, step) for axis in axes for step in (1, -1)} - {rank}
+
+    def path(self, first: int, last: int) -> list[int]:
+        """The ranks on the way, along one axis after another and the shorter way round each.
+
+        >>> Grid.first_fastest([4, 4]).path(0, 7)
+        [0, 3, 7]
+        """
+        ranks = [first]
+        for axis, length in enumerate(self.dims):
+            ahead = (self.coordinate(last, axis) - self.coordinate(first, axis)) % length
+            for _ in range(min(ahead, length - ahead)):
+                ranks.append(self.moved(ranks[-1], axis, 1 if 2 * ahead <= length else -1))
+        return ranks
 
     def span(self, rank: int, axes: Iterable[int]) -> list[int]:
         """The ranks that differ from `rank` only along `axes`, ascending."""
