@@ -77,7 +77,7 @@ def ours(case, scratch):
     return cost, seconds, in_order
 
 
-def contest(case, scratch):
+def compare(case, scratch):
     """Scotch's mapping is scored as it stands: ranks that share a slot are 0 apart."""
     scratch = Path(tempfile.mkdtemp(dir=scratch))
     nodes, seconds = judge.scotch(case, scratch)
@@ -132,7 +132,7 @@ def run(scratch):
     cases = sorted(chain(*groups.values()), key=lambda case: -case.size)
     # Scotch takes minutes on the largest cases, so they start first and share the time.
     with ProcessPoolExecutor(2, initializer=warm_up, initargs=[scratch]) as pool:
-        running = {id(case): pool.submit(contest, case, scratch) for case in cases}
+        running = {id(case): pool.submit(compare, case, scratch) for case in cases}
         for name, group in groups.items():
             results = [running[id(case)].result() for case in group]
             yield from map(row, results)

@@ -4,13 +4,13 @@ from carto.errors import TooLarge
 
 
 class Budget:
-    """`complaint` has a {} where the limit goes."""
+    """Raises TooLarge once more than `limit` is spent. `message` has a {} for the limit."""
 
-    def __init__(self, limit: int, complaint: str) -> None:
+    def __init__(self, limit: int, message: str) -> None:
         self._left = limit
-        self._complaint = complaint.format(f"the limit of {limit:,}")
+        self._message = message.format(f"the limit of {limit:,}")
 
     def spend(self, amount: int) -> None:
         self._left -= amount
         if self._left < 0:
-            raise TooLarge(self._complaint)
+            raise TooLarge(self._message)

@@ -45,17 +45,17 @@ def integers(
     return tuple(
         value
         if type(value) is int and (low is None or value >= low) and (below is None or value < below)
-        else integer(value, f"{name}[{place}]", low, below)
-        for place, value in enumerate(found)
+        else integer(value, f"{name}[{position}]", low, below)
+        for position, value in enumerate(found)
     )
 
 
 def flags(values: Any, name: str, count: int) -> tuple[bool, ...]:
     """One truth value for each of `count` dimensions. C's 0 and 1 will do."""
     found = one_each(listed(values, name), name, count)
-    for place, value in enumerate(found):
+    for position, value in enumerate(found):
         if not (isinstance(value, Integral) or _is_bool(value)) or value not in (0, 1):
-            raise BadInput(f"{name}[{place}] must be true or false, not {shown(value)}")
+            raise BadInput(f"{name}[{position}] must be true or false, not {shown(value)}")
     return tuple(map(bool, found))
 
 

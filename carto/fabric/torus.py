@@ -178,12 +178,13 @@ class NumberedTorus(TorusFabric):
 
     def _outwards(self, start: _Cell) -> Iterator[Neighbor]:
         """The other hosts, nearest first."""
-        inner, shell, distance = set[_Cell](), {start}, 0
+        neighbors = self._grid(start).neighbors
+        inner, shell, distance = set[int](), {start.number}, 0
         while shell:
-            inner, shell = shell, set().union(*map(self._neighbors, shell)) - shell - inner
+            inner, shell = shell, set().union(*map(neighbors, shell)) - shell - inner
             distance += 1
-            for cell in sorted(shell):
-                yield Neighbor(self._name(cell), HOST, distance, None, None, True)
+            for number in sorted(shell):
+                yield Neighbor(self._name(_Cell(0, number)), HOST, distance, None, None, True)
 
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
         if candidates is not None:

@@ -1,7 +1,6 @@
 """Picking one shape out of several."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -12,7 +11,7 @@ from carto.process.grid import lengths
 
 
 class Proposal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """One rank's choice of topology, `topo`, after the costs that decide, weightiest first."""
+    """One rank's choice of topology, `topo`, and its costs, the most important first."""
 
     nvirt: int
     comm_vol: int = 0
@@ -28,7 +27,7 @@ def best(proposals: Iterable[Proposal | Mapping[str, int] | Iterable[int]]) -> i
     """
     if not (given := listed(proposals, "proposals")):
         raise BadInput("proposals is empty, so none is best")
-    return min(_ranking(one, f"proposals[{place}]") for place, one in enumerate(given))[-1]
+    return min(_ranking(one, f"proposals[{position}]") for position, one in enumerate(given))[-1]
 
 
 def find(shape: Iterable[int], shapes: Iterable[Iterable[int]]) -> int:
@@ -38,11 +37,13 @@ def find(shape: Iterable[int], shapes: Iterable[Iterable[int]]) -> int:
     (1, -1)
     """
     wanted = lengths(shape, "lens")
-    known = [lengths(s, f"shapes[{place}]") for place, s in enumerate(listed(shapes, "shapes"))]
+    known = [
+        lengths(s, f"shapes[{position}]") for position, s in enumerate(listed(shapes, "shapes"))
+    ]
     return known.index(wanted) if wanted in known else -1
 
 
-def _ranking(proposal: Any, name: str) -> tuple[int, ...]:
+def _ranking(proposal: object, name: str) -> tuple[int, ...]:
     if isinstance(proposal, Proposal | Mapping):
         proposal = astuple(record(proposal, Proposal, name))
     return one_each(integers(proposal, name), name, 4, "of nvirt, comm_vol, memuse and topo")

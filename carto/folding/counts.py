@@ -1,4 +1,4 @@
-"""How many lengths a list of shapes would hold, so that a huge one is refused unbuilt.
+"""How many lengths a list of shapes would hold, so that a huge one is refused in advance.
 
 A count is exact up to the limit, and may stop anywhere past it.
 """

@@ -10,7 +10,7 @@ from carto.integers import MAX_LIST, check_answer_size, integer, listed, record,
 from carto.process.grid import lengths
 
 
-class Link(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class ChainLink(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A link of a chain: physical, with `dim`, or `virtual`, which may only come last."""
 
     dim: Annotated[int | None, Meta(description="A dimension of the topology")] = None
@@ -19,13 +19,13 @@ class Link(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 
 
 # One chain for each dimension of the tensor. An empty chain is unmapped.
-EdgeMap = Iterable[Iterable[Link | Mapping[str, int]]]
+EdgeMap = Iterable[Iterable[ChainLink | Mapping[str, int]]]
 
 
 def free_dims(shape: Iterable[int], map_a: EdgeMap, map_b: EdgeMap = ()) -> list[int]:
     """The dimensions that neither map uses. `Topology.groups` gives their groups.
 
-    >>> free_dims([2, 3, 4], [[Link(dim=0)]], [[Link(dim=2)]])
+    >>> free_dims([2, 3, 4], [[ChainLink(dim=0)]], [[ChainLink(dim=2)]])
     [1]
     """
     lens = lengths(shape, "lens")
@@ -43,11 +43,11 @@ def can_morph(keep: Iterable[int], change: Iterable[int]) -> bool:
     return _runs(lengths(keep, "keep"), lengths(change, "change")) is not None
 
 
-def morph(new: Iterable[int], old: Iterable[int], edge_map: EdgeMap) -> list[list[Link]]:
+def morph(new: Iterable[int], old: Iterable[int], edge_map: EdgeMap) -> list[list[ChainLink]]:
     """Restate a map over `old` in the dimensions of `new` that were merged into each.
 
-    >>> morph([2, 3, 4], [6, 4], [[Link(dim=1), Link(virtual=5)]])
-    [[Link(dim=2, np=4, virtual=None), Link(dim=None, np=None, virtual=5)]]
+    >>> morph([2, 3, 4], [6, 4], [[{"dim": 1}, {"virtual": 5}]])
+    [[ChainLink(dim=2, np=4, virtual=None), ChainLink(dim=None, np=None, virtual=5)]]
     """
     fine, coarse = lengths(new, "new"), lengths(old, "old")
     if (runs := _runs(fine, coarse)) is None:
@@ -60,9 +60,9 @@ def morph(new: Iterable[int], old: Iterable[int], edge_map: EdgeMap) -> list[lis
     return [[link for part in chain for link in part] for chain in parts]
 
 
-def _runs(fine: Sequence[int], coarse: Sequence[int]) -> list[list[Link]] | None:
+def _runs(fine: Sequence[int], coarse: Sequence[int]) -> list[list[ChainLink]] | None:
     """For each dimension of `coarse`, the dimensions of `fine` that merge into it."""
-    waiting = [Link(dim, length) for dim, length in enumerate(fine) if length > 1][::-1]
+    waiting = [ChainLink(dim, length) for dim, length in enumerate(fine) if length > 1][::-1]
     runs = []
     for length in coarse:
         run, product = [], 1
@@ -75,28 +75,28 @@ def _runs(fine: Sequence[int], coarse: Sequence[int]) -> list[list[Link]] | None
     return None if waiting else runs
 
 
-def _chains(edge_map: EdgeMap, lens: Sequence[int], name: str) -> list[list[Link]]:
+def _chains(edge_map: EdgeMap, lens: Sequence[int], name: str) -> list[list[ChainLink]]:
     chains = []
     for index, chain in enumerate(listed(edge_map, name)):
         given = listed(chain, f"{name}[{index}]")
         chains.append(
             [
-                _checked(link, lens, f"{name}[{index}][{place}]", place == len(given) - 1)
-                for place, link in enumerate(given)
+                _checked(link, lens, f"{name}[{index}][{position}]", position == len(given) - 1)
+                for position, link in enumerate(given)
             ]
         )
     return chains
 
 
-def _checked(given: object, lens: Sequence[int], name: str, is_last: bool) -> Link:
-    link = record(given, Link, name)
+def _checked(given: object, lens: Sequence[int], name: str, is_last: bool) -> ChainLink:
+    link = record(given, ChainLink, name)
     if link.virtual is not None and link.dim is None and link.np is None:
         if not is_last:
             raise BadInput(f"{name} is virtual, so it must come last in its chain")
-        return Link(virtual=integer(link.virtual, f"{name}.virtual", 1))
+        return ChainLink(virtual=integer(link.virtual, f"{name}.virtual", 1))
     if link.dim is None or link.virtual is not None:
         raise BadInput(f"{name} needs either dim, with or without np, or virtual alone")
     dim = integer(link.dim, f"{name}.dim", 0, len(lens))
     if link.np is not None and integer(link.np, f"{name}.np") != lens[dim]:
         raise BadInput(f"{name}.np is {shown(link.np)}, but dimension {dim} is {lens[dim]:,} long")
-    return Link(dim, lens[dim])
+    return ChainLink(dim, lens[dim])

@@ -77,13 +77,13 @@ def _peel_each(shapes: list[Shape]) -> list[list[int]]:
     def descend(lens: Shape, start: int) -> None:
         # Mergers left of `start`, and those of a shape found before, have all been found too.
         fresh = []
-        for place in range(start, len(lens) - 1):
-            merged = (*lens[:place], lens[place] * lens[place + 1], *lens[place + 2 :])
+        for position in range(start, len(lens) - 1):
+            merged = (*lens[:position], lens[position] * lens[position + 1], *lens[position + 2 :])
             if merged not in found:
                 found[merged] = None
-                fresh.append((merged, place))
-        for merged, place in fresh:
-            descend(merged, place)
+                fresh.append((merged, position))
+        for merged, position in fresh:
+            descend(merged, position)
 
     for shape in shapes:
         found[shape] = None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from carto.errors import Infeasible
 from carto.integers import check_answer_size, integers
 from carto.mapping.model import Hosts, Level, Machine, Mapping, Processes, Tree
-from carto.mapping.problem import AnyMachine, AnyProcesses, Problem
+from carto.mapping.request import AnyMachine, AnyProcesses, MappingRequest
 
 if TYPE_CHECKING:
     from carto.fabric.fabric import Fabric
@@ -37,7 +37,7 @@ def map_ranks(
     >>> mapping.cost, round(mapping.identity_cost, 2)
     (1.0, 1.17)
     """
-    return _solve(Problem(processes, machine, fabric, host), packed)
+    return _solve(MappingRequest(processes, machine, fabric, host), packed)
 
 
 def reorder(
@@ -54,16 +54,16 @@ def reorder(
     Gives each of `ranks` (all) its new rank, or None if it is left out. By default the group fills
     the machine; if it does not, its first processes are the ones that stay.
     """
-    problem = Problem(processes, machine, fabric, host)
-    size = problem.group_size(size)
+    request = MappingRequest(processes, machine, fabric, host)
+    size = request.group_size(size)
     if ranks is None:
         check_answer_size(size, "ranks")
     asked = range(size) if ranks is None else integers(ranks, "ranks", 0, size)
-    slots = _solve(problem, packed=size < problem.slots).slots
+    slots = _solve(request, packed=size < request.slots).slots
     return list(map({slot: rank for rank, slot in enumerate(slots)}.get, asked))
 
 
-def _solve(problem: Problem, packed: bool) -> Mapping:
+def _solve(request: MappingRequest, packed: bool) -> Mapping:
     try:
         from carto.mapping.solve import solve
     except ModuleNotFoundError as error:
@@ -72,4 +72,4 @@ def _solve(problem: Problem, packed: bool) -> Mapping:
             code="missing-extra",
             advice="run pip install 'carto-hw[map]'",
         ) from None
-    return solve(problem, packed)
+    return solve(request, packed)

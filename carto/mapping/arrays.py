@@ -38,17 +38,18 @@ def run_starts(values: Array) -> Array:
     return np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1])))
 
 
-def places_in_runs(values: Array) -> tuple[Array, Array]:
-    """For each value, its place in its run of equal values, and the length of that run."""
+def positions_in_runs(values: Array) -> tuple[Array, Array]:
+    """For each value, its position in its run of equal values, and the length of that run."""
     starts = run_starts(values)
     lengths = np.diff(starts, append=len(values))
     return np.arange(len(values)) - starts.repeat(lengths), lengths.repeat(lengths)
 
 
 def inverse(order: Array) -> Array:
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return places
+    """The inverse of a permutation."""
+    positions = np.empty_like(order)
+    positions[order] = np.arange(len(order))
+    return positions
 
 
 def components(adjacent: Array) -> Array:

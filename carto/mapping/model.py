@@ -1,4 +1,4 @@
-"""What a mapping is asked about, and its answer. Each is also its own JSON."""
+"""The inputs and the result of a mapping. Each is also its own JSON."""
 
 from collections.abc import Sequence
 from typing import Annotated

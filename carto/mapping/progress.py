@@ -1,4 +1,4 @@
-"""Telling whoever waits how far a long mapping has come."""
+"""Reporting the progress of a long mapping, for the command line's progress bar."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

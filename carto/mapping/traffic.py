@@ -20,7 +20,7 @@ class Shape(NamedTuple):
     coords: Array  # a row for each dimension, a column for each rank
 
 
-class Links(NamedTuple):
+class Edges(NamedTuple):
     """Each pair once from either end, sorted by source. Those of rank r begin at starts[r]."""
 
     sources: Array
@@ -42,7 +42,7 @@ class Traffic:
         self.total = float(self.weights.sum())
 
     @cached_property
-    def links(self) -> Links:
+    def links(self) -> Edges:
         """Repeated pairs are merged, and the weights scaled to a mean of 1."""
         ends = np.concatenate([self.first, self.second]), np.concatenate([self.second, self.first])
         pairs = ends[0] * self.size + ends[1]
@@ -51,7 +51,7 @@ class Traffic:
         weights = np.add.reduceat(np.tile(self.weights, 2)[order], distinct)
         sources, targets = (end[order[distinct]] for end in ends)
         starts = sources.searchsorted(np.arange(self.size + 1))
-        return Links(sources, targets, (weights / weights.mean()).astype(np.float32), starts)
+        return Edges(sources, targets, (weights / weights.mean()).astype(np.float32), starts)
 
 
 def _shape(cart: Cart) -> Shape:

@@ -10,7 +10,7 @@ from msgspec.structs import astuple, force_setattr
 
 from carto.integers import check_answer_size, flags, integer, prefix
 from carto.process.grid import Grid, lengths
-from carto.process.group import OverGroup
+from carto.process.group import GroupTopology
 from carto.process.numbering import Numbering
 from carto.process.weights import checked_weights
 
@@ -33,7 +33,7 @@ class CartSpec(Struct, frozen=True, forbid_unknown_fields=True):
         return Cart(*astuple(self))
 
 
-class Cart(CartSpec, Numbering, OverGroup, frozen=True, dict=True):
+class Cart(CartSpec, Numbering, GroupTopology, frozen=True, dict=True):
     """A grid of ranks, in which the last coordinate varies fastest.
 
     Periodic coordinates wrap, and the others must be in range.
@@ -98,7 +98,7 @@ class Cart(CartSpec, Numbering, OverGroup, frozen=True, dict=True):
         keep = flags(remain_dims, "remain_dims", self.ndims)
         kept = [axis for axis in range(self.ndims) if keep[axis]]
         if ranks is None:
-            check_answer_size(self.size, "ranks", self._most)
+            check_answer_size(self.size, "ranks", self._max_ranks)
             firsts = self.grid.span(0, set(range(self.ndims)).difference(kept))
         else:
             ranks = self._ranks(ranks)

@@ -15,7 +15,7 @@ def dims_create(nnodes: int, dims: Iterable[int] | int) -> list[int]:
     """Fill the zeros of `dims`, largest first, so that the product is `nnodes`.
 
     The filled lengths have the least spread; among such, they come first lexicographically.
-    A number in place of `dims` stands for that many zeros.
+    A number in position of `dims` stands for that many zeros.
 
     >>> dims_create(72, [0, 0]), dims_create(6, [0, 3, 0])
     ([9, 8], [2, 3, 1])
@@ -42,8 +42,8 @@ def _balanced(number: int, count: int) -> tuple[int, ...]:
         if slots == 1 or rest == 1:
             return (rest,) * slots if rest >= low else None
         most = rest // low ** (slots - 1)
-        for place in range(bisect_left(ascending, rest ** (1 / slots) - 0.01), len(ascending)):
-            if (head := ascending[place]) > most:
+        for position in range(bisect_left(ascending, rest ** (1 / slots) - 0.01), len(ascending)):
+            if (head := ascending[position]) > most:
                 break
             if rest % head == 0:
                 tail = first(rest // head, slots - 1, low)
@@ -51,7 +51,7 @@ def _balanced(number: int, count: int) -> tuple[int, ...]:
                     return head, *tail
         return None
 
-    # For each floor on the smallest factor, `first` has the least largest one: raise the floor.
+    # Given a bound on the smallest factor, `first` minimises the largest. So try each bound.
     best = found = first(number, count, 1)
     assert best is not None  # number, 1, 1, ...
     while found:

@@ -9,7 +9,7 @@ from msgspec.structs import astuple, force_setattr
 
 from carto.errors import BadInput
 from carto.integers import MAX_LIST, check_answer_size, integer, integers, prefix, shown
-from carto.process.group import OverGroup
+from carto.process.group import GroupTopology
 from carto.process.weights import checked_weights
 
 MAX_EDGES = 1 << 25
@@ -36,7 +36,7 @@ class ProcessGraphSpec(Struct, frozen=True, forbid_unknown_fields=True):
         return ProcessGraph(*astuple(self))
 
 
-class ProcessGraph(ProcessGraphSpec, OverGroup, frozen=True):
+class ProcessGraph(ProcessGraphSpec, GroupTopology, frozen=True):
     """Who talks to whom. Order, repeats, self-loops and one-way edges are kept.
 
     >>> ProcessGraph(index=[2, 3, 4, 6], edges=[1, 3, 0, 3, 0, 2]).neighbors(3)
@@ -46,8 +46,8 @@ class ProcessGraph(ProcessGraphSpec, OverGroup, frozen=True):
     def __post_init__(self) -> None:
         index = integers(self.index, "index", 0)
         if not all(map(le, index, index[1:])):
-            place = next(i for i in range(1, len(index)) if index[i] < index[i - 1])
-            raise BadInput(f"index holds running totals, but it falls at index[{place}]")
+            position = next(i for i in range(1, len(index)) if index[i] < index[i - 1])
+            raise BadInput(f"index holds running totals, but it falls at index[{position}]")
         edges = integers(self.edges, "edges", 0, len(index), most=MAX_EDGES)
         if len(edges) != (total := index[-1] if index else 0):
             raise BadInput(f"index ends at {shown(total)}, but edges has {len(edges):,} entries")

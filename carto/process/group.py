@@ -7,8 +7,8 @@ from carto.errors import BadInput
 from carto.integers import check_answer_size, integer, integers, shown
 
 
-class OverGroup:
-    """What Cart and ProcessGraph have in common."""
+class GroupTopology:
+    """The base of Cart and ProcessGraph, which MPI lays over a group of ranks."""
 
     __slots__ = ()
 

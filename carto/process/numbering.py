@@ -9,7 +9,7 @@ from carto.process.grid import Grid
 
 
 class Numbering:
-    """What Cart and Torus have in common. Lists go axis by axis, which is several times quicker."""
+    """The base of Cart and Torus. Lists are converted axis by axis, which is much quicker."""
 
     __slots__ = ()
     _each_coordinate = "dimension"
@@ -33,13 +33,16 @@ class Numbering:
 
     def rank(self, coords: Iterable[int]) -> int:
         """The inverse of `coords`."""
-        return self.grid.rank(self._inside(coords, "coords"))
+        return self.grid.rank(self._checked_coords(coords, "coords"))
 
     def ranks_at(self, coords: Iterable[Iterable[int]]) -> list[int]:
         """The rank at each list of coordinates."""
-        rows, dims = listed(coords, "coords", self._most), self.grid.dims
-        if not self._are_plain(rows):
-            rows = tuple(self._inside(row, f"coords[{place}]") for place, row in enumerate(rows))
+        rows, dims = listed(coords, "coords", self._max_ranks), self.grid.dims
+        if not self._are_valid(rows):
+            rows = tuple(
+                self._checked_coords(row, f"coords[{position}]")
+                for position, row in enumerate(rows)
+            )
         ranks = [0] * len(rows)
         for axis, stride in enumerate(self.grid.strides):
             length = dims[axis]
@@ -51,8 +54,8 @@ class Numbering:
         return False
 
     @property
-    def _most(self) -> int:
-        """Ranks in one call. Even a short list for each takes the memory of four numbers."""
+    def _max_ranks(self) -> int:
+        """The most ranks in one call. A list of coordinates takes at least four numbers' memory."""
         return MAX_LIST // max(len(self.grid.dims), 4)
 
     def _rank(self, rank: int) -> int:
@@ -60,10 +63,10 @@ class Numbering:
 
     def _ranks(self, ranks: Iterable[int] | None, name: str = "ranks") -> Sequence[int]:
         if ranks is None:
-            return listed(range(self.size), "the list of all ranks", self._most)
-        return integers(ranks, name, 0, self.size, self._most)
+            return listed(range(self.size), "the list of all ranks", self._max_ranks)
+        return integers(ranks, name, 0, self.size, self._max_ranks)
 
-    def _inside(self, coords: Iterable[int], name: str) -> list[int]:
+    def _checked_coords(self, coords: Iterable[int], name: str) -> list[int]:
         dims = self.grid.dims
         inside = list(one_each(listed(coords, name), name, len(dims), self._each_coordinate))
         for axis, value in enumerate(inside):
@@ -72,8 +75,8 @@ class Numbering:
                 inside[axis] = integer(value, f"{name}[{axis}]", *bounds) % dims[axis]
         return inside
 
-    def _are_plain(self, rows: Sequence[Sequence[int]]) -> bool:
-        """Whether `_inside` would pass every row, found without a Python call for each."""
+    def _are_valid(self, rows: Sequence[Sequence[int]]) -> bool:
+        """Whether `_checked_coords` would pass every row, found without a Python call for each."""
         dims = self.grid.dims
         if not set(map(type, rows)) <= {list, tuple} or set(map(len, rows)) != {len(dims)}:
             return False

@@ -37,7 +37,7 @@ class TorusSpec(Struct, frozen=True, forbid_unknown_fields=True):
     order: Order = None
 
     def build(self) -> "Torus":
-        """Check the description."""
+        """Check the description. Requests hold the unchecked form, so decoding stays quick."""
         return Torus(*astuple(self))
 
 

@@ -19,10 +19,11 @@ def checked_weights(values: Iterable[float], count: int, of: str) -> tuple[float
         and sum(found) >= 0
     ):
         return found
-    for place, value in enumerate(found):
-        is_number = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
-        if not (is_number and 0 <= value <= MAX_WEIGHT):
-            raise BadInput(
-                f"weights[{place}] must be a number from 0 to {MAX_WEIGHT:g}, not {shown(value)}"
-            )
-    return tuple(map(float, found))
+    return tuple(checked_weight(value, f"weights[{index}]") for index, value in enumerate(found))
+
+
+def checked_weight(value: float, name: str) -> float:
+    is_number = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
+    if not (is_number and 0 <= value <= MAX_WEIGHT):
+        raise BadInput(f"{name} must be a number from 0 to {MAX_WEIGHT:g}, not {shown(value)}")
+    return float(value)

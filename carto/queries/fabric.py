@@ -47,16 +47,16 @@ class FabricAround(host.Around, frozen=True):
     type: Types = None
 
 
-class Wanted(Parameters, frozen=True):
+class SelectParameters(Parameters, frozen=True):
     count: Annotated[int, Meta(ge=1, description="How many hosts", examples=[4])]
     candidates: FreeHosts = None
 
 
-class Expected(Parameters, frozen=True):
+class ExpectedHosts(Parameters, frozen=True):
     hosts: Annotated[HostList | None, Meta(description="Hosts that should be there")] = None
 
 
-class Selected(Struct):
+class SelectedHosts(Struct):
     """The chosen hosts, as a list for Slurm and one by one."""
 
     hosts: HostList
@@ -67,8 +67,8 @@ def _large(snapshot: Snapshot, _: object) -> bool:
     return snapshot.loaded_fabric is not None and len(snapshot.fabric) > QUICK_NODES
 
 
-def _searches(snapshot: Snapshot, *names: str) -> bool:
-    """Any but a node's exact name needs an index of the whole fabric."""
+def _needs_index(snapshot: Snapshot, *names: str) -> bool:
+    """Finding a node by anything but its exact name builds an index of the whole fabric."""
     return _large(snapshot, None) and not all(name in snapshot.fabric for name in names)
 
 
@@ -80,7 +80,7 @@ def fabric_nodes(snapshot: Snapshot, params: FabricOfType) -> NodeList:
 
 @query(
     "GET /v1/fabric/nodes/{name}",
-    slow=lambda snapshot, params: _searches(snapshot, params.name),
+    slow=lambda snapshot, params: _needs_index(snapshot, params.name),
     text=node_text,
 )
 def fabric_find_node(snapshot: Snapshot, params: FabricNamed) -> Node:
@@ -90,7 +90,7 @@ def fabric_find_node(snapshot: Snapshot, params: FabricNamed) -> Node:
 
 @query(
     "GET /v1/fabric/distance",
-    slow=lambda snapshot, params: _searches(snapshot, params.source, params.target),
+    slow=lambda snapshot, params: _needs_index(snapshot, params.source, params.target),
     text=route,
 )
 def fabric_distance(snapshot: Snapshot, params: FabricPair) -> Route:
@@ -106,10 +106,10 @@ def fabric_distances(snapshot: Snapshot, params: FabricAround) -> DistanceList:
 
 
 @query("POST /v1/fabric/select", slow=True, text=lambda answer: lines([answer.hosts]))
-def fabric_select(snapshot: Snapshot, params: Wanted) -> Selected:
+def fabric_select(snapshot: Snapshot, params: SelectParameters) -> SelectedHosts:
     """Choose the most compact hosts among the candidates, sparing large free groups."""
     names = snapshot.fabric.select(params.count, params.candidates)
-    return Selected(compress(names), names)
+    return SelectedHosts(compress(names), names)
 
 
 @query("GET /v1/fabric/export", slow=True, text=topology_conf.write, slurm=topology_conf.write)
@@ -119,6 +119,6 @@ def fabric_export(snapshot: Snapshot, params: Parameters) -> Hierarchy:
 
 
 @query("GET /v1/fabric/check", slow=True, text=findings)
-def fabric_check(snapshot: Snapshot, params: Expected) -> Findings:
+def fabric_check(snapshot: Snapshot, params: ExpectedHosts) -> Findings:
     """Look for slow cables, missing uplinks and missing hosts."""
     return Findings(snapshot.fabric.check(params.hosts))

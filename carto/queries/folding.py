@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from carto import folding
-from carto.folding import Group, Link, Proposal, Topology
+from carto.folding import ChainLink, Group, Proposal, Topology
 from carto.folding.machines import KINDS
 from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
@@ -14,7 +14,7 @@ Count = Annotated[int, Meta(description="The number of ranks", examples=[12])]
 Lens = Annotated[list[int], Meta(description="A shape", examples=[[2, 3, 4]])]
 Merged = Annotated[list[int], Meta(description="A coarser shape", examples=[[6, 4]])]
 EdgeMap = Annotated[
-    list[list[Link]],
+    list[list[ChainLink]],
     Meta(
         description="A chain of links for each dimension of a tensor",
         examples=[[[{"dim": 0}, {"virtual": 5}], []]],
@@ -63,7 +63,7 @@ class TwoShapes(Parameters, frozen=True):
     change: Merged
 
 
-class Morphing(Parameters, frozen=True):
+class MorphParameters(Parameters, frozen=True):
     new: Lens
     old: Merged
     edge_map: EdgeMap
@@ -119,7 +119,7 @@ class CanMorph(Struct):
 class Morphed(Struct):
     """The map, over the new shape."""
 
-    edge_map: list[list[Link]]
+    edge_map: list[list[ChainLink]]
 
 
 @query("POST /v1/folding/physical")
@@ -179,6 +179,6 @@ def can_morph(snapshot: Snapshot, params: TwoShapes) -> CanMorph:
 
 
 @query("POST /v1/folding/morph", slow=True)
-def morph(snapshot: Snapshot, params: Morphing) -> Morphed:
+def morph(snapshot: Snapshot, params: MorphParameters) -> Morphed:
     """Restate an edge map in the dimensions of a finer shape: morph_topo."""
     return Morphed(folding.morph(params.new, params.old, params.edge_map))

@@ -1,6 +1,6 @@
 """Mapping ranks onto a machine."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
@@ -10,8 +10,12 @@ from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
 from carto.text import mapping as text
 
+if TYPE_CHECKING:
+    from carto.fabric.fabric import Fabric
+    from carto.host.host import Host
 
-class Placing(Parameters, frozen=True):
+
+class MapParameters(Parameters, frozen=True):
     processes: Annotated[
         Processes, Meta(examples=[{"cart": {"dims": [4, 4], "periods": [True, True]}}])
     ]
@@ -19,11 +23,11 @@ class Placing(Parameters, frozen=True):
     packed: Annotated[bool, Meta(description="Use only the first slots, one for each rank")] = False
 
 
-def places(snapshot: Snapshot, machine: Machine) -> dict[str, Any]:
-    """The parts of the site that `machine` is about."""
+def fabric_and_host(snapshot: Snapshot, machine: Machine) -> tuple["Fabric | None", "Host | None"]:
+    """Reads only what `machine` needs, because a worker process must copy whatever is read."""
     if machine.torus or machine.tree or machine.hosts is None:
-        return {}
-    return {"fabric": snapshot.fabric, "host": snapshot.host if machine.within_hosts else None}
+        return None, None
+    return snapshot.fabric, snapshot.host if machine.within_hosts else None
 
 
 @query(
@@ -34,8 +38,9 @@ def places(snapshot: Snapshot, machine: Machine) -> dict[str, Any]:
     srun=rank_order.srun,
     mpich=rank_order.mpich,
 )
-def mapping(snapshot: Snapshot, params: Placing) -> Mapping:
+def mapping(snapshot: Snapshot, params: MapParameters) -> Mapping:
     """Give each rank a slot, so that ranks that talk are close."""
+    fabric, host = fabric_and_host(snapshot, params.machine)
     return map_ranks(
-        params.processes, params.machine, packed=params.packed, **places(snapshot, params.machine)
+        params.processes, params.machine, fabric=fabric, host=host, packed=params.packed
     )

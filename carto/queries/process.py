@@ -1,6 +1,6 @@
 """MPI's process topologies. Each request describes its topology, so any replica can answer."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -8,7 +8,7 @@ from carto.mapping import Machine, reorder
 from carto.process.cart import CartSpec
 from carto.process.dims import dims_create
 from carto.process.graph import ProcessGraphSpec
-from carto.queries.map import places
+from carto.queries.map import fabric_and_host
 from carto.queries.query import Parameters, query
 from carto.queries.rank_lists import CoordsList, RankList, RanksOrAll, many, many_coords, many_ranks
 from carto.queries.snapshot import Snapshot
@@ -19,7 +19,7 @@ Reorder = Annotated[bool, Meta(description="Renumber the ranks to fit `machine`,
 OnMachine = Annotated[Machine | None, Meta(description="Rank r of the group runs on its slot r")]
 
 
-class Balance(Parameters, frozen=True):
+class DimsParameters(Parameters, frozen=True):
     nnodes: Annotated[int, Meta(description="The number of ranks", examples=[72])]
     dims: Annotated[list[int], Meta(description="Lengths, 0 where free", examples=[[0, 0]])]
 
@@ -43,7 +43,7 @@ class CartRanks(OnCart, frozen=True):
     maxdims: Limit = None
 
 
-class CartPlaces(OnCart, frozen=True):
+class CartCoords(OnCart, frozen=True):
     coords: Annotated[list[list[int]], Meta(examples=[[[0, 1], [1, -1]]])]
 
 
@@ -164,20 +164,21 @@ def _reordered(snapshot: Snapshot, params: CartMap | GraphMap) -> NewRanks | Non
     if not (params.machine and _reorders(snapshot, params)):
         return None
     topology = params.cart if isinstance(params, CartMap) else params.graph
-    where = places(snapshot, params.machine)
-    return NewRanks(reorder(topology, params.machine, params.size, params.ranks, **where))
+    fabric, host = fabric_and_host(snapshot, params.machine)
+    ranks = reorder(topology, params.machine, params.size, params.ranks, fabric=fabric, host=host)
+    return NewRanks(ranks)
 
 
 def _large_graph(_: Snapshot, params: OnGraph) -> bool:
     return many(params.graph.index) or many(params.graph.edges)
 
 
-def _large_graph_or_many_ranks(snapshot: Snapshot, params: Any) -> bool:
+def _large_graph_or_many_ranks(snapshot: Snapshot, params: GraphMap | GraphRanks) -> bool:
     return _large_graph(snapshot, params) or many(params.ranks)
 
 
 @query("POST /v1/dims", slow=lambda snapshot, params: params.nnodes > 1 << 16)
-def dims(snapshot: Snapshot, params: Balance) -> Dims:
+def dims(snapshot: Snapshot, params: DimsParameters) -> Dims:
     """Choose the most nearly cubic grid for a number of ranks: MPI_Dims_create."""
     return Dims(dims_create(params.nnodes, params.dims))
 
@@ -207,7 +208,7 @@ def cart_dims(snapshot: Snapshot, params: OnCart) -> CartSize:
 
 @query("POST /v1/cart/get", slow=many_ranks)
 def cart_get(snapshot: Snapshot, params: CartRanks) -> CartLayout:
-    """Describe a grid and the places of ranks in it: MPI_Cart_get."""
+    """Describe a grid and the coordinates of ranks in it: MPI_Cart_get."""
     cart = params.cart.build()
     lens, periods, _ = cart.get(0, params.maxdims)
     return CartLayout(lens, periods, cart.coords_of(params.ranks, params.maxdims))
@@ -220,7 +221,7 @@ def cart_coords(snapshot: Snapshot, params: CartRanks) -> CoordsList:
 
 
 @query("POST /v1/cart/rank", slow=many_coords)
-def cart_rank(snapshot: Snapshot, params: CartPlaces) -> RankList:
+def cart_rank(snapshot: Snapshot, params: CartCoords) -> RankList:
     """Turn coordinates into ranks, wrapping the periodic ones: MPI_Cart_rank."""
     return RankList(params.cart.build().ranks_at(params.coords))
 

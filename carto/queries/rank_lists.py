@@ -1,7 +1,7 @@
 """What the queries about lists of ranks share."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Sized
+from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 
@@ -25,14 +25,24 @@ class CoordsList(Struct):
     coords: list[list[int]]
 
 
-def many(ranks: Sequence[Any] | None) -> bool:
+class _HasRanks(Protocol):
+    @property
+    def ranks(self) -> Sized | None: ...
+
+
+class _HasCoords(Protocol):
+    @property
+    def coords(self) -> Sized: ...
+
+
+def many(ranks: Sized | None) -> bool:
     """Whether a list is long enough to make a query slow. None stands for all ranks."""
     return ranks is None or len(ranks) > _QUICK_RANKS
 
 
-def many_ranks(_: object, params: Any) -> bool:
+def many_ranks(_: object, params: _HasRanks) -> bool:
     return many(params.ranks)
 
 
-def many_coords(_: object, params: Any) -> bool:
+def many_coords(_: object, params: _HasCoords) -> bool:
     return many(params.coords)

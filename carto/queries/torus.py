@@ -39,7 +39,7 @@ class TorusRanks(OnTorus, frozen=True):
     ranks: RanksOrAll = None
 
 
-class TorusPlaces(OnTorus, frozen=True):
+class TorusCoords(OnTorus, frozen=True):
     coords: Annotated[
         list[list[int]],
         Meta(description="Each ends with the place in the node", examples=[[[2, 0, 1, 1]]]),
@@ -58,7 +58,7 @@ class Candidates(OnTorus, frozen=True):
     ranks: Ranks
 
 
-class Midway(OnTorus, frozen=True):
+class NearMidpoint(OnTorus, frozen=True):
     ranks: Ranks
     between: Annotated[tuple[int, int], Meta(description="Two ranks", examples=[[2, 6]])]
     distance: Annotated[int, Meta(description="The most hops from their midpoint", examples=[1])]
@@ -133,7 +133,7 @@ def coords(snapshot: Snapshot, params: TorusRanks) -> CoordsList:
 
 
 @query("POST /v1/torus/rank", slow=many_coords)
-def rank(snapshot: Snapshot, params: TorusPlaces) -> RankList:
+def rank(snapshot: Snapshot, params: TorusCoords) -> RankList:
     """Turn coordinates into ranks."""
     return RankList(params.torus.build().ranks_at(params.coords))
 
@@ -164,7 +164,7 @@ def closest(snapshot: Snapshot, params: Candidates) -> Closest:
 
 
 @query("POST /v1/torus/are-neighbors", slow=many_ranks)
-def are_neighbors(snapshot: Snapshot, params: Midway) -> AreNeighbors:
+def are_neighbors(snapshot: Snapshot, params: NearMidpoint) -> AreNeighbors:
     """Tell which ranks lie within some hops of the midpoint of two others.
 
     As in TopoManager, the midpoint ignores wrapping, and the hops to it do not.

@@ -9,10 +9,10 @@ _SHOWN = 32
 def mapping(answer: Mapping) -> str:
     slots = answer.slots[:_SHOWN]
     columns: dict[str, list[object]] = {"RANK": [*range(len(slots))], "SLOT": [*slots]}
-    if answer.hosts and (seats := answer.ranks_per_host):
-        columns["HOST"] = [answer.hosts[slot // seats] for slot in slots]
+    if answer.hosts and (per_host := answer.ranks_per_host):
+        columns["HOST"] = [answer.hosts[slot // per_host] for slot in slots]
         if answer.cpus:
-            columns["CPUS"] = [answer.cpus[slot % seats] for slot in slots]
+            columns["CPUS"] = [answer.cpus[slot % per_host] for slot in slots]
     text = f"mean distance {answer.cost:.4g}, against {answer.identity_cost:.4g} in order\n"
     text += table(list(columns), zip(*columns.values(), strict=True))
     if more := len(answer.slots) - len(slots):

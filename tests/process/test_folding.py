@@ -126,7 +126,7 @@ def test_edge_maps():
         (lambda: folding.free_dims([2], [[Link(1)]]), "dim is 1, outside 0..0"),
         (lambda: folding.free_dims([2], [[Link(0, 3)]]), "np is 3, but dimension 0 is 2 long"),
         (lambda: folding.free_dims([2], [[Link(0, virtual=3)]]), "or virtual alone"),
-        (lambda: folding.free_dims([2], [[0]]), "must be a Link or a dict"),
+        (lambda: folding.free_dims([2], [[0]]), "must be a ChainLink or a dict"),
     ],
 )
 def test_errors_name_the_cause(call, message):

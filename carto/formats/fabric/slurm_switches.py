@@ -118,9 +118,8 @@ def by_name(definitions: Sequence[Definition]) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
     for definition in definitions:
         if (first := found.setdefault(definition.name, definition)) is not definition:
-            raise BadInput(
-                f"{definition.location}: {quoted(definition.name)} is already defined ({first.location})"
-            )
+            cause = f"{quoted(definition.name)} is already defined ({first.location})"
+            raise BadInput(cause).at(definition.location)
     return found
 
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 from math import hypot, isfinite
 
 from carto.errors import BadInput, quoted
-from carto.mapping.problem import check_graph_size
+from carto.mapping.request import check_graph_size
 from carto.process.graph import ProcessGraphSpec
 
 _BANNER = re.compile(

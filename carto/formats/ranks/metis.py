@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from carto.errors import BadInput, quoted
-from carto.mapping.problem import check_graph_size
+from carto.mapping.request import check_graph_size
 from carto.process.graph import ProcessGraphSpec
 
 _HEADER = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})(?:\s+([01]{1,3})(?:\s+([0-9]{1,4}))?)?")

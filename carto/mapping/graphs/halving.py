@@ -6,21 +6,21 @@ import numpy as np
 import pymetis
 
 from carto.mapping.arrays import Array
-from carto.mapping.traffic import Links
+from carto.mapping.traffic import Edges
 
 _UNIT = 64  # METIS takes integer weights; this stands for the mean
 
 
-class Part(NamedTuple):
+class Subgraph(NamedTuple):
     """Some ranks and the links among them, which number them from 0."""
 
     ranks: Array
-    inner: Links
-    outer: Links  # to ranks elsewhere, which keep their own numbers; `starts` is unused
+    inner: Edges
+    outer: Edges  # to ranks elsewhere, which keep their own numbers; `starts` is unused
 
 
-def extract(links: Links, ranks: Array, numbers: Array) -> Part:
-    """`numbers` is room to work in: -1 for each rank, before and after."""
+def extract(links: Edges, ranks: Array, numbers: Array) -> Subgraph:
+    """`numbers` is scratch space: -1 for each rank, before and after."""
     firsts = links.starts[ranks]
     degrees = links.starts[ranks + 1] - firsts
     own = np.arange(len(ranks) + 1)
@@ -32,14 +32,14 @@ def extract(links: Links, ranks: Array, numbers: Array) -> Part:
     numbers[ranks] = -1
     stays = renumbered >= 0
     leaves, inner_sources = ~stays, sources[stays]
-    return Part(
+    return Subgraph(
         ranks,
-        Links(inner_sources, renumbered[stays], weights[stays], inner_sources.searchsorted(own)),
-        Links(sources[leaves], targets[leaves], weights[leaves], own),
+        Edges(inner_sources, renumbered[stays], weights[stays], inner_sources.searchsorted(own)),
+        Edges(sources[leaves], targets[leaves], weights[leaves], own),
     )
 
 
-def halve(links: Links, count: int, pull: Array, tries: int) -> Array:
+def halve(links: Edges, count: int, pull: Array, tries: int) -> Array:
     """Choose `count` ranks so that the links cut weigh little, less the `pull` of those chosen."""
     size = len(pull)
     chosen = _metis(links, count / size, tries)
@@ -53,7 +53,7 @@ def halve(links: Links, count: int, pull: Array, tries: int) -> Array:
     )
 
 
-def _metis(links: Links, share: float, tries: int) -> Array:
+def _metis(links: Edges, share: float, tries: int) -> Array:
     _, halves = pymetis.part_graph(
         2,
         pymetis.CSRAdjacency(links.starts, links.targets),
@@ -64,13 +64,13 @@ def _metis(links: Links, share: float, tries: int) -> Array:
     return np.asarray(np.asarray(halves) == 0)
 
 
-def _anchored(links: Links, pull: Array) -> Links:
-    """With two more ranks, whose links stand for the pulls either way."""
+def _anchored(links: Edges, pull: Array) -> Edges:
+    """Adds an anchor rank for each half, linked to the ranks that are pulled towards that half."""
     size, pulled = len(pull), np.flatnonzero(pull)
     anchors, strengths = size + (pull[pulled] < 0), abs(pull[pulled])
     sources = np.concatenate([links.sources, pulled, anchors])
     order = sources.argsort(kind="stable")
-    return Links(
+    return Edges(
         sources[order],
         np.concatenate([links.targets, anchors, pulled])[order],
         np.concatenate([links.weights, strengths, strengths])[order],
@@ -78,7 +78,7 @@ def _anchored(links: Links, pull: Array) -> Links:
     )
 
 
-def _balanced(links: Links, chosen: Array, count: int, pull: Array) -> Array:
+def _balanced(links: Edges, chosen: Array, count: int, pull: Array) -> Array:
     """METIS may miss by a few ranks: move those that it costs least to move."""
     while surplus := int(chosen.sum()) - count:
         signs = np.where(chosen, 1, -1)

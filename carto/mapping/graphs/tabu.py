@@ -13,12 +13,12 @@ def tabu_search(traffic: Traffic, target: Target, placed: Array, steps: int) -> 
     """Take the best swap even if it is uphill, but let no rank return to where it just was."""
     size, links, random = traffic.size, traffic.links, Random(0)
     nearby = target.compact(min(2 * size, target.size))
-    slots = np.append(placed, np.setdiff1d(nearby, placed))  # silent ranks hold the spare ones
+    slots = np.append(placed, np.setdiff1d(nearby, placed))  # ranks without links hold the spares
     where = target.locate(slots)
     apart = target.between([row[:, None] for row in where], where).astype(float)
     flow = np.zeros_like(apart)
     flow[links.sources, links.targets] = links.weights
-    # Exchanging two slots of one cell, or two silent ranks, would waste a step.
+    # Exchanging two slots of one cell, or two ranks without links, would waste a step.
     cells = np.unique(apart, axis=0, return_inverse=True)[1].ravel()
     talks = flow.sum(1) > 0
     idle = ~(talks[:, None] | talks)

@@ -1,4 +1,4 @@
-"""A seeded evolutionary search, which scores a whole generation of plans in one call."""
+"""A seeded evolutionary search, which scores a whole generation of genomes in one call."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,7 +17,7 @@ def evolve(
     generations: int,
     seed: int = 0,
 ) -> Array:
-    """Plans with distinct scores, lowest first. A plan is a column with a gene from each pool."""
+    """Genomes with distinct scores, lowest first. Each is a column with a gene from each pool."""
     rng = np.random.default_rng(seed)
     genes = len(pools)
     table = np.array([np.take(pool, np.arange(_DRAWS) * len(pool) // _DRAWS) for pool in pools])
@@ -26,18 +26,18 @@ def evolve(
     def fresh(count: int) -> Array:
         return np.asarray(table.take(rows + rng.integers(_DRAWS, size=(genes, count))))
 
-    plans = fresh(3 * population)
-    scores = score(plans)
+    genomes = fresh(3 * population)
+    scores = score(genomes)
     for generation in range(generations + 1):
-        # One plan for each score keeps the survivors varied. The newest wins, so they drift.
+        # Keeping one genome for each score, the newest, stops the survivors from all being alike.
         _, best = np.unique(scores.astype(np.float32), return_index=True)
-        plans, scores = plans[:, best[: population // 4]], scores[best[: population // 4]]
+        genomes, scores = genomes[:, best[: population // 4]], scores[best[: population // 4]]
         if generation < generations:
-            parents = plans[:, (len(scores) * rng.random(population) ** 3).astype(int)]
+            parents = genomes[:, (len(scores) * rng.random(population) ** 3).astype(int)]
             rate = rng.integers(3, 8, population) / (genes + 4)
             young = np.where(rng.random(parents.shape) < rate, fresh(population), parents)
-            plans, scores = np.hstack([young, plans]), np.concatenate([score(young), scores])
-    return plans
+            genomes, scores = np.hstack([young, genomes]), np.concatenate([score(young), scores])
+    return genomes
 
 
 def factor_pool(most: int, multiples: Sequence[int]) -> list[int]:

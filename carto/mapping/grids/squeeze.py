@@ -1,4 +1,4 @@
-"""Laying a folded grid on the nodes of a lattice, by cutting it into slabs along each axis."""
+"""Laying a folded grid on the nodes of a torus, by cutting it into slabs along each axis."""
 
 from collections.abc import Sequence
 from math import ceil, prod
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carto.mapping.arrays import Array, places_in_runs, sort_within
+from carto.mapping.arrays import Array, positions_in_runs, sort_within
 from carto.mapping.grids.folds import Fold
 from carto.mapping.traffic import Shape
 from carto.process.grid import Grid
@@ -15,7 +15,7 @@ from carto.process.grid import Grid
 _RIPPLES = (0, 2, 4, 8, 16)
 
 
-class Style(NamedTuple):
+class SqueezeStyle(NamedTuple):
     """How to cut a box that does not fit."""
 
     axes: Sequence[int]  # in this order
@@ -23,12 +23,12 @@ class Style(NamedTuple):
     ahead: bool  # such a plane is divided along the axes still to be cut, before the others
 
     @classmethod
-    def plain(cls, axes: int) -> "Style":
+    def plain(cls, axes: int) -> "SqueezeStyle":
         return cls(tuple(range(axes)), 4, False)
 
-    def varied(self, random: Random) -> "Style":
+    def varied(self, random: Random) -> "SqueezeStyle":
         shuffled = tuple(sorted(self.axes, key=lambda _: random.random()))
-        return Style(
+        return SqueezeStyle(
             shuffled if random.random() < 0.6 else self.axes,
             _RIPPLES[int(random.random() * len(_RIPPLES))]
             if random.random() < 0.6
@@ -70,7 +70,7 @@ class Folded:
         self.cells = cells.reshape(axes, -1)
         self._fine = fine.reshape(axes, -1) + self.cells * np.array(self._grain, np.int32)[:, None]
 
-    def keys(self, axis: int, style: Style) -> Array:
+    def keys(self, axis: int, style: SqueezeStyle) -> Array:
         """Orders the ranks along `axis`, and within a plane along the other axes."""
         turn = list(style.axes).index(axis)
         earlier, later = list(style.axes[:turn]), list(style.axes[turn + 1 :])
@@ -87,8 +87,8 @@ class Folded:
         return keys
 
 
-def squeeze(folded: Folded, style: Style, dims: Sequence[int], seats: int) -> Array:
-    """The node of each rank, on a whole lattice."""
+def squeeze(folded: Folded, style: SqueezeStyle, dims: Sequence[int], slots_per_node: int) -> Array:
+    """The node of each rank, on a whole torus."""
     grid = Grid.first_fastest(dims)
     if folded.fold.fits:
         return np.asarray(grid.rank(folded.cells.astype(int)))
@@ -98,13 +98,13 @@ def squeeze(folded: Folded, style: Style, dims: Sequence[int], seats: int) -> Ar
     for turn, axis in enumerate(style.axes):
         later = style.axes[turn + 1 :]
         slabs, count = folded.cells[axis].astype(int), folded.box[axis]
-        capacity = seats * prod(sides[other] for other in later)
+        capacity = slots_per_node * prod(sides[other] for other in later)
         if count > dims[axis] or np.bincount(parts * count + slabs).max() > capacity:
             wanted = round(folded.fold.sides[axis]) if later else 1
             count = min(max(wanted, -(-fullest // capacity)), dims[axis])
             order = sort_within(parts, folded.keys(axis, style))
-            place, length = places_in_runs(parts[order])
-            slabs[order] = (2 * place + 1) * count // (2 * length)
+            position, length = positions_in_runs(parts[order])
+            slabs[order] = (2 * position + 1) * count // (2 * length)
         nodes += slabs * grid.strides[axis]
         parts = parts * count + slabs
         fullest = int(np.bincount(parts).max())
@@ -112,7 +112,7 @@ def squeeze(folded: Folded, style: Style, dims: Sequence[int], seats: int) -> Ar
 
 
 class Scattered:
-    """Slots at any `coords`, halved again and again. Ranks follow by being halved alike."""
+    """Slots at arbitrary `coords`. They are halved repeatedly, and `fill` halves ranks alike."""
 
     def __init__(self, coords: Array) -> None:
         lengths = coords.max(1) + 1
@@ -129,7 +129,7 @@ class Scattered:
             self._order = self._order[step]
             parts = (np.diff(halves[step], prepend=halves.min()) > 0).cumsum()
 
-    def fill(self, folded: Folded, style: Style) -> Array:
+    def fill(self, folded: Folded, style: SqueezeStyle) -> Array:
         """For each rank, which of the slots it gets."""
         keys = {axis: folded.keys(axis, style) for axis in style.axes}
         ranks = np.arange(len(self._order))

@@ -1,4 +1,4 @@
-"""Cutting a grid into nested boxes for a hierarchy.
+"""Cutting a grid into nested boxes for a tree.
 
 Each group's part of the grid is cut into strips along one dimension after another, until every
 subgroup has its own. Where sizes divide, the parts are boxes. Elsewhere a cut has a step in it.
@@ -16,7 +16,7 @@ from carto.mapping.traffic import Shape
 Tiers = Sequence[tuple[Array, float]]
 
 
-class Plan(NamedTuple):
+class Cutting(NamedTuple):
     genes: Array  # for each tier, the strips along each dimension, and which dimension comes last
     estimate: float
 
@@ -31,28 +31,28 @@ class Cutter:
         counts = [size**2 / (np.diff(starts, append=size) ** 2.0).sum() for starts, _ in tiers]
         self._fans = np.array(counts) / [1, *counts[:-1]]
 
-    def search(self, population: int, generations: int) -> list[Plan]:
-        """The most promising plans, best first."""
+    def search(self, population: int, generations: int) -> list[Cutting]:
+        """The most promising cuttings, best first."""
         lengths = self._shape.lengths.tolist()
         pools: list[Sequence[int]] = []
         for fan in self._fans:
             most = round(fan)
             pools += [factor_pool(min(most, length), [most, length]) for length in lengths]
             pools.append(range(len(lengths)))
-        plans = evolve(pools, self._estimate, population, generations)
-        return list(map(Plan, plans.T, self._estimate(plans).tolist()))
+        genomes = evolve(pools, self._estimate, population, generations)
+        return list(map(Cutting, genomes.T, self._estimate(genomes).tolist()))
 
-    def cut(self, plan: Plan) -> Array:
-        """For each rank, its place among the slots."""
+    def cut(self, cutting: Cutting) -> Array:
+        """For each rank, its position among the slots."""
         shape, size = self._shape, self._size
         ranks, parts = np.arange(size), np.zeros(size, int)
         extents = shape.lengths[None, :].astype(float)  # of each part
         part_sizes = np.array([size])
-        decoded = self._decode(plan.genes[:, None])
+        decoded = self._decode(cutting.genes[:, None])
         for (starts, _), (cuts, last) in zip(self._tiers, decoded, strict=True):
             sides = shape.lengths / cuts[:, 0]
             middles = starts + np.diff(starts, append=size) / 2
-            # Long cuts first: a step in them costs least.
+            # Long cuts go first, because a step in them costs least.
             order = np.argsort(sides - extents.mean(0) * (1 + 1e-9), kind="stable").tolist()
             for dimension in [*(d for d in order if d != last[0]), last[0]]:
                 owner = parts[starts]
@@ -84,12 +84,12 @@ class Cutter:
             keys = keys + (np.arange(length) * scale).reshape(-1, *[1] * (len(across) - 1 - each))
         return keys.ravel()
 
-    def _decode(self, plans: Array) -> Iterator[tuple[Array, Array]]:
+    def _decode(self, genomes: Array) -> Iterator[tuple[Array, Array]]:
         """For each tier, the parts along each dimension so far, and the dimension cut last."""
-        lengths, each = self._shape.lengths, np.arange(plans.shape[1])
+        lengths, each = self._shape.lengths, np.arange(genomes.shape[1])
         cuts = np.ones((len(lengths), len(each)))
         for fan, genes in zip(
-            self._fans, plans.reshape(len(self._fans), -1, len(each)), strict=True
+            self._fans, genomes.reshape(len(self._fans), -1, len(each)), strict=True
         ):
             cuts, last, left = cuts.copy(), genes[-1], np.full(len(each), fan)
             for dimension in range(len(lengths)):
@@ -100,14 +100,14 @@ class Cutter:
             cuts[last, each] *= left
             yield cuts, last
 
-    def _estimate(self, plans: Array) -> Array:
+    def _estimate(self, genomes: Array) -> Array:
         """The faces that are cut, and a step in each cut that falls between two planes."""
         lengths, weights = self._shape.lengths[:, None], self._shape.weights[:, None]
         periodic, dimensions = self._shape.periodic[:, None], np.arange(len(lengths))[:, None]
-        total, steps = np.zeros((2, plans.shape[1]))
+        total, steps = np.zeros((2, genomes.shape[1]))
         earlier, faces_earlier = np.ones((len(lengths), 1)), np.zeros((len(lengths), 1))
-        uneven = np.zeros(plans.shape[1], bool)
-        for (_, cost), (cuts, last) in zip(self._tiers, self._decode(plans), strict=True):
+        uneven = np.zeros(genomes.shape[1], bool)
+        for (_, cost), (cuts, last) in zip(self._tiers, self._decode(genomes), strict=True):
             faces = (np.maximum(cuts, 1) - 1 + periodic * np.clip(cuts - 1, 0, 1)) / lengths
             uneven |= (_is_fraction(cuts / earlier) & (cuts > earlier)).any(0)
             stepped = uneven | _is_fraction(lengths / cuts)

@@ -10,11 +10,11 @@ from carto.cpuset import parse_list
 from carto.errors import Infeasible, quoted
 from carto.graph.details import CacheDetails
 from carto.mapping.arrays import Array, components, inverse
-from carto.mapping.machines.hierarchy import Hierarchy, Switched
-from carto.mapping.machines.lattice import Lattice
 from carto.mapping.machines.target import Target
+from carto.mapping.machines.torus import TorusNetwork
+from carto.mapping.machines.tree import SwitchedNetwork, TreeNetwork
 from carto.mapping.model import Tree
-from carto.mapping.problem import Problem
+from carto.mapping.request import MappingRequest
 from carto.process.grid import Grid
 from carto.process.torus import Torus
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from carto.host.host import Host
     from carto.host.plan.model import Rank
 
-INSIDE_STEP = 0.1  # for each of socket, NUMA node and cache: all three are less than a cable
+INSIDE_COST = 0.1  # for each of socket, NUMA node and cache; together less than one cable
 
 
 class Layout(NamedTuple):
@@ -32,20 +32,20 @@ class Layout(NamedTuple):
     target: Target
     inward: Callable[[Array], Array] = np.asarray
     outward: Callable[[Array], Array] = np.asarray
-    shares: "Sequence[Rank]" = ()  # of a host, if its graph is known
+    shares: "Sequence[Rank]" = ()  # the CPUs of each slot of a host, if its graph is known
 
 
-def lay_out(problem: Problem) -> Layout:
-    if problem.torus:
-        return _torus(problem.torus)
-    if problem.tree:
-        return _tree(problem.tree, problem.processes.size)
-    assert problem.fabric is not None
-    return _hosts(problem.fabric, problem.hosts or [], problem.ranks_per_host or 1, problem.host)
+def lay_out(request: MappingRequest) -> Layout:
+    if request.torus:
+        return _torus(request.torus)
+    if request.tree:
+        return _tree(request.tree, request.processes.size)
+    assert request.fabric is not None
+    return _hosts(request.fabric, request.hosts or [], request.ranks_per_host or 1, request.host)
 
 
 def _torus(torus: Torus) -> Layout:
-    target = Target(Lattice(torus.dims, torus.wraps), torus.ranks_per_node)
+    target = Target(TorusNetwork(torus.dims, torus.wraps), torus.ranks_per_node)
     theirs, ours = torus.grid, Torus(torus.dims, ranks_per_node=torus.ranks_per_node).grid
     if theirs.strides == ours.strides:
         return Layout(target)
@@ -62,43 +62,47 @@ def _tree(tree: Tree, ranks: int) -> Layout:
         if level.count > 1:
             counts.append(level.count)
             costs.append(0.0)
-        costs[-1] += level.cost  # only children differ when their parents do
+        costs[-1] += level.cost  # a level of single children differs whenever the one above does
     if len(counts) == 1:
         counts, costs = [1, 1], [0.0, 0.0]
-    *above, seats = counts
+    *above, slots_per_node = counts
     # No good mapping reaches far past the first slots that would hold the ranks.
-    nodes = np.arange(min(prod(above), 4 * -(-ranks // seats)), dtype=np.int32)
+    nodes = np.arange(min(prod(above), 4 * -(-ranks // slots_per_node)), dtype=np.int32)
     levels = range(min(1, len(above) - 1), len(above))
     groups = [nodes // prod(above[level + 1 :]) for level in levels]
-    return Layout(Target(Hierarchy(groups, [costs[i] for i in levels]), seats, floor=costs[-1]))
-
-
-def _hosts(fabric: "Fabric", names: list[str], seats: int, host: "Host | None") -> Layout:
-    network: Lattice | Hierarchy
-    if placement := fabric.placement(names):
-        places = Grid.first_fastest(placement.dims).rank(np.array(placement.coords).T)
-        network = Lattice(placement.dims, [True] * len(placement.dims), places)
-        host_order = np.arange(len(names))
-    else:
-        network, host_order = _switched(fabric, names)
-    inside, seat_order, shares = None, np.arange(seats), []
-    if host is not None:
-        from carto.host.plan import plan
-
-        shares = plan(host, seats).ranks
-        inside, seat_order = _inside(host, [min(parse_list(share.cpus)) for share in shares])
-
-    def renumbering(hosts: Array, within: Array) -> Callable[[Array], Array]:
-        return lambda slots: hosts[slots // seats] * seats + within[slots % seats]
-
-    inward = renumbering(inverse(host_order), inverse(seat_order))
     return Layout(
-        Target(network, seats, inside), inward, renumbering(host_order, seat_order), shares
+        Target(TreeNetwork(groups, [costs[i] for i in levels]), slots_per_node, floor=costs[-1])
     )
 
 
-def _switched(fabric: "Fabric", names: list[str]) -> tuple[Switched, Array]:
-    """Hosts that some number of cables joins form a group, within those that more cables join."""
+def _hosts(fabric: "Fabric", names: list[str], slots_per_node: int, host: "Host | None") -> Layout:
+    network: TorusNetwork | TreeNetwork
+    if placement := fabric.placement(names):
+        subset = Grid.first_fastest(placement.dims).rank(np.array(placement.coords).T)
+        network = TorusNetwork(placement.dims, [True] * len(placement.dims), subset)
+        host_order = np.arange(len(names))
+    else:
+        network, host_order = _switched(fabric, names)
+    inside, slot_order, shares = None, np.arange(slots_per_node), []
+    if host is not None:
+        from carto.host.plan import plan
+
+        shares = plan(host, slots_per_node).ranks
+        inside, slot_order = _inside(host, [min(parse_list(share.cpus)) for share in shares])
+
+    def renumbering(hosts: Array, within: Array) -> Callable[[Array], Array]:
+        return lambda slots: (
+            hosts[slots // slots_per_node] * slots_per_node + within[slots % slots_per_node]
+        )
+
+    inward = renumbering(inverse(host_order), inverse(slot_order))
+    return Layout(
+        Target(network, slots_per_node, inside), inward, renumbering(host_order, slot_order), shares
+    )
+
+
+def _switched(fabric: "Fabric", names: list[str]) -> tuple[SwitchedNetwork, Array]:
+    """Each distance that occurs gives a level: its groups are connected by steps that short."""
     spread = fabric.spread(names)
     rows, table = np.array(spread.group), np.array(spread.cables, np.float32)
     alone = np.flatnonzero(np.bincount(rows) == 1)
@@ -110,11 +114,11 @@ def _switched(fabric: "Fabric", names: list[str]) -> tuple[Switched, Array]:
     levels = [components(table <= reach)[rows] for reach in reaches[1:-1]]
     groups, order = _nested([*levels, np.arange(len(names))])
     costs = (-np.diff(reaches)).tolist() or [0.0]
-    return Switched(groups, costs, rows[order], table), order
+    return SwitchedNetwork(groups, costs, rows[order], table), order
 
 
-def _inside(host: "Host", cpus: list[int]) -> tuple[Hierarchy, Array]:
-    """Group the seats by the socket, NUMA node and last-level cache of these CPUs."""
+def _inside(host: "Host", cpus: list[int]) -> tuple[TreeNetwork, Array]:
+    """Groups a host's slots by the socket, NUMA node and last-level cache of these CPUs."""
     caches = [
         (n.details.level, n) for n in host.nodes("cache") if isinstance(n.details, CacheDetails)
     ]
@@ -125,7 +129,7 @@ def _inside(host: "Host", cpus: list[int]) -> tuple[Hierarchy, Array]:
         levels.append(np.array([holders.get(cpu, 0) for cpu in cpus]))
     levels.insert(1, np.array([(host.find_node(f"cpu{cpu}").numa or [0])[0] for cpu in cpus]))
     groups, order = _nested(levels)
-    return Hierarchy(groups, [INSIDE_STEP] * len(groups)), order
+    return TreeNetwork(groups, [INSIDE_COST] * len(groups)), order
 
 
 def _nested(levels: list[Array]) -> tuple[list[Array], Array]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from carto.mapping.arrays import Array, run_starts
-from carto.mapping.machines.hierarchy import Hierarchy
-from carto.mapping.machines.lattice import Lattice
+from carto.mapping.machines.torus import TorusNetwork
+from carto.mapping.machines.tree import TreeNetwork
 from carto.mapping.traffic import Traffic
 from carto.process.factors import divisors
 
@@ -14,25 +14,30 @@ _CHUNK = 1 << 15  # pairs at a time, so that the temporary arrays stay in the CP
 
 
 class Target:
-    """Slot s is seat s % seats of node s // seats. `inside` groups the seats of a node.
+    """Slot s is on node s // slots_per_node. `inside` groups the slots within a node.
 
     `floor` is the part of the distance that any two slots have, which no mapping can change.
     """
 
     def __init__(
         self,
-        network: Lattice | Hierarchy,
-        seats: int,
-        inside: Hierarchy | None = None,
+        network: TorusNetwork | TreeNetwork,
+        slots_per_node: int,
+        inside: TreeNetwork | None = None,
         floor: float = 0,
     ) -> None:
-        self.network, self.seats, self.inside, self.floor = network, seats, inside, floor
-        self.size = network.count * seats
-        self.confined: Array | None = None  # the very slots that the ranks must take, ascending
+        self.network, self.slots_per_node, self.inside, self.floor = (
+            network,
+            slots_per_node,
+            inside,
+            floor,
+        )
+        self.size = network.count * slots_per_node
+        self.required_slots: Array | None = None  # ascending; set if the ranks have no choice
 
     def locate(self, slots: Array) -> list[Array]:
         """Where slots are, in the form that `between` takes."""
-        return [*self.network.locate(slots // self.seats), *self._inner_groups(slots)]
+        return [*self.network.locate(slots // self.slots_per_node), *self._inner_groups(slots)]
 
     def between(self, here: Sequence[Array], there: Sequence[Array]) -> Array:
         width = self.network.width
@@ -52,13 +57,13 @@ class Target:
     def tiers(self, slots: Array) -> list[tuple[Array, float]]:
         """From the top, each level's groups among ascending `slots`, and what a crossing costs.
 
-        The groups of the last tier are cells: slots that it makes no difference to exchange.
+        The groups of the last tier are cells. Exchanging two slots of a cell changes no cost.
         """
         inner = zip(
             self._inner_groups(slots), self.inside.costs if self.inside else (), strict=True
         )
         tiers: list[tuple[Array, float]] = []
-        for groups, cost in [*self.network.tiers(slots // self.seats), *inner]:
+        for groups, cost in [*self.network.tiers(slots // self.slots_per_node), *inner]:
             starts = run_starts(groups)
             if tiers and len(starts) == len(tiers[-1][0]):
                 cost += tiers.pop()[1]
@@ -67,23 +72,25 @@ class Target:
 
     def compact(self, count: int) -> Array:
         """`count` slots that lie close together, ascending."""
-        if self.confined is not None:
-            return self.confined
-        return self._spread(count, self.seats)
+        if self.required_slots is not None:
+            return self.required_slots
+        return self._spread(count, self.slots_per_node)
 
     def even(self, count: int) -> list[Array]:
         """Another choice of slots, if a few more nodes would hold equally many ranks each."""
-        share = max(share for share in divisors(count) if share <= self.seats)
-        spare = self.confined is None and count // share <= self.network.count
-        fair = 0.6 * self.seats < share < self.seats < count
+        share = max(share for share in divisors(count) if share <= self.slots_per_node)
+        spare = self.required_slots is None and count // share <= self.network.count
+        fair = 0.6 * self.slots_per_node < share < self.slots_per_node < count
         return [self._spread(count, share)] if spare and fair else []
 
     def _spread(self, count: int, share: int) -> Array:
-        node, seat = np.divmod(np.arange(count), share)
-        return np.sort(self.network.compact(-(-count // share))[node] * self.seats + seat)
+        node, offset = np.divmod(np.arange(count), share)
+        return np.sort(
+            self.network.compact(-(-count // share))[node] * self.slots_per_node + offset
+        )
 
     def _inner_groups(self, slots: Array) -> list[Array]:
         if not self.inside:
             return []
-        seats = slots % self.seats
-        return [slots - seats + groups for groups in self.inside.locate(seats)]
+        offsets = slots % self.slots_per_node
+        return [slots - offsets + groups for groups in self.inside.locate(offsets)]

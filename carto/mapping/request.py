@@ -1,6 +1,7 @@
 """Checking a request and its size, before anything is allocated for it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,7 +16,7 @@ from carto.process.graph import ProcessGraph, ProcessGraphSpec
 from carto.process.grid import lengths
 from carto.process.group import group_size
 from carto.process.torus import Torus, TorusSpec
-from carto.process.weights import checked_weights
+from carto.process.weights import checked_weight
 
 if TYPE_CHECKING:
     from carto.fabric.fabric import Fabric
@@ -32,7 +33,7 @@ AnyMachine = TorusSpec | Tree | Hosts | Machine | dict[str, Any]
 T = TypeVar("T")
 
 
-class Problem:
+class MappingRequest:
     """Exactly one of `torus`, `tree` and `fabric` is set."""
 
     def __init__(
@@ -47,7 +48,9 @@ class Problem:
         self.torus = machine.torus.build() if machine.torus else None
         self.tree = _tree(machine.tree) if machine.tree else None
         self.hosts = None if machine.hosts is None else _names(machine.hosts)
-        self.fabric = self.host = self.ranks_per_host = None
+        self.fabric: Fabric | None = None
+        self.host = host
+        self.ranks_per_host = None
         if machine.ranks_per_host is not None:
             self.ranks_per_host = integer(machine.ranks_per_host, "ranks_per_host", 1)
         if self.torus or self.tree:
@@ -55,17 +58,8 @@ class Problem:
             if machine.within_hosts or host is not None:
                 raise BadInput("a host graph refines hosts of a fabric, not a torus or a tree")
         else:
-            if fabric is None:
-                raise Infeasible("hosts need the fabric that they are on")
-            if machine.within_hosts and host is None:
-                raise Infeasible("within_hosts needs a host graph")
-            self.fabric, self.host = fabric, host
-            self.hosts = fabric.scheduler_names(self.hosts or [])
-            self.ranks_per_host = self.ranks_per_host or 1
-            self.slots = len(self.hosts) * self.ranks_per_host
-        own = self.fabric.host_names(self.hosts or []) if self.fabric else self.hosts
-        if repeated := [name for name, times in Counter(own).items() if times > 1]:
-            raise BadInput(f"hosts names {quoted(repeated[0])} more than once")
+            self.slots = self._use_fabric(fabric, machine.within_hosts)
+        self._check_distinct_hosts()
         _check_limit("the machine has", self.slots, "slots", MAX_SLOTS)
         if self.processes.size > self.slots:
             raise Infeasible(f"{self.processes.size:,} ranks do not fit in {self.slots:,} slots")
@@ -77,8 +71,25 @@ class Problem:
             raise Infeasible(f"{shown(size)} processes do not fit in {self.slots:,} slots")
         return size
 
+    def _use_fabric(self, fabric: "Fabric | None", within_hosts: bool) -> int:
+        """Looks the hosts up on the fabric, and gives the number of their slots."""
+        if fabric is None:
+            raise Infeasible("hosts need the fabric that they are on")
+        if within_hosts and self.host is None:
+            raise Infeasible("within_hosts needs a host graph")
+        self.fabric = fabric
+        self.hosts = fabric.scheduler_names(self.hosts or [])
+        self.ranks_per_host = self.ranks_per_host or 1
+        return len(self.hosts) * self.ranks_per_host
+
+    def _check_distinct_hosts(self) -> None:
+        """On a fabric, `n1` and `n1.example` are a repeat too."""
+        names = self.fabric.host_names(self.hosts or []) if self.fabric else self.hosts
+        if repeated := [name for name, times in Counter(names).items() if times > 1]:
+            raise BadInput(f"hosts names {quoted(repeated[0])} more than once")
+
     def _count_slots(self) -> int:
-        """Those of a torus or tree, which any named hosts share equally."""
+        """The slots of a torus or tree. If hosts are named, they share these equally."""
         levels = self.tree.levels if self.tree else ()
         slots = self.torus.size if self.torus else prod(level.count for level in levels)
         if self.hosts is None:
@@ -152,15 +163,11 @@ def _tree(tree: Tree) -> Tree:
     if not levels:
         raise BadInput("a tree needs at least one level")
     counts = lengths([level.count for level in levels], "the tree's counts")
-    for place, level in enumerate(levels):
-        try:
-            checked_weights([level.cost], 1, "level")
-        except BadInput as error:
-            raise BadInput(str(error).replace("weights[0]", f"levels[{place}].cost")) from None
-    return Tree([Level(n, float(level.cost)) for n, level in zip(counts, levels, strict=True)])
+    costs = [checked_weight(level.cost, f"levels[{i}].cost") for i, level in enumerate(levels)]
+    return Tree(list(map(Level, counts, costs)))
 
 
-def _names(hosts: Any) -> list[str]:
+def _names(hosts: str | Sequence[str]) -> list[str]:
     if not isinstance(hosts, str):
         hosts = ",".join(map(str, listed(hosts, "hosts", hostlist.MAX_HOSTS)))
     if not (names := hostlist.expand(hosts)):

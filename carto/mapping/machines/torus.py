@@ -13,18 +13,18 @@ from carto.process.grid import Grid, axis_hops
 _TABLE_ENTRIES = 1 << 21
 
 
-class Lattice:
-    """The first axis varies fastest. With `places`, node i is that node of the whole lattice."""
+class TorusNetwork:
+    """The first axis varies fastest. With `subset`, node i is node subset[i] of the whole torus."""
 
     def __init__(
-        self, dims: Sequence[int], wraps: Sequence[bool], places: Array | None = None
+        self, dims: Sequence[int], wraps: Sequence[bool], subset: Array | None = None
     ) -> None:
         axes = [axis for axis, length in enumerate(dims) if length > 1]
         self.dims = [dims[axis] for axis in axes] or [1]
         self.wraps = [wraps[axis] for axis in axes] or [False]
         self.grid = Grid.first_fastest(self.dims)
-        self.places = places
-        self.count = self.grid.size if places is None else len(places)
+        self.subset = subset
+        self.count = self.grid.size if subset is None else len(subset)
         # Coordinates are packed so that one subtraction and one look-up cover several axes.
         self._strides: list[dict[int, int]] = []
         self._tables: list[Array] = []
@@ -36,11 +36,12 @@ class Lattice:
                 self._tables.append(np.zeros(1, np.float32))
             self._strides[-1][axis] = len(self._tables[-1])
             self._tables[-1] = np.add.outer(hops.astype(np.float32), self._tables[-1]).ravel()
-        self._tables = [table[len(table) // 2 :] for table in self._tables]  # the halves are alike
+        # Offsets of opposite sign are equally far, so half of each table is enough.
+        self._tables = [table[len(table) // 2 :] for table in self._tables]
         self.width = len(self._tables)
 
     def coords(self, nodes: Array) -> Array:
-        return np.array(self.grid.coords(nodes if self.places is None else self.places[nodes]))
+        return np.array(self.grid.coords(nodes if self.subset is None else self.subset[nodes]))
 
     def locate(self, nodes: Array) -> list[Array]:
         if self.count <= 4 * len(nodes):
@@ -74,7 +75,7 @@ class Lattice:
 
     def compact(self, count: int) -> Array:
         """`count` nodes that lie close together, those on the rim last."""
-        if self.places is None:
+        if self.subset is None:
             sides = [1] * len(self.dims)
             while (volume := prod(sides)) < count:
                 growing = [axis for axis, side in enumerate(sides) if side < self.dims[axis]]

@@ -7,7 +7,7 @@ import numpy as np
 from carto.mapping.arrays import Array, run_starts
 
 
-class Hierarchy:
+class TreeNetwork:
     """`groups` has a row for each level from the top: the ascending group number of each node.
 
     Two nodes are as far apart as the sum of `costs` over the levels at which they differ.
@@ -33,13 +33,13 @@ class Hierarchy:
         """The first `count` nodes of the lowest group that has so many."""
         for level in reversed(self.groups):
             starts = run_starts(level)
-            roomy = starts[np.diff(starts, append=self.count) >= count]
-            if len(roomy):
-                return np.arange(roomy[0], roomy[0] + count)
+            large_enough = starts[np.diff(starts, append=self.count) >= count]
+            if len(large_enough):
+                return np.arange(large_enough[0], large_enough[0] + count)
         return np.arange(count)
 
 
-class Switched(Hierarchy):
+class SwitchedNetwork(TreeNetwork):
     """Hosts whose distances are in a table. The groups only approximate them, to guide the search.
 
     Hosts with the same cables share a row of `table`, whose diagonal is their distance.
