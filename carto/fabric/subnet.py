@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -37,7 +36,7 @@ class DumpPort(Struct, frozen=True, gc=False):
     guid: int | None
 
 
-class DumpCable(NamedTuple):
+class DumpCable(Struct, frozen=True, gc=False):
     one: DumpPort
     other: DumpPort
     rate: Rate | None
@@ -82,10 +81,7 @@ class Subnet:
         names = _DeviceNames(ports, switches)
         return Cabling(
             [*_hosts(ports, names), *_switches(switches, cables, names)],
-            [
-                Cable(names.of[a.device], names.of[b.device], rate, names.end(a), names.end(b))
-                for a, b, rate in cables
-            ],
+            [_cable(cable, names) for cable in cables],
             list(_adapters(cables, names)),
             names.nameless,
             findings=[*map(_shared_name, names.shared), *self._gaps(names.of)],
@@ -156,11 +152,16 @@ def _switches(
     return [_switch(names.of[device], device, levels.get(device)) for device in in_order]
 
 
+def _cable(cable: DumpCable, names: _DeviceNames) -> Cable:
+    one, other = names.of[cable.one.device], names.of[cable.other.device]
+    return Cable(one, other, cable.rate, names.end(cable.one), names.end(cable.other))
+
+
 def _adapters(cables: list[DumpCable], names: _DeviceNames) -> Iterator[Adapter]:
-    for one, other, rate in cables:
-        for near, far in (one, other), (other, one):
+    for cable in cables:
+        for near, far in (cable.one, cable.other), (cable.other, cable.one):
             if near.device.kind == "H":
-                gbps = rate.gbps if rate else None
+                gbps = cable.rate.gbps if cable.rate else None
                 yield Adapter(names.of[near.device], names.of[far.device], *_guids(near), gbps)
 
 
@@ -194,8 +195,9 @@ def _levels(switches: list[DumpDevice], cables: list[DumpCable]) -> dict[DumpDev
     """
     neighbors: dict[DumpDevice, set[DumpDevice]] = {device: set() for device in switches}
     hosts = Counter[DumpDevice]()
-    for one, other, _ in cables:
-        for near, far in (one.device, other.device), (other.device, one.device):
+    for cable in cables:
+        one, other = cable.one.device, cable.other.device
+        for near, far in (one, other), (other, one):
             if near.kind == "S" and far.kind == "H":
                 hosts[near] += 1
             elif near.kind == "S" and near is not far:
