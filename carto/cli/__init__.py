@@ -58,4 +58,5 @@ class _Carto(click.Group):
 @click.version_option(package_name="carto-hw", prog_name="carto")
 def main() -> None:
     """Tell what is near what: CPUs, memory, network ports and GPUs."""
-    atexit.register(gc.freeze)  # collecting garbage on the way out is a tenth of a short command
+    # Skip the garbage collection at exit, which takes a tenth of a short command's time.
+    atexit.register(gc.freeze)

@@ -2,14 +2,15 @@
 
 import os
 import sys
-from typing import Any
 
 import click
 
-from carto.cli.options import PATH, root_option, setting, take_sources
+from carto.cli.options import PATH, checked_sources, root_option, setting
 from carto.cli.querying import write
+from carto.cli.records import with_records
 from carto.errors import BadInput
 from carto.files import error_context
+from carto.queries.snapshot import Sources
 from carto.text.table import safe
 
 _DEFAULT_OUTPUT = "carto-capture.tar.gz"
@@ -29,13 +30,14 @@ _DEFAULT_OUTPUT = "carto-capture.tar.gz"
     is_flag=True,
     help="Do not replace the host name, addresses, GUIDs, UUIDs and serials.",
 )
-def capture(output: str | None, keep_identifiers: bool, **options: Any) -> None:
+@with_records
+def capture(output: str | None, keep_identifiers: bool, sources: Sources) -> None:
     """Record what carto reads of this machine, as an archive that --input replays."""
     from carto.probes.capture import capture
     from carto.probes.live.machine import open_live
     from carto.probes.source.saved import open_capture
 
-    sources = take_sources(options)
+    sources = checked_sources(sources)
     output = _destination(output, sources.input)
     if sources.input is None:
         with open_live(sources.root) as live:

@@ -1,19 +1,20 @@
 """Commands that judge a host: by itself, or against another."""
 
-from typing import Any
-
 import click
 
 from carto.cli.options import PATH
 from carto.cli.querying import (
-    chosen_format,
+    Backend,
+    Credentials,
+    HostBackend,
+    Printer,
     credential_options,
     json_option,
     print_query,
     query_options,
-    run_query,
     write,
 )
+from carto.cli.records import with_records
 from carto.files import error_context
 from carto.graph.findings import Findings, has_errors, worst_first
 from carto.host.host import Host
@@ -27,19 +28,20 @@ _URL_SCHEMES = ("http://", "https://", "unix:")
 @click.command()
 @click.option("--expect", type=PATH, help="Also fail where it differs from this saved machine.")
 @query_options
-def check(expect: str | None, **options: Any) -> None:
+@with_records
+def check(expect: str | None, backend: HostBackend, printer: Printer) -> None:
     """Look for slow links, dead ports and other faults. Exits with 1 if any is an error."""
     if expect is None:
-        answer = print_query(queries.check, {}, options)
+        answer = print_query(queries.check, {}, backend, printer)
     else:
         from carto.host.check import check
         from carto.host.check.expected import check_expected
 
-        expected, host = _named(expect, options), _host(options)
+        expected, host = _host_at(expect, backend.credentials), _host_of(backend)
         findings = check(host)
         with error_context(expect):
             answer = Findings(worst_first([*check_expected(host, expected), *findings]))
-        write(chosen_format(queries.check, options).render(answer))
+        write(printer.format_of(queries.check).render(answer))
     if has_errors(answer.findings):
         raise SystemExit(1)
 
@@ -49,7 +51,8 @@ def check(expect: str | None, **options: Any) -> None:
 @click.argument("b", type=PATH, required=False)
 @credential_options
 @json_option
-def diff(a: str, b: str | None, **options: Any) -> None:
+@with_records
+def diff(a: str, b: str | None, credentials: Credentials, as_json: bool) -> None:
     """Tell how B differs from A. Exits with 1 if it does.
 
     Each is a saved machine or a server's URL. Without B, it is this machine.
@@ -57,21 +60,20 @@ def diff(a: str, b: str | None, **options: Any) -> None:
     from carto.host.diff import Differences, diff
     from carto.text.differences import differences
 
-    found = diff(_named(a, options), _named(b, options))
-    write(to_json(Differences(found)) if options["as_json"] else differences(found))
+    found = diff(_host_at(a, credentials), _host_at(b, credentials))
+    write(to_json(Differences(found)) if as_json else differences(found))
     if found:
         raise SystemExit(1)
 
 
-def _named(source: str | None, options: dict[str, Any]) -> Host:
+def _host_at(source: str | None, credentials: Credentials) -> Host:
     """The machine at a path or URL, or this one."""
     if source and source.lower().startswith(_URL_SCHEMES):
-        credentials = {name: options[name] for name in ("token_file", "ca_cert", "client_cert")}
-        return _host({"url": source, **credentials})
+        return _host_of(Backend(url=source, credentials=credentials))
     return Sources(input=source).read_host()
 
 
-def _host(options: dict[str, Any]) -> Host:
+def _host_of(backend: Backend) -> Host:
     from carto.queries.export import graph
 
-    return Host.from_graph(run_query(graph, {}, options))
+    return Host.from_graph(backend.answer(graph, {}))

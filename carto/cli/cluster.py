@@ -1,8 +1,8 @@
 """Commands that ask about many hosts at once."""
 
-from typing import Any
-
 import click
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from carto.cli.options import (
     Decorator,
@@ -13,8 +13,8 @@ from carto.cli.options import (
     share_options,
     together,
 )
-from carto.cli.querying import json_option, print_query, server_options
-from carto.cluster.fit import Need
+from carto.cli.querying import Backend, Printer, json_option, print_query, server_options
+from carto.cli.records import with_records
 from carto.host.plan.ports import NIC_TYPES
 from carto.queries import cluster as queries
 
@@ -28,17 +28,19 @@ def cluster() -> None:
 
 @cluster.command()
 @cluster_options
-def hosts(**options: Any) -> None:
+@with_records
+def hosts(backend: Backend, printer: Printer) -> None:
     """List the hosts. Exits with 1 if a record is unreadable."""
-    if print_query(queries.hosts, {}, options).unreadable:
+    if print_query(queries.hosts, {}, backend, printer).unreadable:
         raise SystemExit(1)
 
 
 @cluster.command()
 @cluster_options
-def outliers(**options: Any) -> None:
+@with_records
+def outliers(backend: Backend, printer: Printer) -> None:
     """Tell which hosts differ from their peers. Exits with 1 if any does, or is unreadable."""
-    answer = print_query(queries.outliers, {}, options)
+    answer = print_query(queries.outliers, {}, backend, printer)
     if answer.outliers or answer.unreadable:
         raise SystemExit(1)
 
@@ -46,10 +48,23 @@ def outliers(**options: Any) -> None:
 @cluster.command()
 @ends_arguments
 @cluster_options
-def distance(source: str, target: str, **options: Any) -> None:
+@with_records
+def distance(source: str, target: str, backend: Backend, printer: Printer) -> None:
     """Measure the way between two ends, each HOST or HOST/NODE. Exits with 1 if none is known."""
-    if print_query(queries.distance, {"from": source, "to": target}, options).distance is None:
+    route = print_query(queries.distance, {"from": source, "to": target}, backend, printer)
+    if route.distance is None:
         raise SystemExit(1)
+
+
+class FitOptions(Struct, frozen=True, kw_only=True):
+    ranks: int
+    cores_per_rank: int | None
+    gpus_per_rank: int | None
+    nic_type: str | None
+    cpu_class: str | None
+    gpu_class: str | None
+    nic_class: str | None
+    candidates: list[str] | None
 
 
 def _class_option(flag: str, between: str, *classes: str) -> Decorator:
@@ -68,8 +83,8 @@ def _class_option(flag: str, between: str, *classes: str) -> Decorator:
 @_class_option("--nic-class", "from each GPU, or else the CPUs, to a NIC", "PIX", "PXB")
 @candidates_option
 @cluster_options
-def fit(**options: Any) -> None:
+@with_records
+def fit(job: FitOptions, backend: Backend, printer: Printer) -> None:
     """List the healthy hosts that can each take RANKS ranks. Exits with 1 if none can."""
-    values = {name: options.pop(name) for name in (*Need.__struct_fields__, "candidates")}
-    if not print_query(queries.fit, values, options).names:
+    if not print_query(queries.fit, asdict(job), backend, printer).names:
         raise SystemExit(1)

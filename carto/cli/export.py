@@ -1,12 +1,20 @@
 """Writing the graph for other tools."""
 
 import os
-from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from carto.cli.options import type_option
-from carto.cli.querying import format_option, output_option, print_query, query_options
+from carto.cli.querying import (
+    HostBackend,
+    Printer,
+    format_option,
+    output_option,
+    print_query,
+    query_options,
+)
+from carto.cli.records import with_records
 from carto.queries.export import FORMATS, graph
 
 _PICTURES = (".svg", ".png", ".pdf", ".jpg")
@@ -19,12 +27,17 @@ _BY_ENDING = {".gv": "dot", ".txt": "text", ".xml": "nccl", ".conf": "gres", ".h
 @type_option
 @click.option("--no-routes", is_flag=True, help="With --type, drop the nodes in between too.")
 @query_options
-def export(type: str | None, no_routes: bool, **options: Any) -> None:
+@with_records
+def export(type: str | None, no_routes: bool, backend: HostBackend, printer: Printer) -> None:
     """Write the graph for another tool, or as a picture."""
-    ending = os.path.splitext(options["output"] or "")[1].lower()
-    implied = _BY_ENDING.get(ending, ending[1:])
-    if not options["format"] and not options["as_json"]:
-        if ending in _PICTURES:
-            raise click.UsageError(f"carto cannot write {ending}; use .html, or .dot for Graphviz")
-        options["format"] = implied if implied in FORMATS else "json"
-    print_query(graph, {"type": type, "routes": not no_routes}, options)
+    if not printer.format and not printer.as_json:
+        printer = replace(printer, format=_format_by_ending(printer.output or ""))
+    print_query(graph, {"type": type, "routes": not no_routes}, backend, printer)
+
+
+def _format_by_ending(path: str) -> str:
+    ending = os.path.splitext(path)[1].lower()
+    if ending in _PICTURES:
+        raise click.UsageError(f"carto cannot write {ending}; use .html, or .dot for Graphviz")
+    name = _BY_ENDING.get(ending, ending[1:])
+    return name if name in FORMATS else "json"

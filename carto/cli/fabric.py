@@ -1,11 +1,10 @@
 """Commands that query the network between hosts."""
 
 import os
-from typing import Any
 
 import click
 
-from carto.cli.host import tell_found
+from carto.cli.host import print_found
 from carto.cli.options import (
     candidates_option,
     ends_arguments,
@@ -13,7 +12,15 @@ from carto.cli.options import (
     limit_option,
     together,
 )
-from carto.cli.querying import json_option, output_option, print_query, server_options
+from carto.cli.querying import (
+    Backend,
+    Printer,
+    json_option,
+    output_option,
+    print_query,
+    server_options,
+)
+from carto.cli.records import with_records
 from carto.graph.findings import has_errors
 from carto.queries import fabric as queries
 
@@ -30,20 +37,20 @@ def fabric() -> None:
 @click.argument("name", required=False)
 @type_option
 @fabric_options
-def find(name: str | None, type: str | None, **options: Any) -> None:
+@with_records
+def find(name: str | None, type: str | None, backend: Backend, printer: Printer) -> None:
     """Describe the host or switch with this name or GUID. Without NAME, list them."""
-    tell_found(queries.fabric_nodes, queries.fabric_find_node, name, type, options)
+    print_found(queries.fabric_nodes, queries.fabric_find_node, name, type, backend, printer)
 
 
 @fabric.command()
 @ends_arguments
 @fabric_options
-def distance(source: str, target: str, **options: Any) -> None:
+@with_records
+def distance(source: str, target: str, backend: Backend, printer: Printer) -> None:
     """Count the cables between two nodes. Exits with 1 if no path is known."""
-    if (
-        print_query(queries.fabric_distance, {"from": source, "to": target}, options).distance
-        is None
-    ):
+    route = print_query(queries.fabric_distance, {"from": source, "to": target}, backend, printer)
+    if route.distance is None:
         raise SystemExit(1)
 
 
@@ -52,35 +59,45 @@ def distance(source: str, target: str, **options: Any) -> None:
 @type_option
 @limit_option
 @fabric_options
-def distances(source: str, type: str | None, limit: int | None, **options: Any) -> None:
+@with_records
+def distances(
+    source: str, type: str | None, limit: int | None, backend: Backend, printer: Printer
+) -> None:
     """List the other hosts and switches, nearest first."""
-    print_query(queries.fabric_distances, {"from": source, "type": type, "limit": limit}, options)
+    params = {"from": source, "type": type, "limit": limit}
+    print_query(queries.fabric_distances, params, backend, printer)
 
 
 @fabric.command()
 @click.argument("count", type=click.IntRange(1))
 @candidates_option
 @fabric_options
-def select(count: int, candidates: list[str] | None, **options: Any) -> None:
+@with_records
+def select(count: int, candidates: list[str] | None, backend: Backend, printer: Printer) -> None:
     """Choose the COUNT most compact hosts, and print them as a Slurm host list."""
-    print_query(queries.fabric_select, {"count": count, "candidates": candidates}, options)
+    print_query(queries.fabric_select, {"count": count, "candidates": candidates}, backend, printer)
 
 
 @fabric.command()
 @output_option
 @fabric_options
-def export(**options: Any) -> None:
+@with_records
+def export(backend: Backend, printer: Printer) -> None:
     """Write a topology.conf for Slurm's tree plugin."""
-    output = options["output"]
-    if output and os.path.realpath(output) in map(os.path.realpath, options["fabric"]):
+    output = printer.output
+    if output and os.path.realpath(output) in map(os.path.realpath, backend.sources.fabric):
         raise click.UsageError("--output would overwrite the file that --fabric names")
-    print_query(queries.fabric_export, {}, options)
+    print_query(queries.fabric_export, {}, backend, printer)
 
 
 @fabric.command()
-@click.option("--hosts", metavar="HOSTS", help="A Slurm host list of those that should be there.")
+@click.option(
+    "--hosts", "host_list", metavar="HOSTS", help="A Slurm host list of those that should be there."
+)
 @fabric_options
-def check(hosts: str | None, **options: Any) -> None:
+@with_records
+def check(host_list: str | None, backend: Backend, printer: Printer) -> None:
     """Look for slow cables, missing uplinks and missing hosts. Exits with 1 on an error."""
-    if has_errors(print_query(queries.fabric_check, {"hosts": hosts}, options).findings):
+    answer = print_query(queries.fabric_check, {"hosts": host_list}, backend, printer)
+    if has_errors(answer.findings):
         raise SystemExit(1)

@@ -5,51 +5,57 @@ from typing import Any
 import click
 
 from carto.cli.options import ends_arguments, limit_option, type_option
-from carto.cli.querying import print_query, query_options
+from carto.cli.querying import Backend, HostBackend, Printer, print_query, query_options
+from carto.cli.records import with_records
 from carto.queries import host as queries
 from carto.queries.query import Query
 
 
-def tell_found(
+def print_found(
     listing: Query[Any, Any],
     lookup: Query[Any, Any],
     name: str | None,
     type: str | None,
-    options: dict[str, Any],
+    backend: Backend,
+    printer: Printer,
 ) -> None:
-    """What a `find` command does."""
+    """The `find` commands: print the node with this name, or else list those of this type."""
     if name is not None and type:
         raise click.UsageError("give NAME or --type, not both")
     if name is None:
-        print_query(listing, {"type": type}, options)
+        print_query(listing, {"type": type}, backend, printer)
     else:
-        print_query(lookup, {"name": name}, options)
+        print_query(lookup, {"name": name}, backend, printer)
 
 
 @click.command()
 @query_options
-def show(**options: Any) -> None:
+@with_records
+def show(backend: HostBackend, printer: Printer) -> None:
     """Draw the host as a tree: sockets, NUMA nodes, and the devices below each root port."""
     from carto.queries.export import graph
 
-    print_query(graph, {}, options)
+    print_query(graph, {}, backend, printer)
 
 
 @click.command()
 @click.argument("name", required=False)
 @type_option
 @query_options
-def find(name: str | None, type: str | None, **options: Any) -> None:
+@with_records
+def find(name: str | None, type: str | None, backend: HostBackend, printer: Printer) -> None:
     """Describe the node with this name, alias or address. Without NAME, list the nodes."""
-    tell_found(queries.nodes, queries.find_node, name, type, options)
+    print_found(queries.nodes, queries.find_node, name, type, backend, printer)
 
 
 @click.command()
 @ends_arguments
 @query_options
-def distance(source: str, target: str, **options: Any) -> None:
+@with_records
+def distance(source: str, target: str, backend: HostBackend, printer: Printer) -> None:
     """Measure the lightest path between two nodes. Exits with 1 if there is none."""
-    if print_query(queries.distance, {"from": source, "to": target}, options).distance is None:
+    route = print_query(queries.distance, {"from": source, "to": target}, backend, printer)
+    if route.distance is None:
         raise SystemExit(1)
 
 
@@ -58,9 +64,12 @@ def distance(source: str, target: str, **options: Any) -> None:
 @type_option
 @limit_option
 @query_options
-def distances(source: str, type: str | None, limit: int | None, **options: Any) -> None:
+@with_records
+def distances(
+    source: str, type: str | None, limit: int | None, backend: HostBackend, printer: Printer
+) -> None:
     """List the other nodes, nearest first."""
-    print_query(queries.distances, {"from": source, "type": type, "limit": limit}, options)
+    print_query(queries.distances, {"from": source, "type": type, "limit": limit}, backend, printer)
 
 
 @click.command()
@@ -71,14 +80,20 @@ def distances(source: str, type: str | None, limit: int | None, **options: Any) 
     "--pid", type=click.IntRange(1), metavar="N", help="Start from the CPUs of this process."
 )
 @query_options
+@with_records
 def nearest(
-    source: str | None, type: str | None, cpus: str | None, pid: int | None, **options: Any
+    source: str | None,
+    type: str | None,
+    cpus: str | None,
+    pid: int | None,
+    backend: HostBackend,
+    printer: Printer,
 ) -> None:
     """List all usable nodes that tie for nearest. Exits with 1 if there is none."""
     if [source, cpus, pid].count(None) != 2:
         raise click.UsageError("give exactly one of FROM, --cpus and --pid")
-    values = {"from": source, "type": type, "cpus": cpus, "pid": pid}
-    if not print_query(queries.nearest, values, options).nearest:
+    params = {"from": source, "type": type, "cpus": cpus, "pid": pid}
+    if not print_query(queries.nearest, params, backend, printer).nearest:
         raise SystemExit(1)
 
 
@@ -86,6 +101,7 @@ def nearest(
 @click.option("--rows", help="Comma-separated types or names.  [default: GPUs and NICs]")
 @click.option("--columns", help="Likewise.  [default: the rows]")
 @query_options
-def matrix(rows: str | None, columns: str | None, **options: Any) -> None:
+@with_records
+def matrix(rows: str | None, columns: str | None, backend: HostBackend, printer: Printer) -> None:
     """Tabulate path classes, like nvidia-smi topo -m."""
-    print_query(queries.matrix, {"rows": rows, "columns": columns}, options)
+    print_query(queries.matrix, {"rows": rows, "columns": columns}, backend, printer)

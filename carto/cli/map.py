@@ -8,16 +8,27 @@ from time import monotonic
 from typing import Any
 
 import click
-from msgspec.structs import asdict
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from carto.cli.options import PATH, Decorator, fabric_option, host_options
+from carto.cli.options import (
+    PATH,
+    Decorator,
+    fabric_option,
+    host_options,
+    is_on_command_line,
+    without,
+)
 from carto.cli.querying import (
+    Backend,
+    Printer,
     format_option,
     json_option,
     output_option,
     print_query,
     server_options,
 )
+from carto.cli.records import with_records
 from carto.errors import quoted
 from carto.inputs.process_graph import load_process_graph
 from carto.mapping.progress import watching
@@ -26,14 +37,53 @@ from carto.queries.map import mapping
 _QUIET_S = 1.0  # a shorter run shows no progress
 
 
+class ProcessOptions(Struct, frozen=True, kw_only=True):
+    """How the ranks talk to each other."""
+
+    cart: list[int] | None
+    periods: list[bool] | None
+    weights: list[float] | None
+    graph: str | None
+
+    def params(self) -> dict[str, object]:
+        if self.cart is not None and self.graph is None:
+            periods = _per_dimension(self.periods, self.cart)
+            return {"cart": {"dims": self.cart, "periods": periods, "weights": self.weights}}
+        if self.cart is not None or self.graph is None:
+            raise click.UsageError("give exactly one of --cart and --graph")
+        if self.periods or self.weights:
+            raise click.UsageError("--periods and --weights go with --cart")
+        return {"graph": asdict(load_process_graph(self.graph))}
+
+
+class MachineOptions(Struct, frozen=True, kw_only=True):
+    """What the ranks are mapped onto."""
+
+    torus: list[int] | None
+    wrap: list[bool] | None
+    tree: list[dict[str, float]] | None
+    host_list: str | None
+    ranks_per_host: int | None
+
+    def params(self) -> dict[str, object]:
+        if (self.torus and self.tree) or (self.torus or self.tree or self.host_list) is None:
+            raise click.UsageError("give one of --torus, --tree and --hosts")
+        if self.torus:
+            wrap = _per_dimension(self.wrap, self.torus)
+            torus = {"dims": self.torus, "wrap": wrap, "ranks_per_node": self.ranks_per_host or 1}
+            return {"hosts": self.host_list, "torus": torus}
+        if self.wrap:
+            raise click.UsageError("--wrap goes with --torus")
+        tree = self.tree and {"levels": self.tree}
+        return {"hosts": self.host_list, "tree": tree, "ranks_per_host": self.ranks_per_host}
+
+
 def _list_option(flag: str, metavar: str, item: Callable[[str], object], help: str) -> Decorator:
     def parse(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+        if text is None:
+            return None
         try:
-            return (
-                text
-                if text is None
-                else [*map(item, re.split(r"\s*[x,]\s*", text.lower().strip()))]
-            )
+            return [item(word) for word in re.split(r"\s*[x,]\s*", text.lower().strip())]
         except (ValueError, click.BadParameter):
             raise click.BadParameter(f"{quoted(text)} is not like {metavar}") from None
 
@@ -81,52 +131,36 @@ def _level(text: str) -> dict[str, float]:
 @host_options
 @server_options
 @json_option
-def map_command(within_hosts: bool, packed: bool, **options: Any) -> None:
+@with_records
+def map_command(
+    processes: ProcessOptions,
+    machine: MachineOptions,
+    within_hosts: bool,
+    packed: bool,
+    backend: Backend,
+    printer: Printer,
+) -> None:
     """Give each rank a slot, so that ranks that talk are close.
 
     Describe the ranks with --cart or --graph, and the machine with --torus, --tree or --hosts.
     """
-    typed = click.core.ParameterSource.COMMANDLINE
-    within_hosts |= click.get_current_context().get_parameter_source("input") == typed
-    if not within_hosts:
-        del options["input"]
-    machine = _machine(options) | {"within_hosts": within_hosts}
-    packed |= options["format"] == "mpich"
+    within_hosts |= is_on_command_line("input")
+    # CARTO_INPUT and CARTO_FABRIC may be set for other commands, and must not matter if unused.
+    sources = backend.sources if within_hosts else without(backend.sources, ["input"])
+    if machine.torus or machine.tree:
+        sources = without(sources, ["fabric"])
+    params = {
+        "machine": machine.params() | {"within_hosts": within_hosts},
+        "processes": processes.params(),
+        "packed": packed or printer.format == "mpich",
+    }
+    backend = replace(backend, sources=sources, reads_host=within_hosts)
     with _progress():
-        print_query(
-            mapping,
-            {"processes": _processes(options), "machine": machine, "packed": packed},
-            options,
-        )
+        print_query(mapping, params, backend, printer)
 
 
-def _processes(options: dict[str, Any]) -> dict[str, Any]:
-    dims, periods, weights = options["cart"], options["periods"], options["weights"]
-    if (dims is None) == (options["graph"] is None):
-        raise click.UsageError("give exactly one of --cart and --graph")
-    if dims:
-        return {"cart": {"dims": dims, "periods": _each(periods, dims), "weights": weights}}
-    if periods or weights:
-        raise click.UsageError("--periods and --weights go with --cart")
-    return {"graph": asdict(load_process_graph(options["graph"]))}
-
-
-def _machine(options: dict[str, Any]) -> dict[str, Any]:
-    dims, levels, seats = options["torus"], options["tree"], options["ranks_per_host"]
-    if (dims and levels) or (dims or levels or options["host_list"]) is None:
-        raise click.UsageError("give one of --torus, --tree and --hosts")
-    if options["wrap"] and not dims:
-        raise click.UsageError("--wrap goes with --torus")
-    machine = {"hosts": options["host_list"]}
-    if dims or levels:
-        options["fabric"] = ()
-    if dims:
-        wrap = _each(options["wrap"], dims)
-        return machine | {"torus": {"dims": dims, "wrap": wrap, "ranks_per_node": seats or 1}}
-    return machine | {"tree": levels and {"levels": levels}, "ranks_per_host": seats}
-
-
-def _each(flags: list[bool] | None, dims: list[int]) -> list[bool] | None:
+def _per_dimension(flags: list[bool] | None, dims: list[int]) -> list[bool] | None:
+    """A single flag applies to every dimension."""
     return flags * len(dims) if flags and len(flags) == 1 else flags
 
 

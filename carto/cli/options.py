@@ -1,10 +1,11 @@
 """Options that several commands share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from carto.errors import BadInput
 from carto.files import decode, error_context, read_bytes
@@ -31,7 +32,8 @@ def together(*options: Decorator) -> Decorator:
     return apply
 
 
-PATH = click.Path(readable=False)  # completes as a path; carto words the errors itself
+# Shells complete it as a path. click does not check it, because carto's own errors say more.
+PATH = click.Path(readable=False)
 
 root_option = setting("--root", type=PATH, help="The folder that holds this machine's sys/.")
 host_options = together(
@@ -79,7 +81,7 @@ def _read_candidates(
     if hosts == "-":
         with error_context("standard input"):
             hosts = decode(read_bytes("/dev/stdin", _MAX_LIST_BYTES))
-    # In a list, so that no free hosts is not taken for the default of all hosts.
+    # A bare "" would count as not given, which means all hosts. [""] means that none is free.
     return None if hosts is None else [hosts]
 
 
@@ -92,7 +94,7 @@ candidates_option = click.option(
 
 
 def share_options(*, cores: str, gpus: str) -> Decorator:
-    """What each rank gets. The arguments word the defaults."""
+    """What each rank gets. `cores` and `gpus` describe the defaults for --help."""
     return together(
         click.option(
             "--cores-per-rank",
@@ -111,27 +113,34 @@ def share_options(*, cores: str, gpus: str) -> Decorator:
     )
 
 
-def take_sources(options: dict[str, Any]) -> Sources:
-    """Remove from `options` those that say what to read."""
-    prefer_command_line(options, "input", "root")
+def checked_sources(sources: Sources) -> Sources:
+    """For a command that reads a host: `sources` with at most one of --input and --root."""
+    sources = without(sources, overridden(input=sources.input, root=sources.root))
     # click takes an empty variable for an unset one, but CARTO_INPUT=$TYPO must not mean "live".
-    if options.get("input", "") is None and os.environ.get("CARTO_INPUT") == "":
+    if sources.input is None and os.environ.get("CARTO_INPUT") == "":
         raise BadInput("CARTO_INPUT is empty; give it a path, or unset it to read this machine")
-    return Sources(
-        **{name: options.pop(name) for name in Sources.__struct_fields__ if name in options}
-    )
+    return sources
 
 
-def prefer_command_line(options: dict[str, Any], *rivals: str) -> None:
-    """Of options that exclude each other, one that is typed beats one from the environment."""
-    context = click.get_current_context()
-    given = [name for name in rivals if options.get(name) not in (None, ())]
-    typed = click.core.ParameterSource.COMMANDLINE
-    winners = [name for name in given if context.get_parameter_source(name) == typed] or given
+def without(sources: Sources, names: Collection[str]) -> Sources:
+    return Sources(**{name: value for name, value in asdict(sources).items() if name not in names})
+
+
+def overridden(**exclusive: object) -> set[str]:
+    """Of options that exclude each other, the variables that one on the command line overrides.
+
+    Two on the command line are an error, and so are two variables that nothing overrides.
+    """
+    given = [name for name, value in exclusive.items() if value not in (None, ())]
+    winners = [name for name in given if is_on_command_line(name)] or given
     if len(winners) > 1:
         raise click.UsageError(f"--{winners[0]} and --{winners[1]} exclude each other")
-    for name in set(given).difference(winners):
-        options[name] = () if isinstance(options[name], tuple) else None
+    return set(given).difference(winners)
+
+
+def is_on_command_line(option: str) -> bool:
+    source = click.get_current_context().get_parameter_source(option)
+    return source == click.core.ParameterSource.COMMANDLINE
 
 
 def read_token(path: str | None) -> str | None:

@@ -4,22 +4,24 @@ import os
 from typing import Any
 
 import click
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from carto.cli.options import prefer_command_line, share_options, take_sources, together
+from carto.cli.options import checked_sources, share_options, together
 from carto.cli.querying import (
-    chosen_format,
+    HostBackend,
+    Printer,
     format_option,
     output_option,
     print_query,
     query_options,
     write,
 )
+from carto.cli.records import with_records
 from carto.cpuset import format_list
 from carto.host.plan.model import Plan
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.visible_gpus import VisibleGpus
-from carto.queries.plan import Job
 from carto.queries.plan import plan as query
 from carto.queries.snapshot import Snapshot, Sources
 from carto.words import split_commas
@@ -32,6 +34,32 @@ job_options = together(
     click.option("--memory", metavar="LIST", help="The NUMA nodes whose memory may be used."),
     click.option("--oversubscribe", is_flag=True, help="Share cores and GPUs if too few."),
 )
+
+
+class JobOptions(Struct, frozen=True, kw_only=True):
+    """The options of `plan` and `run` that describe the job."""
+
+    ranks: int | None
+    cores_per_rank: int | None
+    gpus_per_rank: int | None
+    nic_type: str | None
+    cpus: str | None
+    gpus: str | None
+    memory: str | None
+    oversubscribe: bool
+    rank: int | None
+    cpuset: str | None = None
+    slot_unit: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("cpus", "memory", "cpuset"):
+            if getattr(self, name) == "":  # an unset shell variable must not free the whole machine
+                raise click.UsageError(f"--{name} is empty")
+
+    def params(self) -> dict[str, Any]:
+        """Those that were given, as the parameters of the plan query."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return given if self.gpus is None else given | {"gpus": split_commas(self.gpus)}
 
 
 @click.command()
@@ -48,33 +76,22 @@ job_options = together(
 @format_option(query)
 @output_option
 @query_options
-def plan(count: int | None, **options: Any) -> None:
+@with_records
+def plan(count: int | None, job: JobOptions, backend: HostBackend, printer: Printer) -> None:
     """Choose whole cores, local memory, GPUs and the nearest NICs for each rank.
 
     On this machine, what is free defaults to carto's own affinity and visible GPUs.
     With --input or --url it defaults to everything.
     """
-    values = take_job(options)
-    if (count is None) == ("ranks" not in values):
+    if (count is None) == (job.ranks is None):
         raise click.UsageError("give the number of ranks once, as in --ranks 8")
-    values.setdefault("ranks", count)
-    prefer_command_line(options, "url", "input", "root")
-    if options["url"] or options["input"]:
-        print_query(query, values, options)
+    values = {"ranks": count} | job.params()
+    backend = backend.url_or("input", "root")
+    if backend.url or backend.sources.input:
+        print_query(query, values, backend, printer)
         return
-    format = chosen_format(query, options)
-    write(format.render(_plan_here(take_sources(options), values)), options["output"])
-
-
-def take_job(options: dict[str, Any]) -> dict[str, Any]:
-    """Remove from `options` those that describe the job."""
-    values = {name: options.pop(name, None) for name in Job.__struct_fields__}
-    for name in ("cpus", "memory", "cpuset"):
-        if values[name] == "":  # an unset shell variable must not free the whole machine
-            raise click.UsageError(f"--{name} is empty")
-    if values["gpus"] is not None:
-        values["gpus"] = split_commas(values["gpus"])
-    return {name: value for name, value in values.items() if value is not None}
+    format = printer.format_of(query)
+    write(format.render(_plan_here(checked_sources(backend.sources), values)), printer.output)
 
 
 def find_gpus(snapshot: Snapshot, sources: Sources, values: dict[str, Any]) -> VisibleGpus | None:

@@ -1,19 +1,23 @@
 """Putting a query to this machine, a file or a server, and printing the answer."""
 
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
 
 import click
+from msgspec import Struct
+from msgspec.structs import replace
 
 from carto.cli.options import (
     PATH,
     Decorator,
+    checked_sources,
     host_options,
-    prefer_command_line,
+    overridden,
     read_token,
     setting,
-    take_sources,
     together,
     token_option,
+    without,
 )
 from carto.files import write_atomically
 from carto.queries.query import Format, Query
@@ -50,39 +54,75 @@ def format_option(query: Query[Any, Any], default: str = "text") -> Decorator:
     )
 
 
-def run_query(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
-    """The answer, from wherever `options` point. Values that are None count as not given."""
-    given = {name: value for name, value in values.items() if value is not None}
-    parameters = query.parse(given)
-    for local in Sources.__struct_fields__:
-        prefer_command_line(options, "url", local)
-    if options.get("url"):
-        from carto.cli.client import Client
-
-        token = read_token(options["token_file"])
-        client = Client(options["url"], token, options["ca_cert"], options["client_cert"])
-        return client.ask(query, parameters)
-    return query.answer(take_sources(dict(options)).read(host="input" in options), parameters)
+class Credentials(Struct, frozen=True, kw_only=True):
+    token_file: str | None = None
+    ca_cert: str | None = None
+    client_cert: str | None = None
 
 
-def print_query(query: Query[Any, A], values: dict[str, Any], options: dict[str, Any]) -> A:
-    """Ask, then write the answer as --json, --format and --output say."""
-    format = chosen_format(query, options)
-    answer = run_query(query, values, options)
-    write(format.render(answer), options.get("output"))
+class Backend(Struct, frozen=True, kw_only=True):
+    """What answers a query: the server at `url`, or else this process, from `sources`."""
+
+    sources: Sources = Sources()
+    url: str | None = None
+    credentials: Credentials = Credentials()
+    reads_host: bool = False
+
+    def answer(self, query: Query[Any, A], params: Mapping[str, object]) -> A:
+        """Values in `params` that are None count as not given."""
+        parsed = query.parse({name: value for name, value in params.items() if value is not None})
+        backend = self
+        for option in Sources.__struct_fields__:
+            backend = backend.url_or(option)
+        if backend.url:
+            from carto.cli.client import Client
+
+            tls = self.credentials.ca_cert, self.credentials.client_cert
+            client = Client(backend.url, read_token(self.credentials.token_file), *tls)
+            return client.ask(query, parsed)
+        sources = checked_sources(backend.sources) if self.reads_host else backend.sources
+        return query.answer(sources.read(host=self.reads_host), parsed)
+
+    def url_or(self, *options: str) -> Self:
+        """A copy with at most one of --url and these options of `sources`."""
+        dropped = overridden(url=self.url, **{n: getattr(self.sources, n) for n in options})
+        url = None if "url" in dropped else self.url
+        return replace(self, url=url, sources=without(self.sources, dropped))
+
+
+class HostBackend(Backend, frozen=True, kw_only=True):
+    """For queries about one host, which is this machine unless an option names another."""
+
+    reads_host: bool = True
+
+
+class Printer(Struct, frozen=True, kw_only=True):
+    """How and where to write an answer."""
+
+    as_json: bool = False
+    format: str | None = None
+    output: str | None = None
+
+    def format_of(self, query: Query[Any, A]) -> Format[A]:
+        name = self.format or ("json" if self.as_json else "text")
+        if self.as_json and name != "json":
+            raise click.UsageError("--json and --format exclude each other")
+        return query.format(name)
+
+
+def print_query(
+    query: Query[Any, A], params: Mapping[str, object], backend: Backend, printer: Printer
+) -> A:
+    """Write the query's answer, and return it so that the command can choose its exit code."""
+    format = printer.format_of(query)
+    answer = backend.answer(query, params)
+    write(format.render(answer), printer.output)
     return answer
-
-
-def chosen_format(query: Query[Any, A], options: dict[str, Any]) -> Format[A]:
-    name = options.get("format") or ("json" if options["as_json"] else "text")
-    if options["as_json"] and name != "json":
-        raise click.UsageError("--json and --format exclude each other")
-    return query.format(name)
 
 
 def write(content: str | bytes, path: str | None = None) -> None:
     data = content if isinstance(content, bytes) else content.encode()
-    if path in (None, "-"):
+    if path is None or path == "-":
         click.echo(data, nl=False)
     else:
-        write_atomically(path or "", data)
+        write_atomically(path, data)

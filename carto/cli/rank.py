@@ -6,7 +6,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from carto.cli.plan import find_gpus, plan_with
+from carto.cli.plan import JobOptions, find_gpus, plan_with
 from carto.cpuset import format_list, parse_list
 from carto.errors import Infeasible
 from carto.host.plan.gpus import free_gpus
@@ -20,9 +20,10 @@ from carto.queries.snapshot import Sources
 
 
 class LocalRank:
-    """`job` holds the options that the user gave."""
+    """`options` are those that the user gave."""
 
-    def __init__(self, job: dict[str, Any], sources: Sources) -> None:
+    def __init__(self, options: JobOptions, sources: Sources) -> None:
+        job = options.params()
         launches = launcher.launches(os.environ, job.get("rank"), job.get("ranks"))
         self.number, self._count = launches[0].rank, launches[0].ranks
         self._job: dict[str, Any] = job | {"ranks": self._count, "rank": None}

@@ -3,18 +3,20 @@
 import os
 import signal
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 from msgspec.structs import replace
 
-from carto.cli.options import host_options, take_sources
-from carto.cli.plan import job_options, take_job
+from carto.cli.options import checked_sources, host_options
+from carto.cli.plan import JobOptions, job_options
 from carto.cli.rank import LocalRank
+from carto.cli.records import with_records
 from carto.cpuset import parse_list
 from carto.formats.ranks import ucx, variables
 from carto.host.plan.model import Rank
 from carto.probes.live import binding, launcher
+from carto.queries.snapshot import Sources
 from carto.text import plan as text
 from carto.text.table import safe
 
@@ -46,20 +48,21 @@ from carto.text.table import safe
 )
 @click.option("--verbose", "-v", is_flag=True, help="Print this rank's part of the plan.")
 @host_options
+@with_records
 def run(
     command: tuple[str, ...],
     keep_binding: bool | None,
     reorder_gpus: bool | None,
     memory_policy: str | None,
     verbose: bool,
-    **options: Any,
+    job: JobOptions,
+    sources: Sources,
 ) -> None:
     """Bind this rank as planned, set its GPU and NIC variables, and become COMMAND.
 
     Put it between mpirun, srun or torchrun and the program: mpirun -n 8 carto run -- ./app
     """
-    job = take_job(options)
-    rank = LocalRank(job, take_sources(options))
+    rank = LocalRank(job, checked_sources(sources))
     reorder = launcher.TORCH_RANK in os.environ if reorder_gpus is None else reorder_gpus
     plan = rank.plan(keep_binding, one_gpu_each=reorder)
     own = plan.ranks[rank.number]
@@ -76,7 +79,7 @@ def run(
 
     binding.bind_cpus(parse_list(own.cpus))
     notes = list(plan.notes)
-    if cause := _set_memory_policy(own, memory_policy, job.get("memory")):
+    if cause := _set_memory_policy(own, memory_policy, job.memory):
         notes.append(f"memory is not bound: {cause}")
     if verbose:
         click.echo(text.plan(replace(plan, ranks=[own], notes=notes)), err=True, nl=False)

@@ -1,22 +1,26 @@
 """The command that starts the HTTP service."""
 
 import math
-from typing import Any
 
 import click
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from carto.cli.options import (
     PATH,
+    checked_sources,
     fabric_option,
     host_options,
     hosts_option,
-    prefer_command_line,
+    overridden,
     read_token,
     setting,
-    take_sources,
     together,
     token_option,
+    without,
 )
+from carto.cli.records import with_records
+from carto.queries.snapshot import Sources
 
 _address_options = together(
     setting("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
@@ -30,6 +34,19 @@ _address_options = together(
     ),
     setting("--unix-socket", type=PATH, help="Listen here instead, for the owner and group."),
 )
+
+
+class ListenOptions(Struct, frozen=True, kw_only=True):
+    """Where the server listens, and whom it lets in."""
+
+    host: str
+    port: int
+    unix_socket: str | None
+    tls_cert: str | None
+    tls_key: str | None
+    client_ca: str | None
+    allow_host: tuple[str, ...]
+    allow_anonymous: bool
 
 
 @click.command()
@@ -57,20 +74,27 @@ _address_options = together(
     metavar="SECONDS",
     help="With --publish, renew the Lease this often.  [default: 30]",
 )
-def serve(token_file: str | None, **options: Any) -> None:
+@with_records
+def serve(
+    sources: Sources,
+    listen: ListenOptions,
+    token_file: str | None,
+    rescan_interval: float | None,
+    kubernetes: bool,
+    publish: str | None,
+    heartbeat: float | None,
+) -> None:
     """Answer over HTTP. The routes are described at /docs."""
     from carto.api import server
     from carto.api.network import listener
 
-    rescan_interval, heartbeat = options.pop("rescan_interval"), options.pop("heartbeat")
     for flag, seconds in (("--rescan-interval", rescan_interval), ("--heartbeat", heartbeat)):
-        if seconds and math.isnan(seconds):  # which passes any range
+        if seconds and math.isnan(seconds):  # click's range check lets nan through
             raise click.BadParameter("nan is not a number", param_hint=flag)
-    options["kubernetes"] = options["kubernetes"] or None
-    prefer_command_line(options, "hosts", "kubernetes")
-    roles = server.Kubernetes(bool(options.pop("kubernetes")), options.pop("publish"), heartbeat)
-    sources = take_sources(options)
-    address = listener.Listener(token=read_token(token_file), **options)
+    dropped = overridden(hosts=sources.hosts, kubernetes=kubernetes or None)
+    roles = server.Kubernetes(kubernetes and "kubernetes" not in dropped, publish, heartbeat)
+    sources = checked_sources(without(sources, dropped))
+    address = listener.Listener(token=read_token(token_file), **asdict(listen))
     server.serve(sources, address, rescan_interval, roles)
 
 
