@@ -18,7 +18,7 @@ def parse_list(text: str) -> frozenset[int]:
     """
     if not text.strip():
         return frozenset()
-    if _SINGLES.fullmatch(text):  # a core's threads, which are most of what a scan reads
+    if _SINGLES.fullmatch(text):  # a fast path: most lists are a core's threads, such as 0,64
         return frozenset(map(int, text.split(",")))
     ranges = []
     for part in text.split(","):
@@ -29,7 +29,7 @@ def parse_list(text: str) -> frozenset[int]:
             raise TooLarge(f"{quoted(part)} is past the highest id, {MAX_ID}")
         ranges.append((first, last))
     ids: list[int] = []
-    for first, last in sorted(ranges):  # in order, so that overlaps cost nothing
+    for first, last in sorted(ranges):  # sorted, so that overlapping ids are added only once
         ids += range(max(first, ids[-1] + 1) if ids else first, last + 1)
     return frozenset(ids)
 

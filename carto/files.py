@@ -42,18 +42,18 @@ def write_atomically(path: StrPath, data: bytes) -> None:
                 stream.write(data)
             return
         folder, name = os.path.split(os.path.realpath(path))
-        draft = os.path.join(folder, f".{name}.{os.urandom(6).hex()}.tmp")
+        temporary = os.path.join(folder, f".{name}.{os.urandom(6).hex()}.tmp")
         try:
-            with open(draft, "xb") as file:
+            with open(temporary, "xb") as file:
                 if os.path.exists(path):
                     os.fchmod(file.fileno(), os.stat(path).st_mode & 0o777)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, os.path.join(folder, name))
+            os.replace(temporary, os.path.join(folder, name))
         finally:
-            if os.path.exists(draft):
-                os.unlink(draft)
+            if os.path.exists(temporary):
+                os.unlink(temporary)
 
 
 def printable(name: str) -> str:
@@ -62,5 +62,5 @@ def printable(name: str) -> str:
 
 
 def stamp(status: os.stat_result) -> tuple[int, int, int, int]:
-    """It changes when the file is written or replaced."""
+    """A value that changes whenever the file is written or replaced."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -15,10 +15,12 @@ from carto.cli.querying import (
     query_options,
 )
 from carto.cli.records import with_records
-from carto.queries.export import FORMATS, graph
+from carto.formats.host.registry import WRITERS
+from carto.queries.export import graph
 
 _PICTURES = (".svg", ".png", ".pdf", ".jpg")
-_BY_ENDING = {".gv": "dot", ".txt": "text", ".xml": "nccl", ".conf": "gres", ".htm": "html"}
+_BY_ENDING = {ending: name for name, writer in WRITERS.items() for ending in writer.endings}
+_BY_ENDING |= {".txt": "text", ".text": "text"}
 
 
 @click.command()
@@ -39,5 +41,4 @@ def _format_by_ending(path: str) -> str:
     ending = os.path.splitext(path)[1].lower()
     if ending in _PICTURES:
         raise click.UsageError(f"carto cannot write {ending}; use .html, or .dot for Graphviz")
-    name = _BY_ENDING.get(ending, ending[1:])
-    return name if name in FORMATS else "json"
+    return _BY_ENDING.get(ending, "json")

@@ -1,4 +1,4 @@
-"""Values in other tools' files. Each function raises ValueError for what is not one."""
+"""Parsers for the values in other tools' files. Each raises ValueError for bad text."""
 
 from carto.cpuset import MAX_ID
 from carto.graph.names import pci_address
@@ -30,5 +30,5 @@ def address(text: str) -> str:
 
 
 def label(text: str) -> str:
-    """A name or a model, without the characters that would steer a terminal."""
+    """A name or a model, with ? for each control character."""
     return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)

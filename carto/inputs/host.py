@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from carto.errors import BadInput, quoted
 from carto.files import StrPath, decode, error_context, read_bytes
+from carto.formats.host.registry import OTHER_TEXT, READERS
 from carto.host.host import Host
 from carto.host.inventory import Inventory
 
@@ -18,10 +19,8 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 256 << 20
 MAX_OVERLAY_BYTES = 16 << 20
 
-_ACCEPTED = (
-    "carto reads hwloc XML, NCCL topology XML, its own JSON, an Open MPI carto file, "
-    "and a directory or tar archive that holds sys/"
-)
+_DESCRIPTIONS = ", ".join(reader.description for reader in READERS.values())
+_ACCEPTED = f"carto reads {_DESCRIPTIONS}, and a directory or tar archive that holds sys/"
 
 
 def discover(root: StrPath | None = None, *, overlay: StrPath | None = None) -> Host:
@@ -61,32 +60,25 @@ def _read_file(path: StrPath) -> Inventory | Host:
         return _scan_archive(path, data)
     text = decode(data)
     first = _first_character(text)
-    if first == "{":
-        from carto.formats.host import graph_json
-
-        return graph_json.read(text)
     if first == "<":
         return _read_xml(text)
+    if first != OTHER_TEXT and first in READERS:
+        return READERS[first].read(text)
     from carto.formats.host import carto_file
 
     if stray := carto_file.first_stray_line(text):
-        kind = recognition.likely_kind(data) or f"other text, as it begins {quoted(stray[1], 40)}"
-        raise BadInput(f"line {stray[0]}: this seems to be {kind}; {_ACCEPTED}")
-    return carto_file.read(text)
+        number, line = stray
+        kind = recognition.likely_kind(data) or f"other text, as it begins {quoted(line, 40)}"
+        raise BadInput(f"line {number}: this seems to be {kind}; {_ACCEPTED}")
+    return READERS[OTHER_TEXT].read(text)
 
 
-def _read_xml(text: str) -> Inventory:
+def _read_xml(text: str) -> Inventory | Host:
     from carto.formats.host import xml_tree
 
     root = xml_tree.parse(text)
-    if root.tag == "topology":
-        from carto.formats.host import hwloc
-
-        return hwloc.read(root)
-    if root.tag == "system":
-        from carto.formats.host.nccl import reader as nccl
-
-        return nccl.read(root)
+    if reader := READERS.get(f"<{root.tag}>"):
+        return reader.read(root)
     raise BadInput(f"line {root.line}: this seems to be {_xml_kind(root)}; {_ACCEPTED}")
 
 

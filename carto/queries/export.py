@@ -1,13 +1,13 @@
 """The whole graph, in each format that it can be written in."""
 
-from importlib import import_module
 from typing import Annotated
 
 from msgspec import Meta
 
+from carto.formats.host.registry import WRITERS
 from carto.host.host import HostGraph
 from carto.queries.host import Types
-from carto.queries.query import TEXT, Format, Parameters, query
+from carto.queries.query import Format, Parameters, query
 from carto.queries.snapshot import Snapshot
 from carto.text.tree import tree
 
@@ -17,35 +17,14 @@ class Extent(Parameters, frozen=True):
     routes: Annotated[bool, Meta(description="Keep the nodes between those of `type`")] = True
 
 
-def _writer(module: str, media_type: str = TEXT) -> Format[HostGraph]:
-    """The `render` of a module under carto.formats.host, imported when first asked for."""
-    return Format(
-        lambda graph: import_module(f"carto.formats.host.{module}").render(graph), media_type
-    )
-
-
-FORMATS = {
+FORMATS: dict[str, Format[HostGraph]] = {
     "text": Format(tree),
-    "dot": _writer("dot", "text/vnd.graphviz; charset=utf-8"),
-    "graphml": _writer("graphml", "application/graphml+xml"),
-    "nccl": _writer("nccl.writer", "application/xml"),
-    "gres": _writer("gres_conf"),
-    "html": _writer("html", "text/html; charset=utf-8"),
+    **{name: Format(writer.render, writer.media_type) for name, writer in WRITERS.items()},
 }
-_SPELLINGS = {
-    "nccl-xml": "nccl",
-    "rccl": "nccl",
-    "gres.conf": "gres",
-    "gres-conf": "gres",
-}
+_ALIASES = {alias: FORMATS[name] for name, writer in WRITERS.items() for alias in writer.aliases}
 
 
-@query(
-    "GET /v1/graph",
-    slow=True,
-    **FORMATS,
-    **{spelling: FORMATS[name] for spelling, name in _SPELLINGS.items()},
-)
+@query("GET /v1/graph", slow=True, **FORMATS, **_ALIASES)
 def graph(snapshot: Snapshot, params: Extent) -> HostGraph:
     """Export the graph: all of it, or some types with the CPUs and sockets."""
     return snapshot.host.graph(params.type, routes=params.routes)

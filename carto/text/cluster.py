@@ -23,8 +23,8 @@ def outliers(answer: Outliers) -> str:
     for found in answer.outliers:
         alike[found.peer, found.peers, differences(found.differences)].append(found.host)
     paragraphs = [
-        lines([f"{compress(hosts)}, against {peers} like {peer}:"]) + said
-        for (peer, peers, said), hosts in alike.items()
+        lines([f"{compress(hosts)}, against {peers} like {peer}:"]) + text
+        for (peer, peers, text), hosts in alike.items()
     ]
     rows = [
         (kind.count, *[kind.counts.get(type, 0) for type in COUNTED], kind.hosts)

@@ -1,4 +1,4 @@
-"""Aligned columns, and the spelling of values in them."""
+"""Aligned columns, and how values are written in them."""
 
 from collections.abc import Iterable, Sequence
 

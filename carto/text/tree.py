@@ -12,10 +12,10 @@ from carto.graph.model import Node, NumaNodes, memory_details
 from carto.host.host import Host, HostGraph
 from carto.host.wiring import Wiring
 from carto.text.table import lines, size, table
-from carto.text.tree_devices import device_lines, fold, gpu_link_lines
+from carto.text.tree_devices import abbreviate, device_lines, gpu_link_lines
 from carto.words import counted
 
-_SCREEN = 32  # lines; a taller tree joins its alike branches
+_SCREEN = 32  # a tree with more lines than this joins its alike branches
 _LONGEST_CPU_LIST = 60
 
 
@@ -35,11 +35,11 @@ class _Branch(Struct):
             facts = [cpus, each + ", ".join(filter(None, [self.memory, self.processors]))]
         else:
             facts = [self.memory, cpus, self.processors]
-        return "  ".join(filter(None, [fold(self.names), *facts]))
+        return "  ".join(filter(None, [abbreviate(self.names), *facts]))
 
-    def likeness(self) -> object:
-        """Equal for branches that can share a line, which those with devices cannot."""
-        below = tuple(child.likeness() for child in self.children)
+    def join_key(self) -> object:
+        """Branches with equal keys can share a line. A branch with devices never shares one."""
+        below = tuple(child.join_key() for child in self.children)
         kind = self.names[0].rstrip("0123456789")
         return id(self) if self.devices else (kind, self.memory, self.processors, below)
 
@@ -67,11 +67,28 @@ def _title(host: Host) -> str:
 
 
 def _branches(wiring: Wiring, *, compact: bool) -> list[_Branch]:
+    # Each step takes what it draws out of `devices`, `processors` and `memory`.
     host, devices = wiring.host, device_lines(wiring, compact=compact)
-    processors: dict[NumaNodes, list[Node]] = defaultdict(list)
-    for node in host.nodes("core") + host.nodes("cache"):
-        processors[node.numa].append(node)
+    processors = _by_numa(host.nodes("core") + host.nodes("cache"))
+    memory, empty = _memory_branches(host, processors, devices)
+    # Guests report a socket for each CPU, so sockets of the same nodes share a line.
+    top = [
+        _socket_branch(sockets, memory, processors.pop(numa, []), devices.pop(numa or (), []))
+        for numa, sockets in _by_numa(host.nodes("socket")).items()
+    ]
+    top += memory.values()
+    if empty:
+        top.append(_Branch([f"numa{format_list(empty)}"], "empty"))
+    for numa, local in devices.items():
+        name = f"numa{format_list(numa)}" if numa else "unknown locality"
+        top.append(_Branch([name], devices=local))
+    return top + [_Branch([line]) for line in gpu_link_lines(wiring)]
 
+
+def _memory_branches(
+    host: Host, processors: dict[NumaNodes, list[Node]], devices: dict[NumaNodes, list[list[str]]]
+) -> tuple[dict[NumaNodes, _Branch], list[int]]:
+    """A branch for each NUMA node that holds something, and the ids of the empty nodes."""
     memory: dict[NumaNodes, _Branch] = {}
     empty: list[int] = []
     for node in host.nodes("memory"):
@@ -82,25 +99,25 @@ def _branches(wiring: Wiring, *, compact: bool) -> list[_Branch]:
             memory[node.numa] = _Branch(
                 [node.name], _memory_facts(node), node.cpus or "", summary, devices=local
             )
-    top = []
-    for place, sockets in _group_sockets(host.nodes("socket")).items():
-        inside = [memory.pop((node_id,)) for node_id in place or () if (node_id,) in memory]
-        cpus = "" if place else format_list(parse_list(",".join(s.cpus or "" for s in sockets)))
-        names, summary = [s.name for s in sockets], _summary(processors.pop(place, []))
-        top.append(_Branch(names, "", cpus, summary, inside, devices.pop(place or (), [])))
-    top += memory.values()
-    if empty:
-        top.append(_Branch([f"numa{format_list(empty)}"], "empty"))
-    for place, local in devices.items():
-        name = f"numa{format_list(place)}" if place else "unknown locality"
-        top.append(_Branch([name], devices=local))
-    return top + [_Branch([line]) for line in gpu_link_lines(wiring)]
+    return memory, empty
+
+
+def _socket_branch(
+    sockets: Sequence[Node],
+    memory: dict[NumaNodes, _Branch],
+    processors: Sequence[Node],
+    devices: Sequence[Sequence[str]],
+) -> _Branch:
+    numa = sockets[0].numa
+    inside = [memory.pop((node_id,)) for node_id in numa or () if (node_id,) in memory]
+    cpus = "" if numa else format_list(parse_list(",".join(s.cpus or "" for s in sockets)))
+    return _Branch([s.name for s in sockets], "", cpus, _summary(processors), inside, devices)
 
 
 def _join_alike(branches: Sequence[_Branch]) -> list[_Branch]:
     groups: dict[object, list[_Branch]] = defaultdict(list)
     for branch in branches:
-        groups[branch.likeness()].append(branch)
+        groups[branch.join_key()].append(branch)
     return [
         _Branch(
             [name for branch in group for name in branch.names],
@@ -129,11 +146,10 @@ def _draw(
             yield from (indent + below + line for line in entry[1:])
 
 
-def _group_sockets(sockets: Iterable[Node]) -> dict[NumaNodes, list[Node]]:
-    """Guests report a socket for each CPU, so sockets of the same nodes share a line."""
+def _by_numa(nodes: Iterable[Node]) -> dict[NumaNodes, list[Node]]:
     groups: dict[NumaNodes, list[Node]] = defaultdict(list)
-    for socket in sockets:
-        groups[socket.numa].append(socket)
+    for node in nodes:
+        groups[node.numa].append(node)
     return groups
 
 
@@ -152,7 +168,7 @@ def _memory_facts(node: Node) -> str:
 
 
 def _short_cpus(cpus: str) -> str:
-    """0,2,...,110 for the machines that number their CPUs across sockets."""
+    """Shorten a long list, such as 0,2,...,110 where the sockets' CPUs are interleaved."""
     ids = sorted(parse_list(cpus))
     cpus = format_list(ids)
     steps = {later - earlier for earlier, later in pairwise(ids)}

@@ -10,16 +10,18 @@ from carto.graph.model import Node, NumaNodes, pci_details
 from carto.host.wiring import Wiring, model_name
 
 _DEVICE_TYPES = ("gpu", "accelerator", "infiniband", "rdma", "ethernet", "nvme")
-_LISTED = 4  # more alike names than this fold to a count
+_LISTED = 4  # more names than this are abbreviated
 _NUMBERED = re.compile(r"([a-z]+)(0|[1-9][0-9]{0,5})")
 _LONGEST_RANGES = 24
-_WIDTH = 100  # of a list of devices, past which it goes on in the next line
+_WIDTH = 100  # a longer list of devices continues on the next line
 
 
-def fold(names: Iterable[str], most: int = _LISTED) -> str:
+def abbreviate(names: Iterable[str], most: int = _LISTED) -> str:
     """
-    >>> fold(["gpu0", "gpu1", "gpu2", "gpu5"], 2), fold(["ib0:1", "ib1:1", "ib2:1"], 2)
-    ('gpu0-2,5', 'ib0:1 ... ib2:1 [3]')
+    >>> abbreviate(["gpu0", "gpu1", "gpu2", "gpu5"], 2)
+    'gpu0-2,5'
+    >>> abbreviate(["ib0:1", "ib1:1", "ib2:1"], 2)
+    'ib0:1 ... ib2:1 [3]'
     """
     listed = list(names)
     if len(listed) <= most:
@@ -34,33 +36,44 @@ def fold(names: Iterable[str], most: int = _LISTED) -> str:
 
 def device_lines(wiring: Wiring, *, compact: bool) -> dict[NumaNodes, list[list[str]]]:
     """One entry for the devices below each root port or, if `compact`, below all alike ones."""
-    devices = [
-        node for type in _DEVICE_TYPES for node in wiring.host.nodes(type) if node.type == type
-    ]
-    devices += [
-        c
-        for c in wiring.cards
-        if c.type == "pci" and c.name not in wiring.ports and not pci_details(c).pci_class
-    ]
+    devices = _listed_devices(wiring)
     facts = {node.name: _facts(node) for node in devices}
+    entries: dict[tuple[NumaNodes, object], list[tuple[str, list[Node]]]] = defaultdict(list)
+    for (numa, root_port), nodes in _by_root_port(wiring, devices):
+        contents = frozenset(facts[node.name] for node in nodes)
+        entries[numa, contents if compact and root_port else root_port].append((root_port, nodes))
+    lines: dict[NumaNodes, list[list[str]]] = defaultdict(list)
+    for (numa, _), branches in entries.items():
+        lines[numa].append(_entry(branches, facts))
+    return lines
+
+
+def _listed_devices(wiring: Wiring) -> list[Node]:
+    """The devices of known types, then the cards whose type the source does not give."""
+    host = wiring.host
+    known = [node for type in _DEVICE_TYPES for node in host.nodes(type) if node.type == type]
+    cards = [card for card in wiring.cards if card.type == "pci" and card.name not in wiring.ports]
+    return known + [card for card in cards if not pci_details(card).pci_class]
+
+
+def _by_root_port(
+    wiring: Wiring, devices: Iterable[Node]
+) -> list[tuple[tuple[NumaNodes, str], list[Node]]]:
+    """In the order of the root ports' names. Devices below no root port come last."""
     groups: dict[tuple[NumaNodes, str], list[Node]] = defaultdict(list)
     for node in devices:
         groups[node.numa, _root_port(wiring, node)].append(node)
-    lines: dict[tuple[NumaNodes, object], tuple[list[str], list[Node]]] = {}
-    for place, top in sorted(groups, key=lambda key: (not key[1], key[1])):
-        nodes = groups[place, top]
-        likeness = frozenset(facts[node.name] for node in nodes) if compact and top else top
-        tops, members = lines.setdefault((place, likeness), ([], []))
-        tops.append(top)
-        members += nodes
-    places: dict[NumaNodes, list[list[str]]] = defaultdict(list)
-    for (place, _), (tops, members) in lines.items():
-        alike: dict[str, list[str]] = defaultdict(list)
-        for node in members:
+    return [(key, groups[key]) for key in sorted(groups, key=lambda key: (not key[1], key[1]))]
+
+
+def _entry(branches: list[tuple[str, list[Node]]], facts: dict[str, str]) -> list[str]:
+    """The lines for these root ports and the devices below each."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for _, nodes in branches:
+        for node in nodes:
             alike[facts[node.name]].append(node.name)
-        head = tops[0] if len(tops) == 1 else f"{len(tops)} branches"
-        places[place].append(_line(head and f"{head}  ", alike))
-    return places
+    head = branches[0][0] if len(branches) == 1 else f"{len(branches)} branches"
+    return _wrapped(head and f"{head}  ", alike)
 
 
 def gpu_link_lines(wiring: Wiring) -> Iterator[str]:
@@ -69,16 +82,16 @@ def gpu_link_lines(wiring: Wiring) -> Iterator[str]:
     for link in wiring.gpu_links:
         if wiring.nodes[link.source].type == "gpu":
             switched = wiring.nodes[link.target].type == "nvswitch"
-            way = "NVSwitch" if switched else "NVLink" if link.kind == "nvlink" else "xGMI"
-            speeds[way].add(link.bandwidth_gbps)
-            ends[way].add(link.source)
-    for way, gpus in ends.items():
-        known = "/".join(f"{speed:g}" for speed in sorted(filter(None, speeds[way])))
-        yield f"{way}  {fold(n for n in wiring.nodes if n in gpus)}{known and f'  {known} Gb/s'}"
+            kind = "NVSwitch" if switched else "NVLink" if link.kind == "nvlink" else "xGMI"
+            speeds[kind].add(link.bandwidth_gbps)
+            ends[kind].add(link.source)
+    for kind, gpus in ends.items():
+        known = "/".join(f"{speed:g}" for speed in sorted(filter(None, speeds[kind])))
+        yield f"{kind}  {abbreviate(n for n in wiring.nodes if n in gpus)}{known and f'  {known} Gb/s'}"
 
 
 def _root_port(wiring: Wiring, device: Node) -> str:
-    """The root itself for a card directly on it, and nothing for a port that is on no one card."""
+    """For a card directly on a root, that root. Empty for a port on no card or on several."""
     card = next(iter(wiring.carriers.get(device.name, ())), device)
     if not device.pci or card.name not in wiring.uplinks:
         return ""
@@ -86,10 +99,10 @@ def _root_port(wiring: Wiring, device: Node) -> str:
     return wiring.uplinks[card.name].source if top is card else top.name
 
 
-def _line(head: str, alike: dict[str, list[str]]) -> list[str]:
-    parts = [f"{fold(names)} ({facts})" for facts, names in alike.items()]
+def _wrapped(head: str, alike: dict[str, list[str]]) -> list[str]:
+    parts = [f"{abbreviate(names)} ({facts})" for facts, names in alike.items()]
     if len(", ".join(parts)) > _WIDTH - len(head):
-        parts = [f"{fold(names, 2)} ({facts})" for facts, names in alike.items()]
+        parts = [f"{abbreviate(names, 2)} ({facts})" for facts, names in alike.items()]
     rows = [head + parts[0]]
     for part in parts[1:]:
         if len(rows[-1]) + len(part) + 2 > _WIDTH:
@@ -103,15 +116,19 @@ def _line(head: str, alike: dict[str, list[str]]) -> list[str]:
 def _facts(node: Node) -> str:
     details = node.details
     if isinstance(details, PortDetails):
-        what = "bond" if details.members else details.protocol or node.type
-        state = details.state if not node.usable else None
-        speed = f"{details.speed_gbps:g} Gb/s" if details.speed_gbps and node.usable else None
-        virtual = "virtual" if details.physical_function else None
-        card = "card" if node.name == node.pci else None  # whose port is not visible
-        return " ".join(filter(None, [virtual, what, card, speed, state]))
+        return _port_facts(node, details)
     if isinstance(details, GpuDetails):
         parts = f", {len(details.partitions)} partitions" if details.partitions else ""
         return (model_name(node) or f"gpu {details.architecture or ''}".strip()) + parts
     if node.type == "pci":
         return "type unknown"
     return (node.type != "nvme" and model_name(node)) or node.type
+
+
+def _port_facts(node: Node, details: PortDetails) -> str:
+    what = "bond" if details.members else details.protocol or node.type
+    state = details.state if not node.usable else None
+    speed = f"{details.speed_gbps:g} Gb/s" if details.speed_gbps and node.usable else None
+    virtual = "virtual" if details.physical_function else None
+    card = "card" if node.name == node.pci else None  # the source shows the card but not its port
+    return " ".join(filter(None, [virtual, what, card, speed, state]))

@@ -9,7 +9,7 @@ from carto.host.host import Host
 from carto.host.warning import HostWarning
 
 MAX_CHARACTERS = 16 << 20
-MAX_WEIGHT = 2**31 - 2  # the original's infinity is one more
+MAX_WEIGHT = 2**31 - 2  # Open MPI takes the next number for infinity
 
 _DECLARING = ("EDGE", "NODE")
 _TWO_WAY = ("BRANCH_BI_DIR", "CON_BI_DIR")
@@ -21,7 +21,7 @@ _SOCKET = re.compile(r"(socket|slot)([0-9]+)", re.IGNORECASE)
 
 
 def first_stray_line(text: str) -> tuple[int, str] | None:
-    """The first line that is no comment, if it begins with no keyword: the file is another kind."""
+    """The number and text of the first statement, if it shows that this is not a carto file."""
     for number, words in _lines(text[:MAX_CHARACTERS]):
         return None if words[0].upper() in _KEYWORDS else (number, " ".join(words[:20]))
     return None
@@ -42,7 +42,7 @@ def read(text: str) -> Host:
                 if source != target:
                     weights[source, target] = min(weight, weights.get((source, target), weight))
         except BadInput as error:
-            raise BadInput(f"line {number}: {error}") from None
+            raise error.at(f"line {number}") from None
     links = [Link(source, target, weight, "link") for (source, target), weight in weights.items()]
     empty = HostWarning("empty-input", "the file is empty, or holds only comments")
     warnings = [] if nodes else [empty]

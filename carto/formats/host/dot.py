@@ -31,7 +31,7 @@ def render(graph: HostGraph) -> str:
 
 def _node(node: Node, name: str) -> str:
     attributes = f"type={_quote(node.type)}"
-    if name.startswith("%"):  # Graphviz takes such a node for nameless, and draws a number
+    if name.startswith("%"):  # without a label, Graphviz would draw a number instead
         attributes += f", label={_quote(name)}"
     if colour := _COLOURS.get(node.type.lower()):
         attributes += f', fillcolor="{colour}"'

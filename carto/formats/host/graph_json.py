@@ -19,7 +19,8 @@ from carto.host.inventory import check_memory_nodes, cpu_budget
 MAX_WEIGHT = 1 << 40  # sums stay exact in JavaScript
 _MAX_NUMBER = 1 << 63
 
-_HOLDING_CPUS = ("core", "cache", "socket", "memory", "gpu")  # whose lists the queries expand
+# Queries expand the CPU list of every node of these types, so each list counts towards the limit.
+_EXPANDED_TYPES = ("core", "cache", "socket", "memory", "gpu")
 
 _DETAILS: dict[str, type[details.NoDetails]] = {
     "cpu": details.CoreDetails,
@@ -41,6 +42,12 @@ class _Versioned(msgspec.Struct):
 
 def read(text: str) -> Host:
     graph = _decode(text.encode())
+    _check_nodes(graph)
+    _check_links(graph)
+    return Host.from_graph(graph)
+
+
+def _check_nodes(graph: HostGraph) -> None:
     check_memory_nodes(0 if graph.free_form else sum(n.type == "memory" for n in graph.nodes))
     listed, sizes = cpu_budget(), dict[str | None, int]()
     names: set[str] = set()
@@ -49,25 +56,30 @@ def read(text: str) -> Host:
             if node.name in names:
                 raise BadInput("an earlier node has the same name")
             # Thousands of devices may repeat the list of their NUMA node, and count once.
-            if node.cpus not in sizes or node.type in _HOLDING_CPUS:
+            if node.cpus not in sizes or node.type in _EXPANDED_TYPES:
                 sizes[node.cpus] = len(cpuset.parse_list(node.cpus or ""))
                 listed.spend(sizes[node.cpus])
-            _check(node, sizes[node.cpus], graph.free_form)
+            _check_values(node)
+            if not graph.free_form:
+                _check_type(node, sizes[node.cpus])
         except CartoError as error:
             raise error.at(f"nodes[{index}], {quoted(node.name)}") from None
         names.add(node.name)
+
+
+def _check_links(graph: HostGraph) -> None:
+    names = {node.name for node in graph.nodes}
     for index, link in enumerate(graph.links):
         if link.source not in names or link.target not in names:
             end = link.target if link.source in names else link.source
             raise BadInput(f"links[{index}] names the unknown node {quoted(end)}")
         if link.weight > MAX_WEIGHT or not 0 <= (link.bandwidth_gbps or 0) < _MAX_NUMBER:
             raise BadInput(f"links[{index}] has a weight or a bandwidth that is out of range")
-        if link.kind not in Host.LINK_RANKS and not graph.free_form:  # kinds decide classes
+        if link.kind not in Host.LINK_RANKS and not graph.free_form:
             raise BadInput(
                 f"links[{index}] has the unknown kind {quoted(link.kind)}; valid kinds are "
                 + ", ".join(Host.LINK_RANKS)
             )
-    return Host.from_graph(graph)
 
 
 def _decode(data: bytes) -> HostGraph:
@@ -82,9 +94,10 @@ def _decode(data: bytes) -> HostGraph:
             f"this JSON is not a graph as `carto export` writes it: {str(error)[:200]}"
         ) from None
     except msgspec.DecodeError as error:
-        place = re.fullmatch(r"(?:JSON is malformed: )?(.*) \(byte ([0-9]+)\)", str(error))
-        cause = place[1] if place else "it ends too early, so the file seems truncated"
-        line = data.count(b"\n", 0, int(place[2]) if place else len(data.rstrip())) + 1
+        # msgspec gives the offset only in its message, and gives none if the input ends early.
+        found = re.fullmatch(r"(?:JSON is malformed: )?(.*) \(byte ([0-9]+)\)", str(error))
+        cause = found[1] if found else "it ends too early, so the file seems truncated"
+        line = data.count(b"\n", 0, int(found[2]) if found else len(data.rstrip())) + 1
         raise BadInput(f"line {line}: bad JSON: {cause}") from None
     except RecursionError:
         raise BadInput("the JSON is nested too deeply to be a graph") from None
@@ -98,7 +111,7 @@ def _check_version(version: int) -> None:
         raise BadInput(f"the graph has format {version}, and this carto reads {FORMAT}{advice}")
 
 
-def _check(node: Node, cpu_count: int, free_form: bool) -> None:
+def _check_values(node: Node) -> None:
     if not (node.name and node.type):
         raise BadInput("a name or a type must not be empty")
     if node.numa is not None and not (
@@ -110,8 +123,10 @@ def _check(node: Node, cpu_count: int, free_form: bool) -> None:
     for number in _numbers(node.details):
         if not 0 <= number < _MAX_NUMBER:
             raise BadInput("a number in its details is out of range")
-    if free_form:
-        return
+
+
+def _check_type(node: Node, cpu_count: int) -> None:
+    """What queries assume about a node of each type."""
     if node.type not in TYPES:
         raise BadInput(
             f'the type {quoted(node.type)} needs "free_form": true; valid types are '

@@ -14,6 +14,8 @@ from carto.words import some
 
 MAX_GPUS = 1024  # each line has a number for every GPU
 
+_SocketCores = Mapping[frozenset[int], range]  # Slurm's core numbers, by each socket's CPUs
+
 _FLAGS = {NVIDIA: "nvidia_gpu_env", AMD: "amd_gpu_env"}
 
 _UNKNOWN_FILES = (
@@ -40,36 +42,53 @@ def _lines(host: Host) -> Iterator[str]:
     if len(gpus) > MAX_GPUS:
         raise TooLarge(f"{len(gpus):,} GPUs are past the limit of {MAX_GPUS:,} for a gres.conf")
     sockets = _socket_cores(host)
-    files = [_device_file(gpu_details(gpu)) for gpu in gpus]
-    yield f"# For a node with Gres=gpu:{len(gpus)} in slurm.conf."
+    files_known = all(_device_file(gpu_details(gpu)) for gpu in gpus)
+    yield from (f"# {line}" for line in _header(gpus, everything, sockets))
+    if not files_known:
+        yield from (f"# {line}" for line in _UNKNOWN_FILES)
+    for gpu in gpus:
+        yield f"# {_description(gpu)}"
+        line = _gres_line(gpu, gpus, sockets)
+        yield line if files_known else f"#{line}"
+
+
+def _header(
+    gpus: Sequence[Node], everything: Sequence[Node], sockets: _SocketCores
+) -> Iterator[str]:
+    yield f"For a node with Gres=gpu:{len(gpus)} in slurm.conf."
     if sockets:
         each = len(next(iter(sockets.values())))
         shape = f"SocketsPerBoard={len(sockets)} CoresPerSocket={each}"
-        yield f"# Cores= holds if `slurmd -C` shows {shape}."
+        yield f"Cores= holds if `slurmd -C` shows {shape}."
     else:
-        yield "# Cores= is left out: the sockets and their cores are unknown or uneven."
+        yield "Cores= is left out: the sockets and their cores are unknown or uneven."
     if others := sorted({gpu.name for gpu in everything} - {gpu.name for gpu in gpus}):
-        yield f"# Left out, as Slurm numbers a node's GPUs for one maker only: {some(others)}."
-    if not all(files):
-        yield from (f"# {line}" for line in _UNKNOWN_FILES)
-    for gpu, file in zip(gpus, files, strict=True):
-        details = gpu_details(gpu)
-        fields = {
-            "Name": "gpu",
-            "File": file or ("/dev/nvidia?" if details.vendor_id == NVIDIA else "?"),
-            "Cores": _cores(gpu, sockets),
-            "Links": _links(gpu, gpus),
-            "Flags": _FLAGS.get(details.vendor_id or ""),
-        }
-        place = f"numa{format_list(gpu.numa)}" if gpu.numa else "locality unknown"
-        yield "# " + ", ".join(filter(None, [gpu.name, gpu.pci, place, details.model])).rstrip("\\")
-        line = " ".join(f"{key}={value}" for key, value in fields.items() if value)
-        yield line if all(files) else f"#{line}"
+        yield f"Left out, as Slurm numbers a node's GPUs for one maker only: {some(others)}."
+
+
+def _description(gpu: Node) -> str:
+    locality = f"numa{format_list(gpu.numa)}" if gpu.numa else "locality unknown"
+    facts = [gpu.name, gpu.pci, locality, gpu_details(gpu).model]
+    # To Slurm, a backslash at the end would continue the comment on the next line.
+    return ", ".join(filter(None, facts)).rstrip("\\")
+
+
+def _gres_line(gpu: Node, gpus: Sequence[Node], sockets: _SocketCores) -> str:
+    details = gpu_details(gpu)
+    fields = {
+        "Name": "gpu",
+        "File": _device_file(details) or ("/dev/nvidia?" if details.vendor_id == NVIDIA else "?"),
+        "Cores": _cores(gpu, sockets),
+        "Links": _links(gpu, gpus),
+        "Flags": _FLAGS.get(details.vendor_id or ""),
+    }
+    return " ".join(f"{key}={value}" for key, value in fields.items() if value)
 
 
 def _of_one_maker(gpus: Sequence[Node]) -> list[Node]:
-    """The maker with the most, or NVIDIA or AMD on a tie: the other is often built into the CPU.
+    """The GPUs of the maker that has the most.
 
+    NVIDIA and then AMD win a tie, because another maker's GPU is often built into the CPU.
     slurmd refuses to start if Flags= differ, and each maker's runtime counts only its own GPUs.
     """
     counts = Counter(gpu_details(gpu).vendor_id for gpu in gpus if gpu_details(gpu).vendor_id)
@@ -77,7 +96,7 @@ def _of_one_maker(gpus: Sequence[Node]) -> list[Node]:
     return [gpu for gpu in gpus if gpu_details(gpu).vendor_id in (maker, None)]
 
 
-def _cores(gpu: Node, sockets: Mapping[frozenset[int], range]) -> str | None:
+def _cores(gpu: Node, sockets: _SocketCores) -> str | None:
     """Newer Slurm drains a node whose Cores= are neither one whole socket nor all of them."""
     near = [cores for cpus, cores in sockets.items() if cpus & parse_list(gpu.cpus or "")]
     if len(near) not in (1, len(sockets)):
@@ -85,8 +104,8 @@ def _cores(gpu: Node, sockets: Mapping[frozenset[int], range]) -> str | None:
     return format_list(core for cores in near for core in cores)
 
 
-def _socket_cores(host: Host) -> Mapping[frozenset[int], range]:
-    """Slurm's core numbers for each socket's CPUs: they run on through the sockets, as in hwloc."""
+def _socket_cores(host: Host) -> _SocketCores:
+    """Slurm numbers the cores socket by socket, as hwloc does. Empty if sockets differ in size."""
     firsts = {min(parse_list(core.cpus or "")) for core in host.nodes("core")}
     sockets = sorted((parse_list(socket.cpus or "") for socket in host.nodes("socket")), key=min)
     sizes = {len(cpus & firsts) for cpus in sockets}

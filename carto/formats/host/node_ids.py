@@ -7,7 +7,7 @@ from carto.graph.model import Node
 
 
 def node_ids(nodes: Sequence[Node]) -> dict[str, str]:
-    """A printable name for each node. Two that differ only in control characters stay two."""
+    """A printable name for each node. Names that differ only in control characters stay apart."""
     ids = {node.name: node.name for node in nodes if node.name.isprintable()}
     taken = set(ids)
     for index, node in enumerate(nodes):

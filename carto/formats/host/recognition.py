@@ -15,7 +15,7 @@ _COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ\0": lzma.open,
 }
 _FOR_FABRIC = ", which belongs after --fabric"
-_SIGNS = {
+_SIGNATURES = {
     rb"\A(\xff\xfe|\xfe\xff)": "UTF-16 text, which must be saved as UTF-8",
     rb"\APK\x03\x04": "a zip archive",
     rb"\A\x28\xb5\x2f\xfd": "compressed with zstd, which must be undone first",
@@ -55,4 +55,4 @@ def is_tar(data: bytes) -> bool:
 
 def likely_kind(data: bytes) -> str | None:
     head = data[:16384]
-    return next((kind for sign, kind in _SIGNS.items() if re.search(sign, head)), None)
+    return next((kind for pattern, kind in _SIGNATURES.items() if re.search(pattern, head)), None)

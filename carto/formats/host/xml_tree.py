@@ -13,6 +13,11 @@ T = TypeVar("T")
 MAX_DEPTH = 128
 MAX_ELEMENTS = 1_200_000  # hwloc 1 writes one for each pair of up to 1,024 NUMA nodes
 
+_TRUNCATED = (
+    expat.errors.codes[expat.errors.XML_ERROR_NO_ELEMENTS],
+    expat.errors.codes[expat.errors.XML_ERROR_UNCLOSED_TOKEN],
+)
+
 
 class Element(Struct, eq=False, gc=False):
     tag: str
@@ -39,7 +44,7 @@ class Element(Struct, eq=False, gc=False):
         try:
             return convert(text) if text else None
         except TooLarge as error:
-            raise TooLarge(f"line {self.line}: {error}") from None
+            raise error.at(f"line {self.line}") from None
         except ValueError:
             raise self.error(f"has a bad {name}, {quoted(text)}") from None
 
@@ -84,14 +89,14 @@ def parse(text: str) -> Element:
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.CharacterDataHandler = characters
-    # Default attributes multiply as entities do.
+    # A default attribute is copied to every element, so like an entity it can fill the memory.
     parser.EntityDeclHandler = parser.AttlistDeclHandler = refuse_declaration
     parser.SkippedEntityHandler = refuse_declaration
     try:
         parser.Parse(document, True)
     except expat.ExpatError as error:
         cause = expat.ErrorString(error.code)
-        if cause in (expat.errors.XML_ERROR_NO_ELEMENTS, expat.errors.XML_ERROR_UNCLOSED_TOKEN):
+        if error.code in _TRUNCATED:
             cause = "it ends too early, so the file seems truncated"
         raise BadInput(f"line {error.lineno + skipped}: bad XML: {cause}") from None
     return top.children[0]

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from math import hypot, isfinite
+
+from msgspec import Struct
 
 from carto.errors import BadInput, quoted
 from carto.mapping.request import check_graph_size
@@ -14,6 +16,17 @@ _BANNER = re.compile(
     r"\s+(general|symmetric|hermitian|skew-symmetric)"
 )
 _SIZES = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})(?:\s+([0-9]{1,18}))?")
+
+
+_Lines = Iterator[tuple[int, str]]  # each with its number
+
+
+class _Header(Struct, frozen=True):
+    layout: str
+    field: str
+    symmetry: str
+    size: int  # of ranks
+    count: int  # of entries
 
 
 def recognises(text: str) -> bool:
@@ -27,6 +40,31 @@ def read(text: str) -> ProcessGraphSpec:
     ProcessGraphSpec(index=[1, 2], edges=[1, 0], weights=[0.5, 0.5])
     """
     lines = (entry for entry in enumerate(map(str.strip, text.split("\n")), 1) if entry[1])
+    header = _header(lines)
+    mirrored = header.symmetry != "general"
+    check_graph_size(header.size, header.count * (2 if mirrored else 1))
+    targets: list[list[int]] = [[] for _ in range(header.size)]
+    weights: list[list[float]] = [[] for _ in range(header.size)]
+    for row, column, weight in _entries(_without_comments(lines), header):
+        if row != column and weight:
+            targets[row].append(column)
+            weights[row].append(weight)
+            if mirrored:
+                targets[column].append(row)
+                weights[column].append(weight)
+    return ProcessGraphSpec(
+        list(accumulate(map(len, targets))),
+        list(chain.from_iterable(targets)),
+        None if header.field == "pattern" else list(chain.from_iterable(weights)),
+    )
+
+
+def _without_comments(lines: _Lines) -> _Lines:
+    return (entry for entry in lines if not entry[1].startswith("%"))
+
+
+def _header(lines: _Lines) -> _Header:
+    """Consume the banner and the line of sizes."""
     number, line = next(lines, (1, ""))
     if not (banner := _BANNER.fullmatch(line.lower())):
         raise BadInput(
@@ -34,14 +72,16 @@ def read(text: str) -> ProcessGraphSpec:
             "'%%MatrixMarket matrix coordinate real general'"
         )
     layout, field, symmetry = banner.groups()
-    lines = (entry for entry in lines if not entry[1].startswith("%"))
-    size, count = _sizes(*next(lines, (number + 1, "")), layout, symmetry)
-    check_graph_size(size, count * (1 if symmetry == "general" else 2))
+    size, count = _sizes(*next(_without_comments(lines), (number + 1, "")), layout, symmetry)
+    return _Header(layout, field, symmetry, size, count)
 
-    places = _dense_places(size, symmetry) if layout == "array" else None
-    width = (0 if places else 2) + {"pattern": 0, "complex": 2}.get(field, 1)
-    targets: list[list[int]] = [[] for _ in range(size)]
-    weights: list[list[float]] = [[] for _ in range(size)]
+
+def _entries(lines: _Lines, header: _Header) -> Iterator[tuple[int, int, float]]:
+    """The row, column and magnitude of each entry, with rows and columns counted from 0."""
+    size, count, field = header.size, header.count, header.field
+    cells = _dense_cells(size, header.symmetry) if header.layout == "array" else None
+    first_value = 0 if cells else 2
+    width = first_value + {"pattern": 0, "complex": 2}.get(field, 1)
     found = 0
     for found, (number, line) in enumerate(lines, 1):
         if found > count:
@@ -49,29 +89,17 @@ def read(text: str) -> ProcessGraphSpec:
         try:
             if len(words := line.split()) != width:
                 raise ValueError
-            row, column = next(places) if places else (int(words[0]) - 1, int(words[1]) - 1)
-            weight = 1 if field == "pattern" else hypot(*map(float, words[0 if places else 2 :]))
+            row, column = next(cells) if cells else (int(words[0]) - 1, int(words[1]) - 1)
+            weight = 1 if field == "pattern" else hypot(*map(float, words[first_value:]))
             if not isfinite(weight):
                 raise ValueError
         except ValueError:
             raise BadInput(f"line {number}: {quoted(line)} must be {width} numbers") from None
         if not (0 <= row < size and 0 <= column < size):
             raise BadInput(f"line {number}: a row or column is outside 1..{size}")
-        if row != column and weight:
-            targets[row].append(column)
-            weights[row].append(weight)
-            if symmetry != "general":
-                targets[column].append(row)
-                weights[column].append(weight)
+        yield row, column, weight
     if found < count:
         raise BadInput(f"the file ends after {found:,} of its {count:,} entries")
-    return ProcessGraphSpec(
-        list(accumulate(map(len, targets))),
-        [target for row_targets in targets for target in row_targets],
-        None
-        if field == "pattern"
-        else [weight for row_weights in weights for weight in row_weights],
-    )
 
 
 def _sizes(number: int, line: str, layout: str, symmetry: str) -> tuple[int, int]:
@@ -85,11 +113,11 @@ def _sizes(number: int, line: str, layout: str, symmetry: str) -> tuple[int, int
         raise BadInput(f"line {number}: the matrix must be square, not {size} by {sizes[2]}")
     if sizes[3]:
         return size, int(sizes[3])
-    beside = {"general": size**2, "skew-symmetric": size * (size - 1) // 2}
-    return size, beside.get(symmetry, size * (size + 1) // 2)
+    entries = {"general": size**2, "skew-symmetric": size * (size - 1) // 2}
+    return size, entries.get(symmetry, size * (size + 1) // 2)
 
 
-def _dense_places(size: int, symmetry: str) -> Iterator[tuple[int, int]]:
+def _dense_cells(size: int, symmetry: str) -> Iterator[tuple[int, int]]:
     """Column by column; of a symmetric matrix, only the lower triangle."""
     for column in range(size):
         top = {"general": 0, "skew-symmetric": column + 1}.get(symmetry, column)

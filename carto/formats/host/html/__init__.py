@@ -21,7 +21,8 @@ def render(graph: HostGraph) -> str:
     picture = picture_of(Host.from_graph(graph))
     _drop_identifiers(picture.boxes)
     data = msgspec.json.encode(picture).decode()
-    return _page(data.replace("<", "\\u003c"), "'none'")  # so that no text can end the element
+    # Escaped, so that a name such as </script> cannot end the element that holds the data.
+    return _page(data.replace("<", "\\u003c"), "'none'")
 
 
 def shell() -> str:
@@ -30,7 +31,7 @@ def shell() -> str:
 
 
 def _drop_identifiers(boxes: list[Box]) -> None:
-    """People post the file in tickets and chats, where no token guards it."""
+    """People post the exported file in tickets and chats, where anyone can read it."""
     for box in boxes:
         box.facts = {key: value for key, value in box.facts.items() if key not in _IDENTIFIERS}
         _drop_identifiers(box.children)

@@ -10,6 +10,7 @@ from msgspec import Struct, to_builtins
 from carto.cpuset import format_list, parse_list
 from carto.graph.details import MemoryDetails, SocketDetails
 from carto.graph.model import Node, NumaNodes, memory_details, pci_details, port_details
+from carto.host.host import Host
 from carto.host.wiring import Wiring, model_name, slot_of
 
 Uplink = tuple[float | None, int | None, float]  # GT/s, lanes and Gb/s
@@ -31,7 +32,7 @@ class Box(Struct, omit_defaults=True):
     usable: bool = True
     also: list[str] = []  # the undrawn nodes that it stands for, such as the bridge above it
     link: Uplink | None = None
-    cores: list[str] = []  # for each last-level cache, a letter for each core: e if efficient
+    cores: list[str] = []  # a word for each last-level cache: e for an efficiency core, else p
     facts: dict[str, Any] = {}
     children: list["Box"] = []
 
@@ -42,41 +43,61 @@ def boxes(wiring: Wiring, faulty: Set[str]) -> list[Box]:
     if host.free_form:
         nodes = [_device(node) for node in host.nodes()]
         return [Box("region", "Nodes", children=nodes)]
-    devices, caches = _Devices(wiring, faulty).by_place(), _caches(wiring)
-    named = len(host.nodes("core")) <= _DRAWN_CORES and not host.nodes("gpu")[2:]
-    memory: dict[NumaNodes, Box] = {}
-    empty = []
+    # Each step takes what it draws out of `devices` and `memory`. The rest gets a region.
+    devices = _DeviceBoxes(wiring, faulty).by_numa()
+    memory, empty = _memory_boxes(wiring, devices)
+    top = [_socket(numa, group, memory, devices) for numa, group in _sockets_by_numa(host).items()]
+    # If the source names no sockets, the nodes with CPUs are at the top.
+    top += [box for box in memory.values() if box.facts.get("cpus") != ""]
+    without_cpus = [box for box in memory.values() if box.facts.get("cpus") == ""]
+    without_cpus += _fold(empty, faulty, 1)
+    if without_cpus:
+        top.append(Box("region", "Memory without CPUs", children=without_cpus))
+    for numa, found in devices.items():
+        name = f"Local to numa{format_list(numa)}" if numa else "Locality unknown"
+        top.append(Box("region", name, children=found))
+    return top
+
+
+def _memory_boxes(
+    wiring: Wiring, devices: dict[NumaNodes, list[Box]]
+) -> tuple[dict[NumaNodes, Box], list[Box]]:
+    """A box for each NUMA node that holds something, and a plain one for each that is empty."""
+    host, caches = wiring.host, _caches(wiring)
+    named = len(host.nodes("core")) <= _DRAWN_CORES and len(host.nodes("gpu")) <= 2
+    memory, empty = {}, []
     for node in host.nodes("memory"):
         box = _memory(node, caches.get(node.numa, []), devices.pop(node.numa, []), named=named)
-        if box.caption == "empty" and not (node.cpus or box.children):
+        if memory_details(node).kind == "empty" and not (node.cpus or box.children):
             empty.append(_device(node))
         else:
             memory[node.numa] = box
-    sockets: dict[NumaNodes, list[Node]] = defaultdict(list)  # guests report one for each CPU
-    for node in host.nodes("socket"):
-        sockets[node.numa].append(node)
-    top = []
-    for place, group in sockets.items():
-        names, details = [node.name for node in group], group[0].details
-        inside = [memory.pop((i,)) for i in place or () if (i,) in memory]
-        top.append(
-            Box(
-                "socket",
-                names[0] if len(names) == 1 else f"{len(names)} sockets",
-                (details.model or "") if isinstance(details, SocketDetails) else "",
-                also=names,
-                children=inside + (devices.pop(place, []) if place else []),
-            )
-        )
-    # Where the source names no sockets, each node with CPUs stands for itself.
-    top += [box for box in memory.values() if box.facts.get("cpus") != ""]
-    others = [box for box in memory.values() if box.facts.get("cpus") == ""]
-    if others := others + _fold(empty, faulty, 1):
-        top.append(Box("region", "Memory without CPUs", children=others))
-    for place, found in devices.items():
-        name = f"Local to numa{format_list(place)}" if place else "Locality unknown"
-        top.append(Box("region", name, children=found))
-    return top
+    return memory, empty
+
+
+def _sockets_by_numa(host: Host) -> dict[NumaNodes, list[Node]]:
+    """Guests report a socket for each CPU, so sockets of the same nodes share a box."""
+    groups: dict[NumaNodes, list[Node]] = defaultdict(list)
+    for socket in host.nodes("socket"):
+        groups[socket.numa].append(socket)
+    return groups
+
+
+def _socket(
+    numa: NumaNodes,
+    sockets: Sequence[Node],
+    memory: dict[NumaNodes, Box],
+    devices: dict[NumaNodes, list[Box]],
+) -> Box:
+    names, details = [socket.name for socket in sockets], sockets[0].details
+    inside = [memory.pop((node_id,)) for node_id in numa or () if (node_id,) in memory]
+    return Box(
+        "socket",
+        names[0] if len(names) == 1 else f"{len(names)} sockets",
+        (details.model or "") if isinstance(details, SocketDetails) else "",
+        also=names,
+        children=inside + (devices.pop(numa, []) if numa else []),
+    )
 
 
 def _memory(node: Node, caches: Sequence[Box], devices: list[Box], *, named: bool) -> Box:
@@ -105,26 +126,26 @@ def _caches(wiring: Wiring) -> dict[NumaNodes, list[Box]]:
             facts = _facts(wiring.nodes[name]) if name else {}
             groups[core.numa][name] = Box("cache", name, facts=facts)
         groups[core.numa][name].children.append(_device(core))
-    return {place: list(by_cache.values()) for place, by_cache in groups.items()}
+    return {numa: list(by_cache.values()) for numa, by_cache in groups.items()}
 
 
-class _Devices:
+class _DeviceBoxes:
     def __init__(self, wiring: Wiring, faulty: Set[str]) -> None:
         self._wiring = wiring
         self._faulty = faulty
         self._links = {slot_of(link.lower): link for link in wiring.connections}
 
-    def by_place(self) -> dict[NumaNodes, list[Box]]:
+    def by_numa(self) -> dict[NumaNodes, list[Box]]:
         wiring = self._wiring
-        places: dict[NumaNodes, list[Box]] = defaultdict(list)
+        local: dict[NumaNodes, list[Box]] = defaultdict(list)
         for node in wiring.host.nodes("gpu,accelerator,nic,nvme"):
             if node.name not in wiring.uplinks and node.name not in wiring.carriers:
-                places[node.numa].append(_device(node))
-        places = defaultdict(list, {p: _fold(found, self._faulty) for p, found in places.items()})
+                local[node.numa].append(_device(node))
+        local = defaultdict(list, {n: _fold(found, self._faulty) for n, found in local.items()})
         for root in wiring.roots:
             below = _fold(self._below(root), self._faulty)
-            places[root.numa].append(Box("root", root.name, children=below))
-        return places
+            local[root.numa].append(Box("root", root.name, children=below))
+        return local
 
     def _below(self, bridge: Node) -> list[Box]:
         wiring = self._wiring

@@ -12,7 +12,7 @@ const CLASSES = {
 };
 
 const SHADES = ["PIX", "PXB", "PHB", "NODE", "SYS"];
-const SIGNS = { UNKNOWN: "?", SELF: "·" };
+const SYMBOLS = { UNKNOWN: "?", SELF: "·" };
 
 const panel = (className, title, ...content) => div(`panel ${className}`, html("h2", {}, title), ...content);
 
@@ -23,14 +23,14 @@ function svgButton(name, label, x, y, width, className) {
   return pickable(button, name);
 }
 
-// GPUs on a switch stand in rows above and below it. GPUs with direct links stand in a ring.
+// GPUs on a switch are drawn in rows above and below it, and GPUs with direct links in a ring.
 function drawGpuLinks({ gpus, gpu_links: links }) {
   if (!links.length) return null;
   const hub = links.find((link) => !gpus.includes(link.to))?.to;
   const perRow = gpus.length > 4 ? Math.ceil(gpus.length / 2) : gpus.length;
   const radius = Math.max(70, gpus.length * 12);
   const [width, height] = hub ? [perRow * 60, 190] : [2.8 * radius + 60, 2 * radius + 30];
-  const place = new Map(gpus.map((name, index) => {
+  const positions = new Map(gpus.map((name, index) => {
     const angle = (2 * Math.PI * (index + 0.5)) / gpus.length;
     return [name, hub
       ? [30 + 60 * (index % perRow), index < perRow ? 15 : height - 15]
@@ -38,22 +38,22 @@ function drawGpuLinks({ gpus, gpu_links: links }) {
   }));
   const speeds = [...new Set(links.map((link) => link.bandwidth_gbps).filter(Boolean))].sort((a, b) => a - b);
   const lines = links.map((link) => {
-    const [x1, y1] = place.get(link.from) ?? [0, 0];
-    const [x2, y2] = place.get(link.to) ?? [x1, height / 2];
+    const [x1, y1] = positions.get(link.from) ?? [0, 0];
+    const [x2, y2] = positions.get(link.to) ?? [x1, height / 2];
     const thickness = 1 + 3 * ((link.bandwidth_gbps ?? 0) / (speeds.at(-1) ?? 1));
     const title = svg("title", {}, joined(`${link.from} – ${link.to}`, rate(link.bandwidth_gbps)));
     const line = svg("line", { x1, y1, x2, y2, "stroke-width": thickness }, title);
-    return standsFor(line, hop(link.from, link.to), hop(link.to, link.from));
+    return represents(line, hop(link.from, link.to), hop(link.to, link.from));
   });
   const kind = links[0].kind === "xgmi" ? "xGMI" : "NVLink";
   const range = speeds.length > 1 ? `${number(speeds[0])} to ${rate(speeds.at(-1))}` : rate(speeds[0]);
   return panel("gpu-links", joined(kind, range && `${range} per ${hub ? "GPU" : "pair"}`),
     svg("svg", { viewBox: `0 0 ${width} ${height}`, width, height }, lines,
       hub && svgButton(hub, "NVSwitch", 4, height / 2 - 13, width - 8, "hub"),
-      [...place].map(([name, [x, y]]) => svgButton(name, name, x - 26, y - 13, 52, "gpu"))));
+      [...positions].map(([name, [x, y]]) => svgButton(name, name, x - 26, y - 13, 52, "gpu"))));
 }
 
-function drawHeat({ heat }) {
+function drawHeatMap({ heat }) {
   if (!heat) return null;
   const seen = new Set();
   const cells = heat.rows.map((row) => heat.columns.map((column) => storedRoute(row, column)));
@@ -66,12 +66,12 @@ function drawHeat({ heat }) {
     const title = joined(`${route.from} to ${route.to}`, route.class, rate(route.bandwidth_gbps));
     const level = Math.round(((SHADES.length - 1) * levels.indexOf(route.distance)) / (levels.length - 1 || 1));
     const shade = !byDistance ? route.class : route.distance == null ? "UNKNOWN" : SHADES[level];
-    const label = byDistance ? String(route.distance ?? "–") : SIGNS[route.class] ?? route.class;
+    const label = byDistance ? String(route.distance ?? "–") : SYMBOLS[route.class] ?? route.class;
     const button = html("button", { class: `class ${shade}`, title, "aria-label": title }, label);
     button.addEventListener("click", () => choose([route.from, route.to]));
     return html("td", {}, button);
   };
-  const head = (name, scope) => html("th", { scope }, standsFor(span("", name), name));
+  const head = (name, scope) => html("th", { scope }, represents(span("", name), name));
   const table = html("table", { class: heat.columns.length > 12 ? "dense" : "" },
     html("tr", {}, html("td", {}), heat.columns.map((name) => head(name, "col"))),
     heat.rows.map((name, index) => html("tr", {}, head(name, "row"), cells[index].map(cell))));

@@ -1,4 +1,4 @@
-// Making elements and spelling values. Text only ever enters the page as text nodes.
+// Helpers that make elements and format values. Text only ever enters the page as text nodes.
 
 const byId = (id) => document.getElementById(id);
 
@@ -34,10 +34,10 @@ function pcie(speed, width, gbps) {
   return `${generation ? `Gen${generation}` : speed ? `${speed} GT/s` : ""} x${width ?? "?"}`.trim();
 }
 
-// The elements that stand for each node, so that a path or a finding can light them up.
+// The elements that represent each node, so that a path or a finding can highlight them.
 const drawn = new Map();
 
-function standsFor(element, ...names) {
+function represents(element, ...names) {
   for (const name of names) drawn.has(name) ? drawn.get(name).push(element) : drawn.set(name, [element]);
   return element;
 }
@@ -56,5 +56,5 @@ function unmark(...classNames) {
 function pickable(element, name) {
   element.dataset.node = name;
   element.addEventListener("click", () => pick(name));
-  return standsFor(element, name);
+  return represents(element, name);
 }

@@ -1,4 +1,4 @@
-// An exported page holds its picture. A served one asks for it, and again when the graph changes.
+// An exported page holds its picture. A served page fetches it, and again when the graph changes.
 
 const POLL_MS = 3000;
 const TIMEOUT_MS = 30000;
@@ -13,7 +13,7 @@ function draw(next) {
   boxesByName.clear();
   show("map", picture.boxes.map(drawBox));
   grow(document.body, { children: picture.boxes }); // a small host is not stretched over the window
-  show("charts", drawGpuLinks(picture), drawHeat(picture));
+  show("charts", drawGpuLinks(picture), drawHeatMap(picture));
   drawFindings(picture.findings);
   drawSummary(picture);
   choose(chosen.filter((name) => drawn.has(name)));
@@ -28,16 +28,16 @@ async function get(path) {
   throw Object.assign(new Error(problem.detail ?? `status ${response.status}`), { status: response.status });
 }
 
-async function askRoute(from, to) {
+async function fetchRoute(from, to) {
   return embedded ? null : get(`v1/distance?${new URLSearchParams({ from, to })}`).catch(() => null);
 }
 
-function report(problem) {
+function showProblem(problem) {
   byId("problem").hidden = !problem;
   show("problem", problem);
 }
 
-async function follow() {
+async function poll() {
   try {
     const { scan, ...host } = await get("v1/host");
     const summary = JSON.stringify(host);
@@ -45,27 +45,27 @@ async function follow() {
     lastSummary = summary;
     byId("login").hidden = true;
     const trouble = scan?.error ?? (scan?.stalled && "a rescan has stalled");
-    report(trouble && `This map may be out of date: ${trouble}`);
+    showProblem(trouble && `This map may be out of date: ${trouble}`);
   } catch (error) {
-    lastSummary = null; // a restarted server counts generations afresh
+    lastSummary = null; // redraw next time, because a restarted server may repeat a generation number
     if (error.status === 401) {
       byId("login").hidden = false;
       byId("token").focus();
-      return report(token && "The server refused this token.");
+      return showProblem(token && "The server refused this token.");
     }
-    report(`${picture ? "This map may be out of date" : "There is no map"}: ${error.message}`);
+    showProblem(`${picture ? "This map may be out of date" : "There is no map"}: ${error.message}`);
   }
-  clearTimeout(timer); // a token may have been sent twice
-  timer = setTimeout(follow, POLL_MS);
+  clearTimeout(timer); // submitting the token twice must not start two loops
+  timer = setTimeout(poll, POLL_MS);
 }
 
 byId("login").addEventListener("submit", (event) => {
   event.preventDefault();
   const typed = byId("token").value.trim();
   byId("token").value = "";
-  if (!/^[ -~]+$/.test(typed)) return report("A token is one line of ASCII text.");
+  if (!/^[ -~]+$/.test(typed)) return showProblem("A token is one line of ASCII text.");
   token = typed;
-  follow();
+  poll();
 });
 
 byId("theme").addEventListener("click", () => {
@@ -77,4 +77,4 @@ byId("theme").addEventListener("click", () => {
 document.addEventListener("keydown", (event) => event.key === "Escape" && picture && choose([]));
 
 if (embedded) draw(embedded);
-else follow();
+else poll();

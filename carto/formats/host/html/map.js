@@ -6,8 +6,8 @@ const DEVICE_COLOURS = {
 };
 
 const children = (box) => (box.children ?? []).map(drawBox);
-const widestFirst = (box) => box.children.toSorted((a, b) => rank(b) - rank(a)).map(drawBox);
-const rank = (box) => (box.kind === "cache" ? Number.MAX_VALUE : Math.floor(columns(box)));
+const widestFirst = (box) => box.children.toSorted((a, b) => sortWidth(b) - sortWidth(a)).map(drawBox);
+const sortWidth = (box) => (box.kind === "cache" ? Number.MAX_VALUE : Math.floor(columns(box)));
 const uplink = (box) => box.link && span("link", pcie(...box.link));
 const holdsSwitch = (box) => box.children.some((child) => child.kind === "switch");
 const longName = (box) => box.name.length > Math.max(6, box.caption?.length ?? Infinity);
@@ -20,16 +20,16 @@ const DRAW = {
     const { cpus, bytes } = box.facts;
     const head = html("button", { class: "numa-head" },
       div("line", html("b", {}, box.name), span("dim", joined(box.caption, size(bytes))), span("badge")),
-      cpus && div("cpus dim", `CPUs ${foldCpus(cpus)}`),
+      cpus && div("cpus dim", `CPUs ${shortCpus(cpus)}`),
       box.cores && div("cores", box.cores.map(drawCores)));
     return grow(div("numa", pickable(head, box.name), box.children && div("branches", widestFirst(box))), box);
   },
-  cache: (box) => standsFor(div("shared",
+  cache: (box) => represents(div("shared",
     box.name && div("caption", joined(`L${box.facts.level} cache`, size(box.facts.bytes))),
     div("branches", children(box))), box.name),
-  root: (box) => grow(standsFor(div("root",
+  root: (box) => grow(represents(div("root",
     div("bus dim", box.name.split("@")[0]), div("branches", children(box))), box.name), box),
-  switch: (box) => standsFor(div("switch",
+  switch: (box) => represents(div("switch",
     html("div", { class: "line", title: box.name }, span("dim", "switch"), uplink(box)),
     div(holdsSwitch(box) ? "branches" : "stack", children(box))), box.name),
   card: (box) => div("card",
@@ -51,7 +51,7 @@ const DRAW = {
 
 function drawBox(box) {
   if (box.facts) boxesByName.set(box.name, box);
-  return standsFor(DRAW[box.kind](box), ...(box.also ?? []));
+  return represents(DRAW[box.kind](box), ...(box.also ?? []));
 }
 
 function frame(box, className) {
@@ -59,7 +59,7 @@ function frame(box, className) {
   return grow(div(className, title, div("nodes", children(box))), box);
 }
 
-// How many columns of devices a box would like. Boxes share a row in that proportion.
+// The width of a box, in columns of devices. Boxes share a row in proportion to their widths.
 function columns(box) {
   const inside = box.children ?? [];
   if (box.kind === "device" || box.kind === "fold") return colour(box) === "gpu" ? 0.5 : 0.25;
@@ -79,8 +79,8 @@ const drawCores = (letters) =>
   html("span", { class: "cache", title: count(letters.length, "core") },
     [...letters].map((letter) => html("i", { class: letter })));
 
-// 0,2,…,110 for the machines that number their CPUs across sockets.
-function foldCpus(cpus) {
+// Shortens a long list to 0,2,…,110. Such lists come from machines that interleave their sockets' CPUs.
+function shortCpus(cpus) {
   const parts = cpus.split(",");
   return parts.length > 5 ? [parts[0], parts[1], "…", parts.at(-1)].join(",") : cpus;
 }
@@ -88,7 +88,7 @@ function foldCpus(cpus) {
 function drawFinding(finding) {
   const row = html("button", { class: `finding ${finding.severity}` },
     span("severity", finding.severity), html("code", {}, finding.code), span("", finding.message));
-  row.addEventListener("click", () => spotlight(finding));
+  row.addEventListener("click", () => showFinding(finding));
   return row;
 }
 
@@ -110,7 +110,7 @@ function drawFindings(findings) {
 
 function drawSummary({ hostname, counts }) {
   document.title = `${hostname ?? "host"} · carto`;
-  const memory = [...boxesByName.values()].filter((box) => box.kind === "memory" && box.caption !== "gpu");
+  const memory = [...boxesByName.values()].filter((box) => box.kind === "memory" && box.facts.kind !== "gpu");
   const ports = (counts.ethernet ?? 0) + (counts.infiniband ?? 0) + (counts.rdma ?? 0);
   show("hostname", hostname ?? "Unnamed host");
   show("summary", joined(

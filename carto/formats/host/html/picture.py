@@ -14,7 +14,8 @@ from carto.host.wiring import Wiring
 
 MAX_ROUTE_ENDS = 128
 MAX_HEAT_ROWS, MAX_HEAT_COLUMNS = 32, 64
-_FEW = 8  # with many ports, the heat map keeps to those that GPUs and MPI use
+# Past this many ports, the heat map shows only the RDMA ports, if there are enough of those.
+_MANY_PORTS, _ENOUGH_RDMA_PORTS = 16, 8
 
 
 class Routes(Struct, frozen=True):
@@ -29,7 +30,7 @@ class Routes(Struct, frozen=True):
     ]
 
 
-class Heat(Struct, frozen=True):
+class HeatMap(Struct, frozen=True):
     """Which routes the heat map shows."""
 
     title: str
@@ -46,7 +47,7 @@ class Picture(Struct, frozen=True):
     gpus: list[str]
     gpu_links: list[Link]
     findings: list[Finding]
-    heat: Heat | None
+    heat: HeatMap | None
     routes: Routes
 
 
@@ -54,11 +55,11 @@ def picture_of(host: Host) -> Picture:
     wiring = Wiring(host)
     findings = check(host)
     drawn = boxes(wiring, {f.node for f in findings if f.node and f.severity != "note"})
-    heat = _heat(wiring)
+    heat = _heat_map(host)
     gpus = [gpu.name for gpu in host.nodes("gpu")]
     switches = [node.name for node in host.nodes("nvswitch")]
     axes = heat.rows + heat.columns if heat else []
-    ends = list(dict.fromkeys([*axes, *gpus, *switches, *_choices(drawn)]))[:MAX_ROUTE_ENDS]
+    ends = list(dict.fromkeys([*axes, *gpus, *switches, *_clickable(drawn)]))[:MAX_ROUTE_ENDS]
     order = {name: index for index, name in enumerate(gpus + switches)}
     gpu_links = [k for k in wiring.gpu_links if order.get(k.source, 0) < order.get(k.target, 0)]
     return Picture(
@@ -66,41 +67,53 @@ def picture_of(host: Host) -> Picture:
     )
 
 
-def _choices(drawn: Sequence[Box]) -> Iterator[str]:
+def _clickable(drawn: Sequence[Box]) -> Iterator[str]:
     for box in drawn:
         if box.kind in ("memory", "device"):
             yield box.name
         if box.kind != "fold":
-            yield from _choices(box.children)
+            yield from _clickable(box.children)
 
 
-def _heat(wiring: Wiring) -> Heat | None:
-    host = wiring.host
-    ports = host.nodes("nic")
-    ports = [p for p in ports if not pci_details(p).physical_function] or ports
-    under_rdma = {port_details(p).netdev for p in ports if p.type != "ethernet"}
-    ports.sort(key=lambda port: (port.type == "ethernet", port.pci or ""))
-    nics = [p.name for p in ports if p.type != "ethernet" or p.name not in under_rdma]
-    rdma = [port.name for port in ports if port.type != "ethernet"]
-    nic, nics = ("RDMA port", rdma) if len(nics) > 2 * _FEW and len(rdma) >= _FEW else ("NIC", nics)
+def _heat_map(host: Host) -> HeatMap | None:
+    """The first candidate that has more than one cell."""
+    for title, rows, columns in _heat_map_candidates(host):
+        if len(rows) * len(columns) > 1:
+            if len(rows) > MAX_HEAT_ROWS or len(columns) > MAX_HEAT_COLUMNS:
+                title += f" (the first of {len(rows)} by {len(columns)})"
+            return HeatMap(title, rows[:MAX_HEAT_ROWS], columns[:MAX_HEAT_COLUMNS])
+    return None
+
+
+def _heat_map_candidates(host: Host) -> list[tuple[str, list[str], list[str]]]:
+    """Titles, rows and columns, the most useful first."""
+    nic, nics = _heat_map_ports(host)
     gpus = [node.name for node in host.nodes("gpu,accelerator")]
     switched = bool(host.nodes("nvswitch"))  # then all pairs of GPUs are alike
     memory = [node for node in host.nodes("memory") if node.usable or node.cpus]
     with_cpus = [node.name for node in memory if node.cpus != ""]
-    authored = [node.name for node in host.nodes()] if host.free_form else []
-    for title, rows, columns in (
-        ("Distances", authored, authored),
+    free_form_nodes = [node.name for node in host.nodes()] if host.free_form else []
+    return [
+        ("Distances", free_form_nodes, free_form_nodes),
         (f"GPU to {nic}", gpus, nics),
         ("GPU to GPU", [] if switched else gpus, gpus),
         ("NUMA node to GPU", with_cpus, gpus),
         (f"NUMA node to {nic}", with_cpus, nics),
         ("NUMA node to memory", with_cpus, [node.name for node in memory]),
-    ):
-        if len(rows) * len(columns) > 1:
-            if len(rows) > MAX_HEAT_ROWS or len(columns) > MAX_HEAT_COLUMNS:
-                title += f" (the first of {len(rows)} by {len(columns)})"
-            return Heat(title, rows[:MAX_HEAT_ROWS], columns[:MAX_HEAT_COLUMNS])
-    return None
+    ]
+
+
+def _heat_map_ports(host: Host) -> tuple[str, list[str]]:
+    """What the title calls the ports, and their names. Virtual functions count only if alone."""
+    ports = host.nodes("nic")
+    ports = [port for port in ports if not pci_details(port).physical_function] or ports
+    ports.sort(key=lambda port: port.pci or "")
+    rdma = [port for port in ports if port.type != "ethernet"]
+    under_rdma = {port_details(port).netdev for port in rdma}
+    ethernet = [port for port in ports if port.type == "ethernet" and port.name not in under_rdma]
+    only_rdma = len(rdma) + len(ethernet) > _MANY_PORTS and len(rdma) >= _ENOUGH_RDMA_PORTS
+    word, shown = ("RDMA port", rdma) if only_rdma else ("NIC", rdma + ethernet)
+    return word, [port.name for port in shown]
 
 
 def _routes(host: Host, ends: list[str]) -> Routes:

@@ -1,11 +1,11 @@
-// What is chosen, and the answer about it at the foot of the page.
+// The selected nodes, and the footer that describes them or the path between them.
 
 let picture = null;
 let chosen = [];
 
 const hop = (from, to) => `${from}\n${to}`;
 
-// The same shape as /v1/distance, or null if the picture does not hold this pair.
+// Returns the same shape as /v1/distance, or null if the picture does not hold this pair.
 function storedRoute(from, to) {
   const { ends, answers, halves, table } = picture.routes;
   const entry = table[ends.indexOf(from)]?.[ends.indexOf(to)];
@@ -29,14 +29,14 @@ async function choose(names) {
   else if (names.length === 1) showNode(names[0]);
   else {
     const [from, to] = names;
-    const route = storedRoute(from, to) ?? (await askRoute(from, to));
+    const route = storedRoute(from, to) ?? (await fetchRoute(from, to));
     if (chosen !== names) return;
     if (route) showRoute(route);
     else show("answer", `This page does not hold the path from ${from} to ${to}; carto distance gives it.`);
   }
 }
 
-function spell(name, value) {
+function formatFact(name, value) {
   if (name.endsWith("bytes")) return size(value);
   if (name === "link_counts") return Object.entries(value).map(([peer, n]) => `${n} to ${peer}`).join(", ");
   if (name !== "link") return String(value);
@@ -49,7 +49,7 @@ function showNode(name) {
   show("answer",
     div("verdict", html("b", {}, name), span("dim", "Click a second thing for the path, or press Esc.")),
     div("facts", facts.map(([key, value]) =>
-      span("", span("dim", `${key.replace(/_?bytes$/, "").replaceAll("_", " ") || "size"} `), spell(key, value)))));
+      span("", span("dim", `${key.replace(/_?bytes$/, "").replaceAll("_", " ") || "size"} `), formatFact(key, value)))));
   for (const other of picture.routes.ends) {
     const pathClass = other !== name && storedRoute(name, other)?.class;
     for (const element of pathClass ? drawn.get(other) ?? [] : []) {
@@ -66,17 +66,17 @@ function showRoute({ from, to, distance, class: pathClass, bandwidth_gbps: gbps,
     div("verdict", html("b", {}, `${from} → ${to}`),
       pathClass && span(`class ${pathClass}`, pathClass), span("", measures)),
     div("path dim", path.join(" → ")));
-  light([...path, ...path.slice(1).map((name, index) => hop(path[index], name))]);
+  highlight([...path, ...path.slice(1).map((name, index) => hop(path[index], name))]);
 }
 
-function spotlight({ node, message, affects }) {
+function showFinding({ node, message, affects }) {
   choose([]);
   show("answer", message);
-  if (node || affects.length) light([node, ...affects]);
+  if (node || affects.length) highlight([node, ...affects]);
   document.querySelector("#map .lit")?.scrollIntoView({ block: "nearest" });
 }
 
-function light(names) {
+function highlight(names) {
   mark(names, "lit");
   document.body.classList.add("focused");
 }

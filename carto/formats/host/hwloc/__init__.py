@@ -1,7 +1,7 @@
 """hwloc's XML, formats 1 to 3, as `lstopo machine.xml` writes it."""
 
 from carto.errors import quoted
-from carto.formats.host.hwloc.devices import Devices
+from carto.formats.host.hwloc.devices import DeviceReader
 from carto.formats.host.hwloc.matrices import gpu_links
 from carto.formats.host.hwloc.memory import Memory
 from carto.formats.host.hwloc.objects import infos
@@ -22,9 +22,9 @@ def read(topology: Element) -> Inventory:
     warnings: list[HostWarning] = []
     processors = Processors(topology, machines[0], warnings)
     memory = Memory(topology, machines[0], processors, warnings)
-    devices = Devices(memory, warnings, typed_by_bits=major == "3")
-    for holder, device in processors.attached:
-        devices.add(holder, device)
+    devices = DeviceReader(memory, warnings, typed_by_bits=major == "3")
+    for parent, device in processors.attached:
+        devices.add(parent, device)
     return Inventory(
         hostname=(infos(topology) | infos(machines[0])).get("HostName"),
         cpus=processors.cpus,

@@ -1,6 +1,6 @@
 """hwloc's distance matrices: between NUMA nodes, and between GPUs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from carto.formats.host.xml_tree import Element
@@ -10,41 +10,49 @@ from carto.host.inventory import GpuLink
 from carto.host.nvlink import link_gbps
 
 if TYPE_CHECKING:
-    from carto.formats.host.hwloc.devices import Devices
+    from carto.formats.host.hwloc.devices import DeviceReader
 
 _FROM_FIRMWARE, _LATENCY = 1, 4  # bits of `kind`
 _MAX_FIRMWARE_DISTANCE = 255
 _LINK_KINDS = {"NVLinkBandwidth": "nvlink", "XGMIBandwidth": "xgmi"}
 
+_NumaTable = tuple[list[int], list[list[int]]]  # the ids of the nodes, and a row for each
+
 
 def numa_distances(topology: Element, nodes: Mapping[int, Element]) -> dict[int, dict[int, int]]:
     """The firmware's row for each node. `nodes` is in file order."""
-    tables = []
-    # Format 1 keeps the matrix in the object that holds the nodes, with rows in the file's order.
-    for matrix in () if "version" in topology.attributes else topology.below("distances"):
-        if matrix.required("nbobjs", amount) == len(nodes):
-            base = matrix.required("latency_base", rate)
-            values = [round(base * cell.required("value", rate)) for cell in matrix.each("latency")]
-            tables.append((list(nodes), _rows(matrix, values, len(nodes))))
+    tables = [] if "version" in topology.attributes else list(_format_1_tables(topology, nodes))
     for matrix in topology.each("distances2"):
         kind = matrix.optional("kind", amount) or 0
         if matrix.attributes.get("type") == "NUMANode" and kind & _LATENCY:
-            key = "gp_index" if matrix.attributes.get("indexing") == "gp" else "os_index"
-            id_of = {node.attributes.get(key): node_id for node_id, node in nodes.items()}
-            indexes, rows = _table(matrix)
-            if not id_of.keys() >= set(indexes):
-                raise matrix.error("names a NUMA node that the file does not have")
-            table = [id_of[index] for index in indexes], rows
-            tables.insert(0 if kind & _FROM_FIRMWARE else len(tables), table)
+            tables.insert(0 if kind & _FROM_FIRMWARE else len(tables), _numa_table(matrix, nodes))
     for ids, rows in tables:
         if len(ids) == len(nodes) and max(map(max, rows)) <= _MAX_FIRMWARE_DISTANCE:
             return {i: dict(zip(ids, row, strict=True)) for i, row in zip(ids, rows, strict=True)}
     return {}
 
 
-def gpu_links(topology: Element, devices: "Devices") -> list[GpuLink] | None:
+def _format_1_tables(topology: Element, nodes: Mapping[int, Element]) -> Iterator[_NumaTable]:
+    """Format 1 keeps the matrix in the object that holds the nodes, with rows in file order."""
+    for matrix in topology.below("distances"):
+        if matrix.required("nbobjs", amount) == len(nodes):
+            base = matrix.required("latency_base", rate)
+            values = [round(base * cell.required("value", rate)) for cell in matrix.each("latency")]
+            yield list(nodes), _rows(matrix, values, len(nodes))
+
+
+def _numa_table(matrix: Element, nodes: Mapping[int, Element]) -> _NumaTable:
+    key = "gp_index" if matrix.attributes.get("indexing") == "gp" else "os_index"
+    id_of = {node.attributes.get(key): node_id for node_id, node in nodes.items()}
+    indexes, rows = _table(matrix)
+    if not id_of.keys() >= set(indexes):
+        raise matrix.error("names a NUMA node that the file does not have")
+    return [id_of[index] for index in indexes], rows
+
+
+def gpu_links(topology: Element, devices: "DeviceReader") -> list[GpuLink] | None:
     """None without a matrix: hwloc writes none if it cannot see links, or if there are none."""
-    links: dict[tuple[str, str], GpuLink] = {}  # by ends, since partitions repeat their GPU's
+    links: dict[tuple[str, str], GpuLink] = {}  # by ends, as each partition repeats the links
     for source, peers in devices.xgmi_peers.items():  # all that hwloc 2.3 and 2.4 write
         for target in filter(None, map(devices.address_of.get, peers)):
             links[source, target] = GpuLink(source, target, "xgmi", None, None)

@@ -39,6 +39,7 @@ class Memory:
         processors: Processors,
         warnings: list[HostWarning],
     ) -> None:
+        self._machine = machine
         self._online, self._ids = processors.cpus, processors.ids
         self._online_of = cache(self._online.intersection)
         if not processors.numa:  # format 1 on a machine without NUMA
@@ -47,70 +48,94 @@ class Memory:
             self._owner = dict.fromkeys(self._online, 0)
             self._cpus = {0: self._online}
             return
-        check_memory_nodes(len(processors.numa))
-        elements: dict[int, Element] = {}
-        for _, node in processors.numa:
-            if elements.setdefault(node.required("os_index", kernel_id), node) is not node:
-                raise node.error("repeats the os_index of another NUMA node")
-        near = {
+        elements = _numa_elements(processors)
+        self._near = {
             node_id: self._online_of(self._ids(node, "cpuset"))
             for node_id, node in elements.items()
         }
-        named = {node_id: _named_kind(node) for node_id, node in elements.items()}
-        if infos(machine).get("Architecture") == "ppc64le":
-            named |= {i: "gpu" for i in named if i in _POWER9_GPU_NODES and not near[i]}
-        self._share_cpus(near, named)
-        rows = numa_distances(topology, elements)
-        if len(rows) < len(elements) > 1:
+        self._kinds = _named_kinds(machine, elements, self._near)
+        self._assign_cpus()
+        self._distances = numa_distances(topology, elements)
+        if len(elements) > 1 and len(self._distances) < len(elements):
             warnings.append(
                 HostWarning("unknown-distances", "without distances, remote nodes count as equal")
             )
-        # hwloc leaves out a size of 0, so only the other nodes tell empty from unknown.
-        sized = any("local_memory" in node.attributes for node in elements.values())
-        figures = _access_figures(topology)
-        self.nodes = []
-        for node_id, (holder, node) in zip(elements, processors.numa, strict=True):
-            cpus = self._cpus[node_id]
-            size = node.optional("local_memory", amount) or (0 if sized else None)
-            kind: MemoryKind = named[node_id] or ("dram" if cpus else "unknown")
-            known = figures.get(node.attributes.get("gp_index", ""), {})
-            # In format 1, memory without CPUs shares a group with those near it.
-            grouped = holder is not machine and not near[node_id]
-            nearest = self._ids(holder, "cpuset") if grouped else near[node_id]
-            initiators = self._owners(nearest) if known or not cpus else ()
-            cached = holder.attributes.get("type") == "MemCache"
-            details = MemoryDetails(
-                kind="empty" if size == 0 else kind,
-                bytes=size,
-                distances=rows.get(node_id),
-                access=Access(initiators=initiators, **known) if initiators else None,
-                side_cache_bytes=holder.optional("cache_size", amount) if cached else None,
-            )
-            self.nodes.append(MemoryNode(node_id, cpus, details))
+        # hwloc leaves out a size of 0. A node without one is empty only if another node has one.
+        has_sizes = any("local_memory" in node.attributes for node in elements.values())
+        self._default_size = 0 if has_sizes else None
+        self._figures = _access_figures(topology)
+        self.nodes = [
+            self._node(node_id, node, parent)
+            for node_id, (parent, node) in zip(elements, processors.numa, strict=True)
+        ]
 
-    def locality(self, holder: Element) -> tuple[tuple[int, ...] | None, frozenset[int] | None]:
+    def locality(self, parent: Element) -> tuple[tuple[int, ...] | None, frozenset[int] | None]:
         """The nodes of the devices that hang off this object, and their CPUs if those are fewer.
 
         hwloc hangs a device of unknown locality off the whole machine.
         """
-        if holder.attributes.get("type") == "Machine":
+        if parent.attributes.get("type") == "Machine":
             return None, None
-        cpus = self._online_of(self._ids(holder, "cpuset"))
-        place = self._owners(cpus) or tuple(sorted(self._ids(holder, "nodeset")))
-        narrower = len(place) == 1 and cpus and cpus < self._cpus.get(place[0], frozenset())
-        return place or None, cpus if narrower else None
+        cpus = self._online_of(self._ids(parent, "cpuset"))
+        numa = self._owners(cpus) or tuple(sorted(self._ids(parent, "nodeset")))
+        narrower = len(numa) == 1 and cpus and cpus < self._cpus.get(numa[0], frozenset())
+        return numa or None, cpus if narrower else None
 
-    def _share_cpus(
-        self, near: dict[int, frozenset[int]], named: dict[int, MemoryKind | None]
-    ) -> None:
-        """Of the nodes near some CPUs, the kernel numbers the one that holds them first."""
+    def _assign_cpus(self) -> None:
+        """Give each CPU to one of the nodes near it, as the kernel does.
+
+        Ordinary memory goes first, then the node with the fewest CPUs, then the lowest id.
+        """
+        near, kinds = self._near, self._kinds
         self._owner, self._cpus = {}, {}
-        for i in sorted(near, key=lambda i: (named[i] not in (None, "dram"), len(near[i]), i)):
+        for i in sorted(near, key=lambda i: (kinds[i] not in (None, "dram"), len(near[i]), i)):
             self._cpus[i] = near[i] if self._owner.keys().isdisjoint(near[i]) else frozenset()
             self._owner.update(dict.fromkeys(self._cpus[i], i))
 
+    def _node(self, node_id: int, node: Element, parent: Element) -> MemoryNode:
+        cpus = self._cpus[node_id]
+        size = node.optional("local_memory", amount) or self._default_size
+        kind: MemoryKind = self._kinds[node_id] or ("dram" if cpus else "unknown")
+        cached = parent.attributes.get("type") == "MemCache"
+        details = MemoryDetails(
+            kind="empty" if size == 0 else kind,
+            bytes=size,
+            distances=self._distances.get(node_id),
+            access=self._access(node_id, node, parent),
+            side_cache_bytes=parent.optional("cache_size", amount) if cached else None,
+        )
+        return MemoryNode(node_id, cpus, details)
+
+    def _access(self, node_id: int, node: Element, parent: Element) -> Access | None:
+        figures = self._figures.get(node.attributes.get("gp_index", ""), {})
+        near = self._near[node_id]
+        # In format 1, memory without CPUs is in one group with the CPUs near it.
+        if not near and parent is not self._machine:
+            near = self._ids(parent, "cpuset")
+        initiators = self._owners(near) if figures or not self._cpus[node_id] else ()
+        return Access(initiators=initiators, **figures) if initiators else None
+
     def _owners(self, cpus: frozenset[int]) -> tuple[int, ...]:
         return tuple(sorted({self._owner[cpu] for cpu in cpus if cpu in self._owner}))
+
+
+def _numa_elements(processors: Processors) -> dict[int, Element]:
+    """By id, in file order."""
+    check_memory_nodes(len(processors.numa))
+    elements: dict[int, Element] = {}
+    for _, node in processors.numa:
+        if elements.setdefault(node.required("os_index", kernel_id), node) is not node:
+            raise node.error("repeats the os_index of another NUMA node")
+    return elements
+
+
+def _named_kinds(
+    machine: Element, elements: dict[int, Element], near: dict[int, frozenset[int]]
+) -> dict[int, MemoryKind | None]:
+    kinds = {node_id: _named_kind(node) for node_id, node in elements.items()}
+    if infos(machine).get("Architecture") == "ppc64le":
+        kinds |= {i: "gpu" for i in kinds if i in _POWER9_GPU_NODES and not near[i]}
+    return kinds
 
 
 def _named_kind(node: Element) -> MemoryKind | None:

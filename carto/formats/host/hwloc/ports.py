@@ -1,4 +1,4 @@
-"""Network ports. hwloc records no link layer, so addresses and the card's class tell it."""
+"""Network ports. hwloc records no link layer, so it is inferred from addresses and PCI classes."""
 
 import re
 from collections.abc import Iterator
@@ -63,18 +63,11 @@ def _rdma_ports(
     device: Element, interfaces: list[_Netdev], card_is_infiniband: bool
 ) -> Iterator[Port]:
     name, facts = device.required("name", label), infos(device)
-    numbers = sorted({match[1] for key in facts if (match := _PORT_FACT.match(key))}) or ["1"]
-    node_guid = guid(facts.get("NodeGUID", ""))
+    numbers = _port_numbers(facts)
+    node_guid = _node_guid(facts)
     for number in numbers:
         gid = facts.get(f"Port{number}GID0", "")[-19:]
-        own = [n for n in interfaces if len(numbers) == 1 or n.port == number]
-        # Old kernels give every interface the same port number, but its address ends in the GUID.
-        by_guid = [
-            n
-            for n in interfaces
-            if gid and n.address.replace(":", "")[-16:] == gid.replace(":", "")
-        ]
-        own = by_guid or own
+        own = _netdevs_of_port(interfaces, gid, number if len(numbers) > 1 else None)
         has_lid = facts.get(f"Port{number}LID", "").strip("0x") != ""
         is_infiniband = own[0].is_ipoib if own else card_is_infiniband or has_lid
         details = PortDetails(
@@ -82,11 +75,28 @@ def _rdma_ports(
             link_layer="infiniband" if is_infiniband else "ethernet" if own else None,
             protocol=rdma_protocol(name, is_infiniband),
             guid=port_guid(gid) if is_infiniband else None,
-            node_guid=node_guid if node_guid and node_guid.strip("0:") else None,
+            node_guid=node_guid,
             netdev=own[0].name if own else None,
         )
         aliases = [netdev.name for netdev in own if netdev.is_ipoib]
-        if details.node_guid and len(numbers) == 1:
-            aliases.append(details.node_guid)
+        if node_guid and len(numbers) == 1:
+            aliases.append(node_guid)
         type = "infiniband" if is_infiniband else "rdma"
         yield Port(name=f"{name}:{number}", type=type, aliases=tuple(aliases), details=details)
+
+
+def _port_numbers(facts: dict[str, str]) -> list[str]:
+    return sorted({match[1] for key in facts if (match := _PORT_FACT.match(key))}) or ["1"]
+
+
+def _node_guid(facts: dict[str, str]) -> str | None:
+    found = guid(facts.get("NodeGUID", ""))
+    return found if found and found.strip("0:") else None
+
+
+def _netdevs_of_port(interfaces: list[_Netdev], gid: str, number: str | None) -> list[_Netdev]:
+    """`number` is None for a device's only port, to which all interfaces belong."""
+    # Old kernels give every interface the same port number, but its address ends in the GUID.
+    digits = gid.replace(":", "")
+    by_guid = [n for n in interfaces if gid and n.address.replace(":", "")[-16:] == digits]
+    return by_guid or [n for n in interfaces if number is None or n.port == number]

@@ -19,8 +19,8 @@ _CORE = CoreDetails()
 class Processors:
     def __init__(self, topology: Element, machine: Element, warnings: list[HostWarning]) -> None:
         self.groups: list[CpuGroup] = []
-        self.numa: list[tuple[Element, Element]] = []  # each NUMANode, after what holds it
-        self.attached: list[tuple[Element, Element]] = []  # each top device, likewise
+        self.numa: list[tuple[Element, Element]] = []  # (parent, NUMANode)
+        self.attached: list[tuple[Element, Element]] = []  # (parent, topmost device)
         self._listed: set[int] = set()
         self._masks: dict[str, frozenset[int]] = {}
         self._budget = cpu_budget()
@@ -44,9 +44,9 @@ class Processors:
             )
 
     def ids(self, element: Element, name: str) -> frozenset[int]:
-        """A set of CPUs or nodes. `0xf...f` is a set without end, which tells nothing."""
+        """A set of CPUs or nodes. hwloc's infinite set, `0xf...f`, counts as empty."""
         text = element.attributes.get(name, "")
-        if text not in self._masks:  # each node without CPUs may repeat the whole machine's
+        if text not in self._masks:  # many objects may repeat one long mask
             found = None if "..." in text else element.optional(name, parse_mask)
             self._masks[text] = found or frozenset()
             self._budget.spend(len(self._masks[text]))
@@ -78,15 +78,18 @@ class Processors:
         if not self._listed and type not in ("NUMANode", "MemCache"):
             cpus = self.ids(element, "cpuset")
         self._budget.spend(len(cpus))
+        self._add_group(element, type, cpus)
+        return cpus
+
+    def _add_group(self, element: Element, type: str | None, cpus: frozenset[int]) -> None:
         if type == "Core":
             self.groups.append(CpuGroup(cpus, _CORE))
         elif type in _CACHES:
-            if not self.groups or self.groups[-1] != CpuGroup(cpus, _CORE):  # one core's own
+            if not self.groups or self.groups[-1] != CpuGroup(cpus, _CORE):  # not private to a core
                 self._add_cache(element, cpus)
         elif type in ("Package", "Socket"):
             package_id, model = element.optional("os_index", amount), infos(element).get("CPUModel")
             self.groups.append(CpuGroup(cpus, SocketDetails(package_id=package_id, model=model)))
-        return cpus
 
     def _add_cache(self, cache: Element, cpus: frozenset[int]) -> None:
         level = cache.optional("depth", kernel_id)
@@ -103,7 +106,7 @@ class Processors:
 
 
 def _efficient(kinds: list[Element]) -> list[Element]:
-    """As on a live machine: Atom cores, or else the weakest if they are far below the rest."""
+    """The kinds that are efficiency cores: Atoms, or else those far weaker than the rest."""
     facts = [infos(kind) for kind in kinds]
     weak = [fact.get("CoreType") == "IntelAtom" for fact in facts]
     for measure in ("LinuxCapacity", "FrequencyMaxMHz"):

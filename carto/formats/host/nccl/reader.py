@@ -131,13 +131,11 @@ class _Reader:
     def _add_links(self, gpu: Element, source: str, each_gbps: float | None) -> None:
         self._inspected.add(source)
         for link in gpu.each("nvlink") + gpu.each("xgmi"):
-            count, far_class = (
-                link.required("count", kernel_id),
-                link.optional("tclass", parse_code) or 0,
-            )
+            count = link.required("count", kernel_id)
+            far_class = link.optional("tclass", parse_code) or 0
             if far_class == _CPU_CLASS or not count:
                 continue
-            # A guest cannot see its switches, and gives them an address that is none.
+            # A guest cannot see its NVSwitches, and gives them the invalid address fffffff:....
             to_switch = f"{far_class >> 8:04x}" == NVSWITCH_CLASS
             target = NVSWITCH if to_switch else link.required("target", _peer)
             if target in (source, ""):  # there are links, but the file does not say to where
@@ -146,8 +144,8 @@ class _Reader:
                 gbps = each_gbps and each_gbps * count
                 self._links.append(GpuLink(source, target, link.tag, gbps, count))
 
-    def _add_ports(self, holder: Element, card: PciFunction | None) -> None:
-        for net in (net for nic in holder.each("nic") for net in nic.each("net")):
+    def _add_ports(self, parent: Element, card: PciFunction | None) -> None:
+        for net in (net for nic in parent.each("nic") for net in nic.each("net")):
             port = _port(net, card)
             if card or not _VIRTUAL.match(port.name):
                 self._ports.setdefault(port.name, port)
@@ -165,7 +163,7 @@ def _port(net: Element, card: PciFunction | None) -> Port:
         return Port(
             name=name, type=type, functions=functions, details=PortDetails(speed_gbps=speed)
         )
-    # NCCL numbers on through the functions of a card, each of which is an mlx5 with one port.
+    # NCCL may call a card's second function port 2, but to the kernel each mlx5 has only port 1.
     return Port(
         name=f"{name}:{1 if name.startswith('mlx5') else number}",
         type="infiniband" if is_infiniband else "rdma",

@@ -72,24 +72,28 @@ def render(graph: HostGraph) -> str:
         raise Infeasible("a carto file has no PCI devices or NUMA nodes to write as NCCL XML")
     host = Host.from_graph(graph)
     wiring = Wiring(host)
-    if stranded := [g.name for g in host.nodes("gpu") if g.name not in wiring.uplinks]:
-        raise Infeasible(f"NCCL XML needs the routes to the GPUs, and {stranded[0]} has none")
+    _check_routes(host, wiring)
     cards = sorted(filter(_is_gpu_or_nic, wiring.cards), key=lambda card: card.pci or "")
     writer = _Writer(wiring)
     for card in cards:
         writer.add(card)
-    cpus = [writer.cpus[node_id] for node_id in sorted(writer.cpus)]
-    if len(cpus) > 1:
-        cpus.insert(0, _VIRTUAL_NODE)
-
+    for_rccl = _is_for_rccl(host)
     # RCCL reads only version 2, and NCCL only version 1.
-    vendors = {_vendor(gpu) for gpu in host.nodes("gpu")}
-    for_rccl = AMD in vendors and NVIDIA not in vendors
-    cpus = cpus or [_Tag("cpu", {"numaid": _UNKNOWN_NODE})]
-    system = _Tag("system", {"version": 2 if for_rccl else 1}, cpus)
+    system = _Tag("system", {"version": 2 if for_rccl else 1}, writer.cpu_tags())
     _check_size(system, cards, _RCCL_MAX_ELEMENTS if for_rccl else _NCCL_MAX_ELEMENTS)
     advice = _MERGE_ADVICE if any(_is_merged_away(card, wiring) for card in cards) else ""
     return advice + "".join(system.lines())
+
+
+def _check_routes(host: Host, wiring: Wiring) -> None:
+    for gpu in host.nodes("gpu"):
+        if gpu.name not in wiring.uplinks:
+            raise Infeasible(f"NCCL XML needs the routes to the GPUs, and {gpu.name} has none")
+
+
+def _is_for_rccl(host: Host) -> bool:
+    vendors = {_vendor(gpu) for gpu in host.nodes("gpu")}
+    return AMD in vendors and NVIDIA not in vendors
 
 
 def _is_gpu_or_nic(card: Node) -> bool:
@@ -126,10 +130,10 @@ class _Writer:
         self._addresses: set[str | None] = set()
         self._placeholders = (f"ffff:{n >> 5:02x}:{n & 31:02x}.0" for n in count())
         self._links = {slot_of(link.lower): link.state for link in wiring.connections}
-        # Some GPUs' links would be read back as all that there are.
+        # If only some GPUs' links are known, write none: a reader would take them for complete.
         partial = wiring.host.has_warning("unknown-gpu-links")
         self._known_gpu_links = [] if partial else wiring.gpu_links
-        self.cpus: dict[int, _Tag] = {}
+        self._cpus: dict[int, _Tag] = {}
         for node in wiring.host.nodes("memory"):
             if node.cpus != "" and node.numa:
                 self._cpu(node.numa[0])
@@ -144,6 +148,12 @@ class _Writer:
             self._switches[switch.name] = tag = self._pci(switch, tag)
         # NCCL knows one node for each card, so a card that is local to several gets the first.
         self._cpu(card.numa[0] if card.numa else _UNKNOWN_NODE).children.append(tag)
+
+    def cpu_tags(self) -> list[_Tag]:
+        tags = [self._cpus[node_id] for node_id in sorted(self._cpus)]
+        if len(tags) > 1:
+            return [_VIRTUAL_NODE, *tags]
+        return tags or [_Tag("cpu", {"numaid": _UNKNOWN_NODE})]
 
     def _gpu_links(self, gpu: Node) -> Iterator[_Tag]:
         """NCCL's parser skips an unknown element only if that has no children."""
@@ -168,11 +178,11 @@ class _Writer:
             yield bridge
 
     def _cpu(self, node_id: int) -> _Tag:
-        if node_id not in self.cpus:
+        if node_id not in self._cpus:
             node = self._wiring.nodes.get(f"numa{node_id}")
             affinity = _mask(node.cpus) if node and node.cpus is not None else None
-            self.cpus[node_id] = _Tag("cpu", {"numaid": node_id, "affinity": affinity})
-        return self.cpus[node_id]
+            self._cpus[node_id] = _Tag("cpu", {"numaid": node_id, "affinity": affinity})
+        return self._cpus[node_id]
 
     def _pci(self, node: Node, *children: _Tag) -> _Tag:
         details, address = pci_details(node), node.pci
@@ -187,13 +197,16 @@ class _Writer:
             "vendor": vendor and f"0x{vendor}",
             "device": details.device_id and f"0x{details.device_id}",
         }
-        # The file outlives an idle or degraded link, so it gives what both ends support.
+        return _Tag("pci", attributes | self._link_attributes(node), list(children))
+
+    def _link_attributes(self, node: Node) -> dict[str, object]:
+        """What both ends support, since an idle or degraded link may recover before a job runs."""
         link = self._links.get(slot_of(node)) or pcie_end(node) or PcieLink()
         speed, width = link.max_speed_gts or link.speed_gts, link.max_width or link.width
         may_be_idle = node.type == "gpu" and not link.max_speed_gts and (speed or 0) <= _IDLE_GTS
         if speed and width and not may_be_idle:
-            attributes |= {"link_speed": f"{speed:.1f} GT/s PCIe", "link_width": width}
-        return _Tag("pci", attributes, list(children))
+            return {"link_speed": f"{speed:.1f} GT/s PCIe", "link_width": width}
+        return {}
 
 
 def _vendor(node: Node) -> str | None:
