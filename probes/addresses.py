@@ -23,7 +23,7 @@ def add_addresses(source: Source, ports: Iterable[Port]) -> None:
         name = port.name if port.type == "ethernet" else details.netdev
         identity = (details.mac or details.guid or "").replace(":", "")
         found = source.parse(f"{ADDRESSES}/{name}", decode) if name in interfaces else None
-        # In a network namespace of its own, carto's eth0 is not the host's.
+        # In a container, carto's eth0 may not be the host's eth0, so the MAC or GUID must match.
         if (
             found
             and identity

@@ -15,7 +15,8 @@ KFD = "sys/class/kfd/kfd/topology/nodes"
 
 _PROPERTY = re.compile(r"^(\w+) ([0-9]{1,20})\s*$", re.MULTILINE)
 _XGMI = 11  # CRAT_IOLINK_TYPE_XGMI
-# kfd lists peers several hops away too, at 15 a hop. Leaving and entering a partition add 13 each.
+# kfd also lists peers that are several hops away. A link's weight is 15 for each hop, and 13 more
+# for each end that is a partition.
 _ONE_HOP, _ONE_HOP_BETWEEN_PARTITIONS = 15, 41
 
 
@@ -23,7 +24,7 @@ def describe_amd(
     source: Source, bus: PciBus, gpus: dict[str, GpuDetails]
 ) -> dict[str, list[GpuLink]]:
     """Complete `gpus`, and return the links of those whose links are known."""
-    owners: dict[int, str] = {}  # by kfd node: a partitioned GPU has several
+    owners: dict[int, str] = {}  # each kfd node's GPU; a partitioned GPU has several nodes
     renders: dict[str, list[str]] = defaultdict(list)
     for node in source.numbered(KFD, ""):
         properties = _properties(source, f"{KFD}/{node}")
@@ -32,17 +33,24 @@ def describe_amd(
             if minor := properties.get("drm_render_minor"):
                 renders[address].append(f"renderD{minor}")
     for address, gpu in gpus.items():
-        folder = bus.folders[address]
-        unique_id = source.read(f"{folder}/unique_id", optional=True)
-        gpus[address] = replace(
-            gpu,
-            uuid=f"GPU-{unique_id}" if unique_id and unique_id.strip("0") else None,
-            memory_bytes=source.number(f"{folder}/mem_info_vram_total") or None,
-            render_node=gpu.render_node or next(iter(renders[address]), None),
-            partitions=tuple(renders[address]) if len(renders[address]) > 1 else (),
-        )
+        gpus[address] = _completed(source, bus.folders[address], gpu, renders[address])
+    return _links(source, owners)
 
-    # Every partition repeats its GPU's links, so they do not add up.
+
+def _completed(source: Source, folder: str, gpu: GpuDetails, renders: list[str]) -> GpuDetails:
+    """`renders` has a render node for each partition."""
+    unique_id = source.read(f"{folder}/unique_id", optional=True)
+    return replace(
+        gpu,
+        uuid=f"GPU-{unique_id}" if unique_id and unique_id.strip("0") else None,
+        memory_bytes=source.number(f"{folder}/mem_info_vram_total") or None,
+        render_node=gpu.render_node or next(iter(renders), None),
+        partitions=tuple(renders) if len(renders) > 1 else (),
+    )
+
+
+def _links(source: Source, owners: dict[int, str]) -> dict[str, list[GpuLink]]:
+    # Every partition repeats its GPU's links, so take the fastest and not the sum.
     peers: dict[str, dict[str, tuple[int, int]]] = {address: {} for address in owners.values()}
     for node, address in owners.items():
         for target, rates in _direct_links(source, node):

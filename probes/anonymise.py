@@ -1,7 +1,7 @@
 """Replacing whatever identifies a machine in a recording of it.
 
-Each identifier gets a counted stand-in, so nothing of the original can be worked out, and the
-same one wherever it occurs, so a GUID still ties an IPoIB interface to its port.
+Each identifier is replaced by a serial number, from which the original cannot be worked out. It
+gets the same number wherever it occurs, so a GUID still ties an IPoIB interface to its port.
 """
 
 import os
@@ -34,18 +34,21 @@ _SPARE_NETWORKS = {4: ip_address("198.18.0.0"), 6: ip_address("2001:db8::")}
 
 
 def anonymised(recording: Recording) -> Recording:
-    stand_ins = _StandIns()
-    # Counting in the order of the names keeps the ports in their order.
+    pseudonyms = _Pseudonyms()
+    # Names such as enx0c42a1b2c3d4 are numbered first and in order, so that ports sort as before.
     paths = {*recording.files, *recording.links}
     for name in sorted({p.rpartition("/")[2] for p in paths if "x" in p}, key=natural):
-        stand_ins.text(name)
+        pseudonyms.text(name)
     return Recording(
-        {stand_ins.text(p): stand_ins.file(p, data) for p, data in sorted(recording.files.items())},
-        {stand_ins.text(p): stand_ins.text(to) for p, to in sorted(recording.links.items())},
+        {
+            pseudonyms.text(p): pseudonyms.file(p, data)
+            for p, data in sorted(recording.files.items())
+        },
+        {pseudonyms.text(p): pseudonyms.text(to) for p, to in sorted(recording.links.items())},
     )
 
 
-class _StandIns:
+class _Pseudonyms:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
 
@@ -70,12 +73,12 @@ class _StandIns:
         return os.fsencode(text)
 
     def _digits(self, identifier: str) -> str:
-        """With other hexadecimal digits in the same places. A GID keeps its subnet prefix."""
+        """The identifier with its hexadecimal digits replaced. A GID keeps its subnet prefix."""
         digits = "".join(_DIGIT.findall(identifier)).lower()
         own = digits[-_GUID_DIGITS:] if ":" in identifier else digits
         if not own.strip("0"):  # the kernel's "none"
             return identifier
-        # ca makes a MAC locally administered.
+        # A first byte of ca marks a MAC as locally administered, so it is no vendor's.
         new = iter(f"{digits.removesuffix(own)}ca{self._number(own):0{max(len(own) - 2, 1)}}")
         return _DIGIT.sub(lambda _: next(new), identifier)
 

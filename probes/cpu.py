@@ -44,9 +44,10 @@ def cpu_groups(source: Source, online: frozenset[int]) -> list[CpuGroup]:
 def _sibling_sets(
     source: Source, online: frozenset[int], files: Sequence[str], ids: Sequence[str]
 ) -> Iterator[frozenset[int]]:
-    """Ids such as core_id are sparse, repeat across sockets, or are -1; sibling lists hold.
+    """The CPUs of each core or socket, from the lists of siblings in `files`.
 
-    So `ids` are used only for a copy of /sys that left the lists out.
+    Ids such as core_id can be sparse, repeat across sockets, or be -1. So the files in `ids` are
+    used only for a copy of /sys that left the lists out.
     """
     left = set(online)
     for cpu in sorted(online):

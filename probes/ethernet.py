@@ -16,7 +16,8 @@ NET = "sys/class/net"
 _ARPHRD_ETHER, _ARPHRD_INFINIBAND = 1, 32
 _IFF_UP = 1
 _UNKNOWN_SPEEDS = (0, 0xFFFF, 0xFFFFFFFF)  # -1, as old drivers print it
-_REPRESENTOR = re.compile(r"(c[0-9]+)?pf[0-9]+[vs]f[0-9]+")  # a switch's stand-in for a function
+# A representor is the port of a card's built-in switch that leads to a virtual function.
+_REPRESENTOR = re.compile(r"(c[0-9]+)?pf[0-9]+[vs]f[0-9]+")
 _SINGLE_MEMBER_MODES = ("active-backup", "broadcast")
 
 
@@ -78,7 +79,7 @@ class Interfaces:
         if "phys_switch_id" in entries and self._is_representor(folder):
             return None
         device = source.resolve(f"{folder}/device") if "device" in entries else folder
-        function = self._bus.carrier(device)
+        function = self._bus.function_at(device)
         lowers = [entry[6:] for entry in entries if entry.startswith(("lower_", "slave_"))]
         if "bonding" in entries:
             lowers += (source.read(f"{folder}/bonding/slaves") or "").split()

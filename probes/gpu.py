@@ -1,6 +1,7 @@
 """GPUs and the links between them. Each vendor's driver has a file of its own."""
 
 from collections import Counter
+from collections.abc import Container
 
 from msgspec.structs import asdict
 
@@ -31,15 +32,22 @@ def describe_gpus(source: Source, bus: PciBus) -> list[GpuLink] | None:
         bus.functions[address].details = details
     if not links:
         return None
-    whole = {a: gpu.vendor_id for a, gpu in gpus.items() if gpu.physical_function not in gpus}
-    makes = Counter(whole.values())
-    if unseen := [a for a, vendor in whole.items() if a not in links and makes[vendor] > 1]:
+    _warn_of_unknown_links(source, gpus, links)
+    return [link for found in links.values() for link in found]
+
+
+def _warn_of_unknown_links(
+    source: Source, gpus: dict[str, GpuDetails], known: Container[str]
+) -> None:
+    """A vendor's only GPU has no peer to link to, and virtual functions do not count."""
+    vendors = {a: gpu.vendor_id for a, gpu in gpus.items() if gpu.physical_function not in gpus}
+    counts = Counter(vendors.values())
+    if unseen := [a for a, vendor in vendors.items() if a not in known and counts[vendor] > 1]:
         source.warn(
             "unknown-gpu-links",
             f"the driver does not show the NVLink or xGMI links of {', '.join(unseen[:16])}, so "
             "their distances and classes may be those over PCIe",
         )
-    return [link for found in links.values() for link in found]
 
 
 def _render_node(source: Source, folder: str) -> str | None:

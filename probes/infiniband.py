@@ -18,28 +18,41 @@ RDMA = "sys/class/infiniband"
 def rdma_ports(
     source: Source, bus: PciBus, interfaces: Interfaces, ethernet: Sequence[Port]
 ) -> list[Port]:
-    bonds = {port.name: port for port in ethernet if port.details.members}
-    bonds |= {member: bond for bond in bonds.values() for member in bond.details.members}
+    bonds = _bonds_by_interface(ethernet)
     netdevs: dict[tuple[str, ...], list[Port]] = {}
     for port in ethernet:
         netdevs.setdefault(port.functions, []).append(port)
-    ports = []
     speeds = {port.name: port.details.speed_gbps for port in ethernet}
+    ports = []
     for name, folder in bus.class_members(RDMA).items():
         for port in _device_ports(source, bus, name, folder):
-            details = port.details
-            beside = netdevs.get(port.functions, []) if port.functions else []
-            if port.type == "rdma" and not details.netdev and len(beside) == 1:
-                port.details = details = replace(details, netdev=beside[0].name)
-            if details.software:  # its `rate` is made up
-                port.details = replace(details, speed_gbps=speeds.get(details.netdev or ""))
-            bond = bonds.get(details.netdev or "")
-            # A card that bonds in hardware may name a member as its netdev.
-            if bond and (bond.name == details.netdev or "bond" in name):
+            _infer_netdev(port, netdevs.get(port.functions, []))
+            netdev = port.details.netdev or ""
+            if port.details.software:  # the `rate` of soft-RoCE and soft-iWARP is made up
+                port.details = replace(port.details, speed_gbps=speeds.get(netdev))
+            # A card that bonds in hardware, as mlx5_bond_0, may name a member as its netdev.
+            if (bond := bonds.get(netdev)) and (bond.name == netdev or "bond" in name):
                 _take_bond(port, bond)
-            port.functions = port.functions or interfaces.functions(details.netdev)
+            port.functions = port.functions or interfaces.functions(netdev)
             ports.append(port)
     return ports + list(_match_ipoib(source, interfaces, ports))
+
+
+def _bonds_by_interface(ethernet: Sequence[Port]) -> dict[str, Port]:
+    """Each bond, under its own name and those of its members."""
+    bonds = {port.name: port for port in ethernet if port.details.members}
+    return bonds | {member: bond for bond in bonds.values() for member in bond.details.members}
+
+
+def _infer_netdev(port: Port, on_same_function: Sequence[Port]) -> None:
+    """An RDMA port that names no interface uses the only one of its PCI function."""
+    if (
+        port.type == "rdma"
+        and port.functions
+        and not port.details.netdev
+        and len(on_same_function) == 1
+    ):
+        port.details = replace(port.details, netdev=on_same_function[0].name)
 
 
 def _device_ports(source: Source, bus: PciBus, name: str, folder: str) -> Iterator[Port]:
@@ -47,35 +60,42 @@ def _device_ports(source: Source, bus: PciBus, name: str, folder: str) -> Iterat
     if not numbers:
         source.warn("unreadable", f"/{RDMA}/{name} shows no ports")
         return
-    function = bus.carrier(source.resolve(f"{folder}/device")) or bus.carrier(folder)
+    function = bus.function_at(source.resolve(f"{folder}/device")) or bus.function_at(folder)
     driver = bus.functions[function].details.driver if function else None
     node_type = _word(source.read(f"{folder}/node_type"))
     node_guid = guid(source.read(f"{folder}/node_guid") or "")
     parent = source.read(f"{folder}/parent")  # the netdev under a soft-RoCE or soft-iWARP device
+    software = not function and ("/virtual/" in folder or bool(parent))
     for number in numbers:
-        port = f"{folder}/ports/{number}"
-        link_layer = _word(source.read(f"{port}/link_layer", may_stall=True))
-        is_infiniband = link_layer == "infiniband"
-        physical_state = _word(source.read(f"{port}/phys_state", may_stall=True))
-        gid = source.read(f"{port}/gids/0", optional=True) if is_infiniband else None
-        details = PortDetails(
-            state=_word(source.read(f"{port}/state", may_stall=True)),
-            enabled=physical_state != "disabled" if physical_state and is_infiniband else None,
-            speed_gbps=source.parse(f"{port}/rate", _rate, may_stall=True),
-            link_layer=link_layer,
-            protocol=_protocol(link_layer, node_type, driver or name),
-            guid=port_guid(gid or ""),
-            node_guid=node_guid,
-            netdev=parent or source.read(f"{port}/gid_attrs/ndevs/0", optional=True) or None,
-            software=not function and ("/virtual/" in folder or bool(parent)),
+        details = _port_details(
+            source, f"{folder}/ports/{number}", node_type, driver or name, parent
         )
         yield Port(
             name=f"{printable(name)}:{number}",
-            type="infiniband" if is_infiniband else "rdma",
+            type="infiniband" if details.link_layer == "infiniband" else "rdma",
             functions=(function,) if function else (),
             aliases=(node_guid,) if node_guid and len(numbers) == 1 else (),
-            details=details,
+            details=replace(details, node_guid=node_guid, software=software),
         )
+
+
+def _port_details(
+    source: Source, port: str, node_type: str | None, driver: str, netdev: str | None
+) -> PortDetails:
+    """What the files in the port's own folder say."""
+    link_layer = _word(source.read(f"{port}/link_layer", may_stall=True))
+    is_infiniband = link_layer == "infiniband"
+    physical_state = _word(source.read(f"{port}/phys_state", may_stall=True))
+    gid = source.read(f"{port}/gids/0", optional=True) if is_infiniband else None
+    return PortDetails(
+        state=_word(source.read(f"{port}/state", may_stall=True)),
+        enabled=physical_state != "disabled" if physical_state and is_infiniband else None,
+        speed_gbps=source.parse(f"{port}/rate", _rate, may_stall=True),
+        link_layer=link_layer,
+        protocol=_protocol(link_layer, node_type, driver),
+        guid=port_guid(gid or ""),
+        netdev=netdev or source.read(f"{port}/gid_attrs/ndevs/0", optional=True) or None,
+    )
 
 
 def _take_bond(port: Port, bond: Port) -> None:

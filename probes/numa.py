@@ -13,7 +13,7 @@ from carto.probes.source.base import Source
 NODES = "sys/devices/system/node"
 
 _MEM_TOTAL = re.compile(r"MemTotal:\s*([0-9]{1,15}) kB")
-_HBM_SPEEDUP = 2  # over the slowest memory that has CPUs
+_HBM_SPEEDUP = 2  # memory this much faster than the slowest node with CPUs counts as HBM
 
 
 def memory_nodes(source: Source, online_cpus: frozenset[int]) -> list[MemoryNode]:

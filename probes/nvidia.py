@@ -17,7 +17,7 @@ NVML = f"{LIBRARIES}/nvml"  # a file for each GPU, by PCI address
 
 _DRIVER = "proc/driver/nvidia/gpus"
 _LANE_GROUP_MB_S = 25_000
-# By nvmlNvlinkVersion_t. Drivers disagree on what 5 and 7 stand for.
+# By nvmlNvlinkVersion_t. 5 and 7 are left out, because drivers disagree on what they mean.
 _GBPS_OF_VERSION = {1: 160.0, 2: 200.0, 3: 200.0, 4: 200.0, 6: 200.0}
 
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
@@ -39,7 +39,7 @@ class NvmlGpu(Struct, omit_defaults=True):
     minor: Count | None = None
     memory_bytes: Count | None = None
     partitions: tuple[str, ...] = ()
-    links: list[NvLink] | None = None  # None: NVML would not say
+    links: list[NvLink] | None = None  # None if NVML failed to list them
 
 
 def describe_nvidia(
@@ -51,11 +51,7 @@ def describe_nvidia(
         facts = source.parse(f"{NVML}/{address}", _decode) if address in reported else None
         facts = facts or NvmlGpu()
         if facts.uuid is None or facts.minor is None:
-            text = source.read(f"{_DRIVER}/{address}/information", may_stall=True)
-            # The driver prints question marks for the UUID until the GPU is first used.
-            facts.uuid = facts.uuid or _field(r"GPU UUID:\s*(GPU-[0-9a-f-]+)$", text)
-            if minor := _field(r"Device Minor:\s*([0-9]{1,5})$", text):
-                facts.minor = int(minor)
+            _complete_from_proc(source, address, facts)
         gpus[address] = replace(
             gpu,
             model=gpu.model or facts.model,
@@ -69,6 +65,14 @@ def describe_nvidia(
             if all(end for end, _ in ends):
                 links[address] = [GpuLink(address, e, "nvlink", _gbps(n)) for e, n in ends if e]
     return links
+
+
+def _complete_from_proc(source: Source, address: str, facts: NvmlGpu) -> None:
+    text = source.read(f"{_DRIVER}/{address}/information", may_stall=True)
+    # The driver prints question marks for the UUID until the GPU is first used.
+    facts.uuid = facts.uuid or _field(r"GPU UUID:\s*(GPU-[0-9a-f-]+)$", text)
+    if minor := _field(r"Device Minor:\s*([0-9]{1,5})$", text):
+        facts.minor = int(minor)
 
 
 def unanswered(warnings: Iterable[HostWarning]) -> HostWarning | None:
@@ -85,7 +89,10 @@ def _far_end(link: NvLink) -> str | None:
 
 
 def _gbps(link: NvLink) -> float | None:
-    """One way. NVML gives the signalling rate: 25,781 or 26,562 MB/s for a link of 25 GB/s."""
+    """The data rate in one direction.
+
+    NVML gives the signalling rate, such as 25,781 or 26,562 MB/s for a link of 25 GB/s.
+    """
     if not link.mb_s:
         return _GBPS_OF_VERSION.get(link.version or 0)
     return (link.mb_s // _LANE_GROUP_MB_S * _LANE_GROUP_MB_S or link.mb_s) * 8 / 1000

@@ -26,10 +26,10 @@ def describe_drives(source: Source, bus: PciBus) -> None:
             continue
         folder, fields = bus.folders[address], asdict(function.details)
         entries = source.names(f"{folder}/block")  # kernels before 4.0
-        for place in (f"{folder}/nvme", f"{folder}/misc"):
-            for controller in source.numbered(place, "nvme")[:1]:
+        for parent in (f"{folder}/nvme", f"{folder}/misc"):
+            for controller in source.numbered(parent, "nvme")[:1]:
                 function.name = f"nvme{controller}"
-                entries += source.names(f"{place}/{function.name}") + shared[controller]
-                fields["model"] = source.read(f"{place}/{function.name}/model") or fields["model"]
+                entries += source.names(f"{parent}/{function.name}") + shared[controller]
+                fields["model"] = source.read(f"{parent}/{function.name}/model") or fields["model"]
         namespaces = {m[1] + m[2] for entry in entries if (m := _NAMESPACE.fullmatch(entry))}
         function.details = DriveDetails(**fields, namespaces=tuple(sorted(namespaces)))

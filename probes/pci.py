@@ -29,7 +29,7 @@ class PciBus:
         self.folders: dict[str, str] = {}
 
     def scan(self) -> None:
-        """Read every function whose class can be a device. Most of a chipset's cannot."""
+        """Read every function whose class can be a device. That skips most of a chipset."""
         addresses = self._source.names(DEVICES)
         if not addresses:
             self._source.warn(
@@ -40,10 +40,10 @@ class PciBus:
         for address in addresses:
             folder = self._source.resolve(f"{DEVICES}/{address}")
             if (pci_class := self._class(folder)) in DEVICE_CLASSES:
-                self.carrier(folder, pci_class)
+                self.function_at(folder, pci_class)
 
-    def carrier(self, path: str, pci_class: str | None = None) -> str | None:
-        """The address of the last PCI function on a path without links."""
+    def function_at(self, path: str, pci_class: str | None = None) -> str | None:
+        """Read the PCI functions on a resolved path, and return the address of the last."""
         steps = list(_ADDRESS.finditer(path))
         if not steps:
             return None
@@ -86,7 +86,7 @@ class PciBus:
         return self._near[written]
 
     def _nodes_near(self, folder: str) -> tuple[int, ...] | None:
-        # Without a node the kernel lists every CPU here, which says nothing.
+        # If the kernel does not know the node, it lists every CPU, so all nodes means unknown.
         cpus = self._source.id_set(folder, "local_cpulist", "local_cpus") or frozenset()
         with_cpus = [node for node in self._memory if node.cpus]
         near = tuple(node.id for node in with_cpus if node.cpus and node.cpus & cpus)

@@ -87,7 +87,8 @@ def gpu_link_lines(wiring: Wiring) -> Iterator[str]:
             ends[kind].add(link.source)
     for kind, gpus in ends.items():
         known = "/".join(f"{speed:g}" for speed in sorted(filter(None, speeds[kind])))
-        yield f"{kind}  {abbreviate(n for n in wiring.nodes if n in gpus)}{known and f'  {known} Gb/s'}"
+        names = abbreviate(name for name in wiring.nodes if name in gpus)
+        yield f"{kind}  {names}  {known} Gb/s" if known else f"{kind}  {names}"
 
 
 def _root_port(wiring: Wiring, device: Node) -> str:

@@ -8,7 +8,7 @@ from carto.probes.addresses import Addresses
 from carto.probes.source.deadline import Deadline
 
 
-def ask_psutil(deadline: Deadline) -> dict[str, Addresses]:
+def read_addresses(deadline: Deadline) -> dict[str, Addresses]:
     try:
         interfaces = deadline.call(psutil.net_if_addrs)
     except TimeoutError:

@@ -19,7 +19,7 @@ from carto.probes.source.deadline import Deadline
 from carto.probes.source.directory import DirectorySource
 
 CONTAINER_ROOT = "/host"
-NVML_PATIENCE_S = 15  # without persistence mode, the driver first wakes each GPU
+NVML_TIMEOUT_S = 15  # without persistence mode, the driver first wakes each GPU
 
 
 class LiveSource(DirectorySource):
@@ -53,16 +53,16 @@ class LiveSource(DirectorySource):
 
     @cached_property
     def _addresses(self) -> dict[str, Addresses]:
-        from carto.probes.live.interfaces import ask_psutil
+        from carto.probes.live.interfaces import read_addresses
 
-        return ask_psutil(self._netlink_deadline)
+        return read_addresses(self._netlink_deadline)
 
     @cached_property
     def _gpus(self) -> dict[str, NvmlGpu]:
-        from carto.probes.live.nvml import ask_nvml
+        from carto.probes.live.nvml import read_gpus
 
-        with closing(Deadline(NVML_PATIENCE_S)) as deadline:
-            return deadline.call(ask_nvml)
+        with closing(Deadline(NVML_TIMEOUT_S)) as deadline:
+            return deadline.call(read_gpus)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _HIDDEN_SWITCH = 0xFFFFFFFF  # the PCI domain of a switch that this machine cann
 _COMMON_SPEED, _SWITCH_LINKS, _LINK_SPEED = 90, 147, 164
 
 
-def ask_nvml() -> dict[str, NvmlGpu]:
+def read_gpus() -> dict[str, NvmlGpu]:
     """The GPUs that this process may see, by PCI address; none without the driver's library."""
     try:
         nvml.nvmlInit()
@@ -24,20 +24,20 @@ def ask_nvml() -> dict[str, NvmlGpu]:
         _raise_if_timed_out(error)
         return {}
     try:
-        indexes = range(_ask(nvml.nvmlDeviceGetCount) or 0)
-        handles = [_ask(nvml.nvmlDeviceGetHandleByIndex, index) for index in indexes]
-        places = [(h, _ask(nvml.nvmlDeviceGetPciInfo, h)) for h in handles if h is not None]
-        return {_address(pci): _gpu(handle) for handle, pci in places if pci is not None}
+        indexes = range(_call(nvml.nvmlDeviceGetCount) or 0)
+        handles = [_call(nvml.nvmlDeviceGetHandleByIndex, index) for index in indexes]
+        located = [(h, _call(nvml.nvmlDeviceGetPciInfo, h)) for h in handles if h is not None]
+        return {_address(pci): _gpu(handle) for handle, pci in located if pci is not None}
     finally:
-        _ask(nvml.nvmlShutdown)  # an open handle would block a GPU reset or a driver update
+        _call(nvml.nvmlShutdown)  # an open handle would block a GPU reset or a driver update
 
 
 def _gpu(handle: object) -> NvmlGpu:
-    memory = _ask(nvml.nvmlDeviceGetMemoryInfo, handle)
+    memory = _call(nvml.nvmlDeviceGetMemoryInfo, handle)
     return NvmlGpu(
-        model=_ask(nvml.nvmlDeviceGetName, handle),
-        uuid=_ask(nvml.nvmlDeviceGetUUID, handle),
-        minor=_ask(nvml.nvmlDeviceGetMinorNumber, handle),
+        model=_call(nvml.nvmlDeviceGetName, handle),
+        uuid=_call(nvml.nvmlDeviceGetUUID, handle),
+        minor=_call(nvml.nvmlDeviceGetMinorNumber, handle),
         memory_bytes=None if memory is None else memory.total,
         partitions=_partitions(handle),
         links=_links(handle),
@@ -45,9 +45,9 @@ def _gpu(handle: object) -> NvmlGpu:
 
 
 def _partitions(handle: object) -> tuple[str, ...]:
-    indexes = range(_ask(nvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
-    parts = [_ask(nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, index) for index in indexes]
-    uuids = [_ask(nvml.nvmlDeviceGetUUID, part) for part in parts if part is not None]
+    indexes = range(_call(nvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
+    parts = [_call(nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, index) for index in indexes]
+    uuids = [_call(nvml.nvmlDeviceGetUUID, part) for part in parts if part is not None]
     return tuple(filter(None, uuids))
 
 
@@ -59,27 +59,28 @@ def _links(handle: object) -> list[NvLink] | None:
                 links.append(_link(handle, number))
         except nvml.NVMLError as error:
             _raise_if_timed_out(error)
+            # These two errors mean that there is no such link. Any other means that NVML failed.
             if error.value not in (nvml.NVML_ERROR_NOT_SUPPORTED, nvml.NVML_ERROR_INVALID_ARGUMENT):
-                return None  # those two say that there is no such link; others, that NVML failed
+                return None
     return links
 
 
 def _link(handle: object, number: int) -> NvLink:
-    remote = _REMOTES.get(_ask(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, handle, number))
-    pci = _ask(nvml.nvmlDeviceGetNvLinkRemotePciInfo, handle, number)
+    remote = _REMOTES.get(_call(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, handle, number))
+    pci = _call(nvml.nvmlDeviceGetNvLinkRemotePciInfo, handle, number)
     hidden = pci is not None and pci.domain == _HIDDEN_SWITCH
     if hidden or (pci is None and remote is None and _field(handle, _SWITCH_LINKS)):
         remote, pci = "switch", None
     return NvLink(
         remote=remote,
         address=None if pci is None else _address(pci),
-        version=_ask(nvml.nvmlDeviceGetNvLinkVersion, handle, number),
+        version=_call(nvml.nvmlDeviceGetNvLinkVersion, handle, number),
         mb_s=_field(handle, _LINK_SPEED, number) or _field(handle, _COMMON_SPEED),
     )
 
 
 def _field(handle: object, field: int, link: int = 0) -> int | None:
-    values = _ask(nvml.nvmlDeviceGetFieldValues, handle, [(field, link)])
+    values = _call(nvml.nvmlDeviceGetFieldValues, handle, [(field, link)])
     return values[0].value.uiVal if values and values[0].nvmlReturn == nvml.NVML_SUCCESS else None
 
 
@@ -88,7 +89,7 @@ def _address(pci: Any) -> str:
     return pci_address(pci.busId) or str(pci.busId)
 
 
-def _ask(function: Callable[..., Any], *arguments: object) -> Any:
+def _call(function: Callable[..., Any], *arguments: object) -> Any:
     """None if this driver, GPU or user cannot have the answer."""
     try:
         return function(*arguments)
@@ -98,6 +99,6 @@ def _ask(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def _raise_if_timed_out(error: Any) -> None:
-    """The next call may succeed, so this must not pass for a fact of the machine."""
+    """A timeout must not be recorded as a missing value, because the next call may succeed."""
     if error.value == nvml.NVML_ERROR_TIMEOUT:
         raise TimeoutError(errno.ETIMEDOUT, STALLED)

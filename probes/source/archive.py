@@ -19,8 +19,8 @@ MAX_UNPACKED_BYTES = 512 << 20
 MAX_READS = 1 << 20  # links let a few members stand for millions of files
 _MAX_HEADER_BYTES = 16 << 10
 _MAX_PATH_DEPTH = 160
-_UNIT = 1024  # a longer path or file counts as several
-# tarfile lets the last two out of malformed extended headers.
+_UNIT = 1024  # bytes; a longer path or file counts several times towards the limits
+# tarfile raises ValueError and IndexError for malformed extended headers.
 _DAMAGE = (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError, ValueError, IndexError)
 
 
@@ -45,7 +45,7 @@ class ArchiveSource(Source):
         self._root = ""
 
     def enter(self, folder: str) -> None:
-        """Take a wrapping folder for the root."""
+        """Make this folder the root, for an archive that wraps sys/ in one."""
         self._root = f"{folder}/"
         self._resolved = {"": ""}
 
@@ -90,35 +90,36 @@ class ArchiveSource(Source):
             path = folder or "."
 
 
-class _Headers:
-    """The stream as tarfile sees it, which would read a header of any length into memory."""
+class _LimitedStream:
+    """A stream that limits reads, because tarfile would load a header of any length."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
-        self.room = _MAX_HEADER_BYTES
+        self.remaining = _MAX_HEADER_BYTES
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= self.room:
+        if not 0 <= size <= self.remaining:
             raise TooLarge(f"a member's header is past the limit of {_MAX_HEADER_BYTES:,} bytes")
-        self.room -= size
+        self.remaining -= size
         return self._stream.read(size)
 
 
 def _members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
     """Each member, with as much of its content as a sysfs file can have."""
-    headers, total = _Headers(stream), 0  # a sparse file takes more than its part of the stream
-    with tarfile.TarFile(fileobj=cast(io.BytesIO, headers)) as archive:
+    limited = _LimitedStream(stream)
+    total = 0  # counted apart from the offset, because a sparse file unpacks to more than it takes
+    with tarfile.TarFile(fileobj=cast(io.BytesIO, limited)) as archive:
         for member in archive:
-            if member.size < 0:  # tarfile would go round in circles
+            if member.size < 0:  # tarfile would loop forever
                 raise ValueError("a member has a negative size")
             if (total := max(archive.offset, total + member.size)) > MAX_UNPACKED_BYTES:
                 raise TooLarge(f"the archive unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
-            headers.room = 4 * MAX_FILE_BYTES  # with what a buffer reads ahead
+            limited.remaining = 4 * MAX_FILE_BYTES  # this allows for buffered reading ahead
             file = archive.extractfile(member) if member.isfile() else None
             yield member, file.read(MAX_FILE_BYTES) if file else b""
-            headers.room = _MAX_HEADER_BYTES
-            archive.pax_headers = {}  # or global ones would pile up, and be copied to each member
-        # tarfile takes a cut between members, or a bad header, for the end.
+            limited.remaining = _MAX_HEADER_BYTES
+            archive.pax_headers = {}  # global headers would pile up and be copied to each member
+        # tarfile ends without an error at a bad header, or if the file is cut between members.
         stream.seek(archive.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("its end marker is missing")

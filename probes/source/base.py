@@ -14,8 +14,8 @@ from carto.host.warning import HostWarning
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 1 << 16  # sysfs files hold one page at most
-FAILED = b"\0unreadable: "
-LIBRARIES = "carto-live"  # a folder that no kernel has: what libraries tell of a running machine
+FAILED = b"\0unreadable: "  # in a capture, a file that could not be read starts with this
+LIBRARIES = "carto-live"  # a made-up folder, whose files hold the answers of psutil and NVML
 UNLISTED = "carto-unlisted"  # a capture's file that says why its folder could not be listed
 _MAX_LINK_DEPTH = 16
 _MAX_WARNINGS = 50
@@ -33,7 +33,7 @@ class Source(ABC):
         self.warnings: list[HostWarning] = []
         self._resolved = {"": ""}
         self._listed = cpu_budget()
-        self._spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._preferred_files: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     # The three primitives take paths whose folders hold no links, and follow none.
 
@@ -91,14 +91,14 @@ class Source(ABC):
         return value if value is not None and 0 <= value < 1 << 63 else None
 
     def id_set(self, folder: str, *names: str) -> frozenset[int] | None:
-        """Any of these files, which say the same: a list if its name says so, else a mask."""
-        for name in self._spellings.get(names, names):
+        """The ids in the first of these files that exists. It is a mask unless named *list."""
+        for name in self._preferred_files.get(names, names):
             parser = cpuset.parse_list if name.endswith("list") else _parse_mask
             if (ids := self.parse(f"{folder}/{name}", parser)) is not None:
                 self._listed.spend(len(ids))
-                if name != names[0] and names not in self._spellings:
-                    # The next folder will lack the same files.
-                    self._spellings[names] = tuple(dict.fromkeys([name, *names]))
+                if name != names[0] and names not in self._preferred_files:
+                    # Other folders will lack the same files, so try this name first from now on.
+                    self._preferred_files[names] = tuple(dict.fromkeys([name, *names]))
                 return ids
         return None
 
@@ -141,13 +141,11 @@ class Source(ABC):
                 real = self._resolved[real]
             elif target := self.link_target(real):
                 # A loop, or a link far longer than sysfs makes, leads nowhere.
-                self._resolved[real] = nowhere = "nowhere/loop"
-                sane = _depth < _MAX_LINK_DEPTH and target.count("/") < 48
-                start = "" if target.startswith("/") else folder
-                link, real = (
-                    real,
-                    self.resolve(f"{start}/{target}", _depth + 1) if sane else nowhere,
-                )
+                link, real = real, "nowhere/loop"
+                self._resolved[link] = real
+                if _depth < _MAX_LINK_DEPTH and target.count("/") < 48:
+                    start = "" if target.startswith("/") else folder
+                    real = self.resolve(f"{start}/{target}", _depth + 1)
                 self._resolved[link] = real
             else:
                 self._resolved[real] = real
@@ -179,6 +177,6 @@ def as_content(error: OSError) -> bytes:
 
 
 def _cause(error: OSError) -> str:
-    if error.errno in (errno.EMFILE, errno.ENFILE):  # carto's trouble, and no fact of the machine
+    if error.errno in (errno.EMFILE, errno.ENFILE):  # too many open files is carto's own failure
         raise CartoError(f"cannot read the machine: {error.strerror}")
     return str(error.strerror)

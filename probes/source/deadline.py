@@ -10,31 +10,32 @@ T = TypeVar("T")
 
 STALLED = "no answer in time"
 
-_PATIENCE_S = 0.5
-_PATIENCE_AFTER_STALL_S = 0.1  # stalls come in groups: all ports wait for one lock
+_TIMEOUT_S = 0.5
+_TIMEOUT_AFTER_STALL_S = 0.1  # stalls come in groups: all ports wait for one lock
 _MAX_STUCK = 64
 
 _Call = tuple[Callable[..., Any], tuple[Hashable, ...]]
-_stuck: set[_Call] = set()  # across scans, so that a dead device holds one thread, not one a scan
+# Calls that have not returned. All scans share this, so a dead device holds only one thread.
+_stuck: set[_Call] = set()
 
 
 class Deadline:
     """Runs calls on a helper thread, and leaves the thread behind if it does not come back."""
 
-    def __init__(self, patience_s: float = _PATIENCE_S) -> None:
-        self._patience = patience_s
-        self._worker: _Worker | None = None
+    def __init__(self, timeout_s: float = _TIMEOUT_S) -> None:
+        self._timeout_s = timeout_s
+        self._thread: _CallThread | None = None
 
     def call(self, function: Callable[..., T], *arguments: Hashable) -> T:
         call = function, arguments
         if call not in _stuck and len(_stuck) < _MAX_STUCK:
-            worker = self._worker = self._worker or _Worker()
+            thread = self._thread = self._thread or _CallThread()
             _stuck.add(call)
-            worker.calls.put(call)
+            thread.calls.put(call)
             try:
-                outcome: T | Exception = worker.outcomes.get(timeout=self._patience)
+                outcome: T | Exception = thread.outcomes.get(timeout=self._timeout_s)
             except Empty:
-                self._patience = _PATIENCE_AFTER_STALL_S
+                self._timeout_s = _TIMEOUT_AFTER_STALL_S
                 self.close()
             else:
                 if isinstance(outcome, Exception):
@@ -43,12 +44,12 @@ class Deadline:
         raise TimeoutError(errno.ETIMEDOUT, STALLED)
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.calls.put(None)
-            self._worker = None
+        if self._thread:
+            self._thread.calls.put(None)
+            self._thread = None
 
 
-class _Worker:
+class _CallThread:
     def __init__(self) -> None:
         self.calls: SimpleQueue[_Call | None] = SimpleQueue()
         self.outcomes: SimpleQueue[Any] = SimpleQueue()

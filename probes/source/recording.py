@@ -1,4 +1,4 @@
-"""Recording what the probes read, so that a capture cannot fall behind them."""
+"""Recording what the probes read, so that a capture has every file that they need."""
 
 import gzip
 import io
@@ -56,7 +56,7 @@ class RecordingSource(Source):
         except OSError as error:
             files[path] = as_content(error)
             raise
-        files[path] = data = data if data.startswith(FAILED) else _lasting_part(path, data)
+        files[path] = data = data if data.startswith(FAILED) else _stable_part(path, data)
         return data
 
     def folder_names(self, path: str) -> list[str]:
@@ -77,7 +77,7 @@ class RecordingSource(Source):
         return target
 
 
-def _lasting_part(path: str, data: bytes) -> bytes:
+def _stable_part(path: str, data: bytes) -> bytes:
     """Without stale bytes after a NUL, and without the memory in use at this moment."""
     data = data.partition(b"\0")[0]
     if path.endswith("/meminfo"):

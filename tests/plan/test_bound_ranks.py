@@ -207,7 +207,7 @@ STALLING_NVML = """
 import time
 from carto.cli import main
 from carto.probes.live import machine, nvml
-machine.NVML_PATIENCE_S, nvml.ask_nvml = 0.05, lambda: time.sleep(9)
+machine.NVML_TIMEOUT_S, nvml.read_gpus = 0.05, lambda: time.sleep(9)
 main()
 """
 

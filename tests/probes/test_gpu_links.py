@@ -79,7 +79,7 @@ def test_a_hung_driver_costs_only_its_facts(tmp_path, monkeypatch):
     with_gpus(tmp_path, "gpu")
     library, released = Library(monkeypatch, {}), threading.Event()
     library.InitWithFlags = lambda flags: released.wait() and nvml.LOST
-    monkeypatch.setattr(live, "NVML_PATIENCE_S", 0.05)
+    monkeypatch.setattr(live, "NVML_TIMEOUT_S", 0.05)
     try:
         host = carto.discover(tmp_path)
     finally:
