@@ -128,7 +128,7 @@ def _changes(old: Part, new: Part, follows: Set[str]) -> Iterator[Difference]:
             fact=fact,
             before=before,
             after=after,
-            message=f"{new.label}: {word} {_spell(fact, before)} -> {_spell(fact, after)}",
+            message=f"{new.label}: {word} {fact_text(fact, before)} -> {fact_text(fact, after)}",
         )
 
 
@@ -136,7 +136,7 @@ def _fact(parts: Mapping[str, Part], key: str, fact: str) -> Value | None:
     return dict(parts[key].facts).get(fact) if key in parts else None
 
 
-def _spell(fact: str, value: Value) -> str:
+def fact_text(fact: str, value: Value) -> str:
     if isinstance(value, str):
         return value
     if fact == "cache_bytes":
