@@ -12,7 +12,7 @@ from carto.queries.snapshot import Snapshot
 from carto.text.tree import tree
 
 
-class Extent(Parameters, frozen=True):
+class GraphParams(Parameters, frozen=True):
     type: Types = None
     routes: Annotated[bool, Meta(description="Keep the nodes between those of `type`")] = True
 
@@ -25,6 +25,6 @@ _ALIASES = {alias: FORMATS[name] for name, writer in WRITERS.items() for alias i
 
 
 @query("GET /v1/graph", slow=True, **FORMATS, **_ALIASES)
-def graph(snapshot: Snapshot, params: Extent) -> HostGraph:
+def graph(snapshot: Snapshot, params: GraphParams) -> HostGraph:
     """Export the graph: all of it, or some types with the CPUs and sockets."""
     return snapshot.host.graph(params.type, routes=params.routes)

@@ -29,20 +29,20 @@ FreeHosts = Annotated[
 ]
 
 
-class FabricOfType(host.OfType, frozen=True):
+class FabricOfType(host.NodesParams, frozen=True):
     type: Types = None
 
 
-class FabricNamed(host.Named, frozen=True):
+class FabricNamed(host.FindParams, frozen=True):
     name: Name
 
 
-class FabricPair(host.Pair, frozen=True):
+class FabricPair(host.DistanceParams, frozen=True):
     source: Name = field(name="from")
     target: Annotated[Name, Meta(examples=["n05"])] = field(name="to")
 
 
-class FabricAround(host.Around, frozen=True):
+class FabricAround(host.DistancesParams, frozen=True):
     source: Name = field(name="from")
     type: Types = None
 

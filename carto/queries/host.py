@@ -22,29 +22,29 @@ Selection = Annotated[
 ]
 
 QUICK_NODES = 2_000  # a list this long takes a few milliseconds
-_THREAD_CELLS = 200_000  # a larger matrix would hold a slow thread for over 0.1 s
+_THREAD_CELLS = 200_000  # a larger matrix takes over 0.1 s, so it runs in another process
 
 
-class OfType(Parameters, frozen=True):
+class NodesParams(Parameters, frozen=True):
     type: Types = None
 
 
-class Named(Parameters, frozen=True):
+class FindParams(Parameters, frozen=True):
     name: Name
 
 
-class Pair(Parameters, frozen=True):
+class DistanceParams(Parameters, frozen=True):
     source: Name = field(name="from")
     target: Annotated[Name, Meta(examples=["numa0"])] = field(name="to")
 
 
-class Around(Parameters, frozen=True):
+class DistancesParams(Parameters, frozen=True):
     source: Name = field(name="from")
     type: Types = None
     limit: Annotated[int, Meta(ge=0, description="Only the nearest this many")] | None = None
 
 
-class Near(Parameters, frozen=True):
+class NearestParams(Parameters, frozen=True):
     source: Name | None = field(name="from", default=None)
     type: Types = None
     cpus: Annotated[str | None, Meta(description="Start from any of these CPUs: `0-7`")] = None
@@ -54,7 +54,7 @@ class Near(Parameters, frozen=True):
         return self.pid is None
 
 
-class Axes(Parameters, frozen=True):
+class MatrixParams(Parameters, frozen=True):
     rows: Selection = None
     columns: Selection = None
 
@@ -82,7 +82,7 @@ def _large_host(snapshot: Snapshot, _: object) -> bool:
     return len(snapshot.host) > QUICK_NODES
 
 
-def _many_pairs(snapshot: Snapshot, params: Near) -> bool:
+def _many_pairs(snapshot: Snapshot, params: NearestParams) -> bool:
     starts = len(snapshot.host.nodes("cpu")) if params.pid else len(parse_list(params.cpus or "0"))
     return (
         _large_host(snapshot, params)
@@ -90,38 +90,38 @@ def _many_pairs(snapshot: Snapshot, params: Near) -> bool:
     )
 
 
-def _many_cells(snapshot: Snapshot, params: Axes) -> bool:
+def _many_cells(snapshot: Snapshot, params: MatrixParams) -> bool:
     rows, columns = snapshot.host.axes(params.rows, params.columns)
     return len(rows) * len(columns) > _THREAD_CELLS
 
 
 @query("GET /v1/nodes", slow=_large_host, text=lambda answer: text.nodes(answer.nodes))
-def nodes(snapshot: Snapshot, params: OfType) -> NodeList:
+def nodes(snapshot: Snapshot, params: NodesParams) -> NodeList:
     """List the nodes."""
     return NodeList(snapshot.host.nodes(params.type))
 
 
 @query("GET /v1/nodes/{name}", text=text.node)
-def find_node(snapshot: Snapshot, params: Named) -> Node:
+def find_node(snapshot: Snapshot, params: FindParams) -> Node:
     """Find a node by name, alias, PCI address, MAC, GUID or UUID."""
     return snapshot.host.find_node(params.name)
 
 
 @query("GET /v1/distance", text=text.route)
-def distance(snapshot: Snapshot, params: Pair) -> Route:
+def distance(snapshot: Snapshot, params: DistanceParams) -> Route:
     """Measure the lightest path between two nodes."""
     return snapshot.host.distance(params.source, params.target)
 
 
 @query("GET /v1/distances", slow=_large_host, text=lambda a: text.neighbors(a.distances))
-def distances(snapshot: Snapshot, params: Around) -> DistanceList:
+def distances(snapshot: Snapshot, params: DistancesParams) -> DistanceList:
     """List the other nodes, nearest first."""
     start = snapshot.host.find_node(params.source).name
     return DistanceList(start, snapshot.host.distances(start, params.type, params.limit))
 
 
 @query("GET /v1/nearest", slow=_many_pairs, text=lambda answer: text.neighbors(answer.nearest))
-def nearest(snapshot: Snapshot, params: Near) -> Nearest:
+def nearest(snapshot: Snapshot, params: NearestParams) -> Nearest:
     """List all usable nodes that tie for nearest to a node, a set of CPUs or a process."""
     if [params.source, params.cpus, params.pid].count(None) != 2:
         raise BadInput("give exactly one of from, cpus and pid")
@@ -132,6 +132,6 @@ def nearest(snapshot: Snapshot, params: Near) -> Nearest:
 
 
 @query("GET /v1/matrix", slow=True, isolated=_many_cells, text=text.matrix)
-def matrix(snapshot: Snapshot, params: Axes) -> Matrix:
+def matrix(snapshot: Snapshot, params: MatrixParams) -> Matrix:
     """Tabulate distances and classes; by default between GPUs and NICs."""
     return snapshot.host.matrix(params.rows, params.columns)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class ScanHealth(Struct, frozen=True):
-    """How a server's rescans fare. Through an error or a stall it keeps the last good graph."""
+    """The state of a server's rescans. After an error or a stall it keeps the last good graph."""
 
     last_success: datetime
     error: str | None = None
@@ -23,12 +23,15 @@ class ScanHealth(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    """One moment's view. A server replaces it whole, so no query sees a half-built graph."""
+    """The host, fabric and cluster at one moment.
+
+    A server replaces it whole, so no query sees a half-built graph.
+    """
 
     loaded_host: Host | None = None
     loaded_fabric: "Fabric | None" = None
     loaded_cluster: "Cluster | None" = None
-    cluster_awaited: str | None = None  # why a cluster that is to come has not yet
+    cluster_awaited: str | None = None  # why an expected cluster has not been loaded yet
     live: bool = False  # the host is the machine that carto runs on
     generation: int = 1
     processor: Processor | None = None
