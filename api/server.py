@@ -23,7 +23,7 @@ from carto.api.keepers.rescan import Rescanner
 from carto.api.network.connection import Connection
 from carto.api.network.listener import BACKLOG, Listener
 from carto.api.state import State
-from carto.probes.live.kernel_events import Feed, kernel_events
+from carto.probes.live.kernel_events import EventSocket, kernel_events
 from carto.probes.live.processor import identify
 from carto.queries.snapshot import Sources
 
@@ -119,12 +119,12 @@ async def _run(
     url: str,
     rescanner: Rescanner,
     keepers: list[Keeper],
-    feeds: list[Feed],
+    feeds: list[EventSocket],
 ) -> None:
     loop, state = asyncio.get_running_loop(), rescanner.state
 
-    def hear(feed: Feed) -> None:
-        if feed.take():
+    def hear(feed: EventSocket) -> None:
+        if feed.consume():
             rescanner.cue()
 
     def reload() -> None:

@@ -7,7 +7,7 @@ from carto.api.state import State
 from carto.cluster.cluster import Cluster
 from carto.errors import CartoError
 from carto.files import printable
-from carto.inputs.cluster import Folder
+from carto.inputs.cluster import HostsFolder
 
 POLL_S, LONGEST_POLL_S = 1.0, 15.0
 RETRY_S = 60.0  # for files that could not be read, and look the same
@@ -19,7 +19,7 @@ class Follower(Keeper):
 
     def __init__(self, path: str, state: State) -> None:
         super().__init__()
-        self._folder = Folder(path)
+        self._folder = HostsFolder(path)
         self._state = state
         self._folder.refresh()
         serve_cluster(state, Cluster(self._folder.entries))
@@ -43,8 +43,8 @@ class Follower(Keeper):
         while not self._stopped.wait(POLL_S):
             started = time.monotonic()
             if (forced := self._take_reload()) or started - retried > RETRY_S:
-                self._folder.forget(only_unreadable=not forced)
+                self._folder.invalidate(only_unreadable=not forced)
                 due = retried = started
             # Where something changed, more will follow.
-            if (started >= due or self._folder.touched()) and not self.look():
+            if (started >= due or self._folder.listing_changed()) and not self.look():
                 due = started + min((time.monotonic() - started) / _POLL_SHARE, LONGEST_POLL_S)

@@ -16,8 +16,8 @@ from carto.api.state import State
 from carto.errors import CartoError
 from carto.files import error_context, printable
 from carto.host.compare.changes import changes
+from carto.probes.change_poller import ChangePoller
 from carto.probes.live.machine import live_root
-from carto.probes.pulse import Pulse
 from carto.probes.source.deadline import Deadline
 from carto.probes.source.saved import machine_directory
 from carto.queries.snapshot import ScanHealth, Snapshot, Sources
@@ -45,7 +45,7 @@ class Rescanner(Keeper):
             "loaded_host": Machine(sources.read_host) if root else host_files,
             "loaded_fabric": fabric_files,
         }
-        self._pulse = Pulse(root) if root else None
+        self._pulse = ChangePoller(root) if root else None
         self._interval_s = interval_s
         self._cost_s = 0.0
         self._health = ScanHealth(_now())
@@ -87,7 +87,7 @@ class Rescanner(Keeper):
 
             def moved() -> bool:
                 with suppress(TimeoutError):
-                    return pulse is not None and deadline.call(pulse.moved)
+                    return pulse is not None and deadline.call(pulse.changed)
                 return False
 
             moved()
@@ -121,7 +121,7 @@ class Rescanner(Keeper):
             time.sleep(POLL_S)
             before, self._stamps = self._stamps, [files.stamps() for files in self._files]
             with suppress(CartoError):  # out of file descriptors: the next beat tries again
-                if before != self._stamps or (self._pulse and self._pulse.moved()):
+                if before != self._stamps or (self._pulse and self._pulse.changed()):
                     self.cue()
 
     @contextmanager

@@ -18,7 +18,7 @@ from carto.host.host import HostGraph
 from carto.inputs.host import MAX_FILE_BYTES, load
 
 _ENDING = re.compile(r"\.(json|xml|carto|tar|tgz|txz|tar\.\w{2,3})$", re.IGNORECASE)
-# Left by editors, by writers that rename into place, and by people.
+# Files that describe no host: editors' backups, half-written temporary files, and notes.
 _NO_HOST = re.compile(
     r"[.#].*|.*~|.*\.(swp|bak|old|orig|new|part|lock|md|log)|.*\.(tmp|partial)(\.\w+)?"
     r"|.*\.(json|xml)[._-](?!(json|xml)$).*|tmp\w{8}|tmp\.\w+|4913|readme(\.\w+)?",
@@ -33,24 +33,24 @@ log = logging.getLogger("carto")
 
 def load_cluster(folder: StrPath) -> Cluster:
     """The hosts of a folder that holds one saved machine for each, named after it."""
-    reader = Folder(folder)
+    reader = HostsFolder(folder)
     reader.refresh()
     return Cluster(reader.entries)
 
 
-class Folder:
+class HostsFolder:
     """Reads each file once, and again only after it was written."""
 
     def __init__(self, path: StrPath) -> None:
         self._path = os.fspath(path)
         self._registry = HardwareRegistry()
         self._stamps: dict[str, list[Stamp]] = {}
-        self._listed: tuple[int, ...] = ()
+        self._listed_at: tuple[int, ...] = ()
         self.entries: dict[str, Entry] = {}
 
     def refresh(self) -> bool:
-        """Whether any entry changed. If the folder cannot be listed, none does."""
-        self._listed = self._times()
+        """Return whether any entry changed. If listing the folder fails, the entries stay."""
+        self._listed_at = self._folder_stamp()
         with error_context(self._path):
             stamps = self._list()  # before reading, so that a later write is not missed
         written = [name for name in stamps if stamps[name] != self._stamps.get(name)]
@@ -59,17 +59,17 @@ class Folder:
         changed, self.entries, self._stamps = entries != self.entries, entries, stamps
         return changed
 
-    def touched(self) -> bool:
-        """A quick look: whether a file came, went or was renamed since the last refresh."""
-        return self._times() != self._listed
+    def listing_changed(self) -> bool:
+        """Whether a file was added, removed or renamed since the last refresh. Costs one stat."""
+        return self._folder_stamp() != self._listed_at
 
-    def forget(self, *, only_unreadable: bool) -> None:
-        """Have files read again although they look untouched."""
+    def invalidate(self, *, only_unreadable: bool) -> None:
+        """Make the next refresh read files again, even if they seem unchanged."""
         for name, entry in self.entries.items():
             if isinstance(entry, Unreadable) or not only_unreadable:
                 self._stamps.pop(name, None)
 
-    def _times(self) -> tuple[int, ...]:
+    def _folder_stamp(self) -> tuple[int, ...]:
         try:
             found = os.stat(self._path)
         except OSError:
@@ -116,14 +116,14 @@ class Folder:
 def _json_record(registry: HardwareRegistry, name: str, data: bytes, updated: datetime) -> Record:
     """Checking a graph takes longer than decoding it, so only new hardware is checked."""
 
-    def vetted() -> HostGraph:
+    def checked() -> HostGraph:
         return graph_json.read(decode(data)).graph()
 
     try:
         graph = _GRAPH.decode(data)
     except (ValueError, RecursionError):  # the full reader is more lenient, and says where
-        return registry.record(name, vetted(), updated)
-    return registry.record(name, graph, updated, vetted)
+        return registry.record(name, checked(), updated)
+    return registry.record(name, graph, updated, checked)
 
 
 def packed_record(registry: HardwareRegistry, name: str, text: str, updated: datetime) -> Record:
@@ -134,7 +134,7 @@ def packed_record(registry: HardwareRegistry, name: str, text: str, updated: dat
 
 
 def entry_of(name: str, read: Callable[[], Record]) -> Entry:
-    """Whatever goes wrong with one record costs only its host."""
+    """Any error makes this one host unreadable, and leaves the rest of the cluster alone."""
     try:
         return read()
     except CartoError as error:

@@ -1,4 +1,4 @@
-"""The kernel's notices of hot-plug and of link changes. They are cues to rescan, nothing more."""
+"""The kernel's hot-plug and link events. carto ignores their content, and only rescans."""
 
 import socket
 from collections.abc import Callable, Iterator
@@ -12,43 +12,45 @@ _RTMGRP_LINK, _RTMGRP_IPV4_IFADDR = 0x1, 0x10
 _NETLINK_KOBJECT_UEVENT, _FROM_KERNEL = 15, 0x1
 
 
-class Feed(Struct):
+class EventSocket(Struct):
     descriptor: int
     receive: Callable[[], object]
 
-    def take(self) -> bool:
-        """Consume a notice once `descriptor` is readable, and say whether it matters."""
+    def consume(self) -> bool:
+        """Read an event once `descriptor` is readable, and say whether it matters."""
         try:
             return self.receive() is not None
         except BlockingIOError:
             return False
-        except OSError:  # a burst overflowed the buffer, and notices were lost
+        except OSError:  # a burst overflowed the buffer, and events were lost
             return True
 
 
 @contextmanager
-def kernel_events() -> Iterator[list[Feed]]:
-    """The feeds that this process can have: none in a sandbox that forbids netlink."""
-    feeds = []
+def kernel_events() -> Iterator[list[EventSocket]]:
+    """The sockets that this process can open: none in a sandbox that forbids netlink."""
+    sockets = []
     with ExitStack() as stack:
 
-        def netlink(protocol: int, groups: int) -> Feed:
+        def netlink(protocol: int, groups: int) -> EventSocket:
             kind = socket.SOCK_RAW | socket.SOCK_NONBLOCK
             listening = stack.enter_context(socket.socket(socket.AF_NETLINK, kind, protocol))
             listening.bind((0, groups))
-            return Feed(listening.fileno(), partial(listening.recv, 1))  # the rest is dropped
+            return EventSocket(
+                listening.fileno(), partial(listening.recv, 1)
+            )  # the rest is dropped
 
         with suppress(OSError):
             try:
-                feeds.append(_hot_plug())
-            except ImportError:  # no libudev: the same notices, but of every subsystem
-                feeds.append(netlink(_NETLINK_KOBJECT_UEVENT, _FROM_KERNEL))
+                sockets.append(_hot_plug())
+            except ImportError:  # no libudev: the same events, but of every subsystem
+                sockets.append(netlink(_NETLINK_KOBJECT_UEVENT, _FROM_KERNEL))
         with suppress(OSError):
-            feeds.append(netlink(socket.NETLINK_ROUTE, _RTMGRP_LINK | _RTMGRP_IPV4_IFADDR))
-        yield feeds
+            sockets.append(netlink(socket.NETLINK_ROUTE, _RTMGRP_LINK | _RTMGRP_IPV4_IFADDR))
+        yield sockets
 
 
-def _hot_plug() -> Feed:
+def _hot_plug() -> EventSocket:
     import pyudev
 
     # The default source is udevd, which containers and small systems lack.
@@ -56,4 +58,4 @@ def _hot_plug() -> Feed:
     for subsystem in _SUBSYSTEMS:
         monitor.filter_by(subsystem)
     monitor.start()
-    return Feed(monitor.fileno(), partial(monitor.poll, timeout=0))
+    return EventSocket(monitor.fileno(), partial(monitor.poll, timeout=0))

@@ -10,8 +10,8 @@ import pytest
 from carto.api.keepers import reread, rescan
 from carto.api.keepers.rescan import Rescanner
 from carto.host.compare.changes import changes
+from carto.probes.change_poller import READS_PER_POLL, ChangePoller
 from carto.probes.live.kernel_events import kernel_events
-from carto.probes.pulse import READS_PER_BEAT, Pulse
 from carto.probes.source import directory
 from carto.queries.snapshot import Sources
 from tests.support.machines import CPU, Machine
@@ -212,15 +212,16 @@ def test_the_pulse_reads_few_files_yet_reaches_every_port(machine, monkeypatch):
     folders = [machine.ethernet(f"p{number}", machine.card) for number in range(100)]
     reads = []
     monkeypatch.setattr(
-        "carto.probes.pulse.read_file", lambda p: (reads.append(p), directory.read_file(p))[1]
+        "carto.probes.change_poller.read_file",
+        lambda p: (reads.append(p), directory.read_file(p))[1],
     )
-    pulse = Pulse(str(machine.root))
-    assert pulse.moved()
+    pulse = ChangePoller(str(machine.root))
+    assert pulse.changed()
     reads.clear()
-    assert not pulse.moved()
-    assert 0 < len(reads) <= 1.5 * READS_PER_BEAT
+    assert not pulse.changed()
+    assert 0 < len(reads) <= 1.5 * READS_PER_POLL
     machine.write(folders[-1], operstate="down")
-    assert [pulse.moved() for _ in range(10)].count(True) == 1
+    assert [pulse.changed() for _ in range(10)].count(True) == 1
 
 
 def test_kernel_events_remain_without_libudev(monkeypatch):

@@ -92,7 +92,7 @@ def test_hardware_goes_with_its_last_host(kinds):
     ],
 )
 def test_a_corrupt_record_costs_only_its_host(tmp_path, kinds, spoil, cause):
-    folder = inputs.Folder(save(tmp_path, kinds["close"], 1, 2, 3))
+    folder = inputs.HostsFolder(save(tmp_path, kinds["close"], 1, 2, 3))
     folder.refresh()  # so that its hardware is known
     (tmp_path / "n2.json").write_bytes(spoil((tmp_path / "n2.json").read_bytes()))
     folder.refresh()

@@ -1,7 +1,7 @@
 """A few reads that tell whether a machine is worth scanning again.
 
-They cover what gives no event: an InfiniBand port's state, the host's links as seen from another
-network namespace, and a machine in a plain directory.
+They find the changes for which the kernel sends no event: an InfiniBand port's state, the host's
+links as seen from another network namespace, and a machine in a plain directory.
 """
 
 import os
@@ -15,51 +15,52 @@ from carto.probes.numa import NODES
 from carto.probes.pci import DEVICES
 from carto.probes.source.directory import DirectorySource, read_file
 
-READS_PER_BEAT = 32
+READS_PER_POLL = 32
 
 _NAMES_PER_READ = 64  # a listing of this many names costs about as much as reading a file
 
-_Sign = tuple[Callable[[str], object], str]
+_Read = tuple[Callable[[str], object], str]  # a function, and the path that it reads
 
 
-class Pulse:
-    """Each beat reads the CPU list, the device lists and the ports' states.
+class ChangePoller:
+    """Each poll reads the CPU list, the device lists and the ports' states.
 
-    Its cost is bounded: virtual functions, long lists and any surplus of ports take turns.
+    To bound its cost, virtual functions, long lists and any further ports are read in turns.
     """
 
     def __init__(self, root: str) -> None:
         self._root = root.rstrip("/") + "/"
-        self._seen: dict[_Sign, object] = {}
-        self._every_beat: list[_Sign] = []
-        self._in_turn: deque[tuple[_Sign, int]] = deque()
+        self._seen: dict[_Read, object] = {}
+        self._every_poll: list[_Read] = []
+        self._in_turn: deque[tuple[_Read, int]] = deque()
 
-    def moved(self) -> bool:
+    def changed(self) -> bool:
         """Whether anything differs from when it was last read. True the first time."""
-        if self._seen and all(_observe(sign) == self._seen[sign] for sign in self._due()):
+        if self._seen and all(_value_of(read) == self._seen[read] for read in self._due()):
             return False
-        seen, every_beat, in_turn = {}, list[_Sign](), deque[tuple[_Sign, int]]()
-        for sign, urgent in self._signs():
-            value = seen[sign] = _observe(sign)
+        seen, every_poll, in_turn = {}, list[_Read](), deque[tuple[_Read, int]]()
+        for read, urgent in self._reads():
+            value = seen[read] = _value_of(read)
             cost = 1 + len(value) // _NAMES_PER_READ if isinstance(value, list) else 1
-            if urgent and cost <= READS_PER_BEAT // 2 and len(every_beat) < READS_PER_BEAT:
-                every_beat.append(sign)
+            if urgent and cost <= READS_PER_POLL // 2 and len(every_poll) < READS_PER_POLL:
+                every_poll.append(read)
             else:
-                in_turn.append((sign, cost))
-        self._seen, self._every_beat, self._in_turn = seen, every_beat, in_turn
+                in_turn.append((read, cost))
+        self._seen, self._every_poll, self._in_turn = seen, every_poll, in_turn
         return True
 
-    def _due(self) -> Iterator[_Sign]:
-        yield from self._every_beat
-        budget = READS_PER_BEAT // 2
+    def _due(self) -> Iterator[_Read]:
+        yield from self._every_poll
+        budget = READS_PER_POLL // 2
         for _ in range(len(self._in_turn)):
-            sign, cost = self._in_turn[0]
+            read, cost = self._in_turn[0]
             self._in_turn.rotate(-1)
-            yield sign
+            yield read
             if (budget := budget - cost) <= 0:
                 return
 
-    def _signs(self) -> Iterator[tuple[_Sign, bool]]:
+    def _reads(self) -> Iterator[tuple[_Read, bool]]:
+        """Each read, and whether it should be part of every poll."""
         source, root = DirectorySource(self._root), self._root
         for folder in (CPUS, NODES):
             yield (read_file, f"{root}{source.resolve(folder)}/online"), True
@@ -77,8 +78,9 @@ class Pulse:
                 yield (read_file, f"{root}{folder}/operstate"), physical
 
 
-def _observe(sign: _Sign) -> object:
+def _value_of(read: _Read) -> object:
+    function, path = read
     try:
-        return sign[0](sign[1])
+        return function(path)
     except OSError:
         return None
