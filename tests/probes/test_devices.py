@@ -91,7 +91,7 @@ def test_model_names(tmp_path, monkeypatch):
     (tmp_path / "pci.ids").write_text(
         "#\n0aa1  A\n\t0001  One\n# x\n\t0002  Two\n0aa2  B\n\t0003  3\n"
     )
-    monkeypatch.setattr(pci_ids, "_PLACES", [str(tmp_path / "pci.ids")])
+    monkeypatch.setattr(pci_ids, "_PATHS", [str(tmp_path / "pci.ids")])
     found = [pci_ids.model("0aa1", device) for device in ("0002", "0003")]
     assert [*found, pci_ids.model("0aa3", "0001")] == ["Two", None, None]
 
