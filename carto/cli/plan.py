@@ -22,6 +22,7 @@ from carto.cpuset import format_list
 from carto.host.plan.model import Plan
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.visible_gpus import VisibleGpus
+from carto.queries.plan import Job
 from carto.queries.plan import plan as query
 from carto.queries.snapshot import Snapshot, Sources
 from carto.words import split_commas
@@ -91,22 +92,25 @@ def plan(count: int | None, job: JobOptions, backend: HostBackend, printer: Prin
         print_query(query, values, backend, printer)
         return
     format = printer.format_of(query)
-    write(format.render(_plan_here(checked_sources(backend.sources), values)), printer.output)
+    write(
+        format.render(_plan_here(checked_sources(backend.sources), query.parse(values))),
+        printer.output,
+    )
 
 
-def find_gpus(snapshot: Snapshot, sources: Sources, values: dict[str, Any]) -> VisibleGpus | None:
+def find_gpus(snapshot: Snapshot, sources: Sources, job: Job) -> VisibleGpus | None:
     """None if the job wants no GPU, so that it does not matter which are visible."""
-    if values.get("gpus_per_rank") == 0:
+    if job.gpus_per_rank == 0:
         return None
     return VisibleGpus(snapshot.host, os.environ, saved=bool(sources.input or sources.root))
 
 
-def plan_with(snapshot: Snapshot, values: dict[str, Any], gpus: VisibleGpus | None) -> Plan:
+def plan_with(snapshot: Snapshot, job: Job, gpus: VisibleGpus | None) -> Plan:
     """Plan within the memory and GPUs that this process may use, and name GPUs as it must."""
-    values = {"memory": Confinement().memory()} | values
-    if gpus and "gpus" not in values:
-        values["gpus"] = gpus.names()
-    answer = query.answer(snapshot, query.parse(values))
+    job = replace(job, memory=job.memory or Confinement().memory())
+    if gpus and job.gpus is None:
+        job = replace(job, gpus=gpus.names())
+    answer = query.answer(snapshot, job)
     known = gpus.devices() if gpus else {}
     devices = {
         name: known.get(name, replace(device, selector=None)) if device.type == "gpu" else device
@@ -115,14 +119,11 @@ def plan_with(snapshot: Snapshot, values: dict[str, Any], gpus: VisibleGpus | No
     return replace(answer, devices=devices)
 
 
-def _plan_here(sources: Sources, values: dict[str, Any]) -> Plan:
+def _plan_here(sources: Sources, job: Job) -> Plan:
     snapshot, confinement = sources.read(), Confinement()
     cpuset = confinement.cpuset()
-    defaults = {
-        "cpus": format_list(os.sched_getaffinity(0)),
-        "cpuset": cpuset and format_list(cpuset),
-        "slot_unit": confinement.slot_unit(snapshot.host, cpuset),
-    }
-    if "cpuset" in values:
-        del defaults["cpus"]
-    return plan_with(snapshot, defaults | values, find_gpus(snapshot, sources, values))
+    if job.cpuset is None:
+        cpus = job.cpus or format_list(os.sched_getaffinity(0))
+        job = replace(job, cpus=cpus, cpuset=format_list(cpuset) if cpuset else None)
+    job = replace(job, slot_unit=job.slot_unit or confinement.slot_unit(snapshot.host, cpuset))
+    return plan_with(snapshot, job, find_gpus(snapshot, sources, job))

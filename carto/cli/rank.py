@@ -1,7 +1,6 @@
 """The plan of `carto run`, which each rank on a host makes for itself and all must share."""
 
 import os
-from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -16,6 +15,8 @@ from carto.probes.live import launcher
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.job_cpus import JobCpus
 from carto.probes.live.local_ranks import PATIENCE_S, Claim, LocalRanks, checksum
+from carto.queries.plan import Job
+from carto.queries.plan import plan as query
 from carto.queries.snapshot import Sources
 
 
@@ -23,30 +24,28 @@ class LocalRank:
     """`options` are those that the user gave."""
 
     def __init__(self, options: JobOptions, sources: Sources) -> None:
-        job = options.params()
-        launches = launcher.launches(os.environ, job.get("rank"), job.get("ranks"))
+        launches = launcher.launches(os.environ, options.rank, options.ranks)
         self.number, self._count = launches[0].rank, launches[0].ranks
-        self._job: dict[str, Any] = job | {"ranks": self._count, "rank": None}
+        self._job = query.parse(options.params() | {"ranks": self._count, "rank": None})
         self._cpus = JobCpus(os.environ, launches)
         launcher_pid = Confinement().launcher(launches[0].variable)
         label = sources.input, os.environ.get("MASTER_PORT")
         self._others = LocalRanks(launches[0], launcher_pid, label)
         self._snapshot = sources.read()
-        self._gpus = find_gpus(self._snapshot, sources, job)
+        self._gpus = find_gpus(self._snapshot, sources, self._job)
         self.free_gpus = self._find_free_gpus()
 
     def plan(self, keep_binding: bool | None, *, one_gpu_each: bool) -> Plan:
-        job = self._job | {"gpus": self.free_gpus}
-        if one_gpu_each and len(self.free_gpus) >= self._count:
-            job.setdefault("gpus_per_rank", 1)
+        job = replace(self._job, gpus=self.free_gpus)
+        if one_gpu_each and job.gpus_per_rank is None and len(self.free_gpus) >= self._count:
+            job = replace(job, gpus_per_rank=1)
         if keep_binding is None:
             keep_binding = self._cpus.bound_by_user(self._snapshot.host, self._others.bindings)
         if keep_binding:
             plan = self._plan_for_bound_ranks(job)
         else:
-            if "cpus" not in job:
-                job["cpus"] = format_list(self._cpus.shared(self._snapshot.host))
-            plan = plan_with(self._snapshot, job, self._gpus)
+            cpus = job.cpus or format_list(self._cpus.shared(self._snapshot.host))
+            plan = plan_with(self._snapshot, replace(job, cpus=cpus), self._gpus)
         self._claim(plan, kept=keep_binding)
         return plan
 
@@ -62,8 +61,8 @@ class LocalRank:
                 f"this rank could not ask NVIDIA's driver ({cause}), so it could take another "
                 "rank's GPU; turn on persistence mode, or give all ranks a saved graph as --input"
             )
-        if "gpus" in self._job:
-            return [gpu.name for gpu in free_gpus(host, self._job["gpus"])]
+        if self._job.gpus is not None:
+            return [gpu.name for gpu in free_gpus(host, self._job.gpus)]
         names = self._gpus.names()
         if names and (variable := launcher.per_task_gpus(os.environ, len(names))):
             raise Infeasible(
@@ -72,42 +71,46 @@ class LocalRank:
             )
         return names
 
-    def _plan_for_bound_ranks(self, job: dict[str, Any]) -> Plan:
-        each = job.get("gpus_per_rank", len(self.free_gpus) // self._count)
+    def _plan_for_bound_ranks(self, job: Job) -> Plan:
+        each = (
+            len(self.free_gpus) // self._count if job.gpus_per_rank is None else job.gpus_per_rank
+        )
         if each and self._others.more_may_come():
             self._say(f"waiting up to {PATIENCE_S} s for the other ranks to tell their bindings")
             self._others.wait_for_all()
         bindings = self._others.bindings()
         own = bindings[self.number]
-        if (free := job.pop("cpus", None)) and not own <= parse_list(free):
+        if job.cpus and not own <= parse_list(job.cpus):
             raise Infeasible(
                 f"this rank is bound to CPUs {format_list(own)}, which are not all in --cpus; "
                 "give --rebind to move it"
             )
         notes = []
-        if job.pop("cores_per_rank", None):
+        if job.cores_per_rank:
             notes.append("the ranks keep their binding; give --rebind for --cores-per-rank")
-        job["bindings"] = [format_list(bindings.get(rank, own)) for rank in range(self._count)]
+        lists = [format_list(bindings.get(rank, own)) for rank in range(self._count)]
+        job = replace(job, bindings=lists, cpus=None, cores_per_rank=None)
         if len(bindings) == self._count:
             plan = plan_with(self._snapshot, job, self._gpus)
         else:
-            plan = self._plan_alone(job | {"gpus_per_rank": each}, own, met=len(bindings))
+            plan = self._plan_alone(replace(job, gpus_per_rank=each), own, met=len(bindings))
             notes.append("the other local ranks' bindings are unknown, so each takes its nearest")
         return replace(plan, notes=[*plan.notes, *notes])
 
-    def _plan_alone(self, job: dict[str, Any], own: frozenset[int], met: int) -> Plan:
+    def _plan_alone(self, job: Job, own: frozenset[int], met: int) -> Plan:
         """Without the others' bindings, a rank takes GPUs only if it has no choice."""
-        if wanted := job["gpus_per_rank"]:
+        if job.gpus_per_rank:
             host = self._snapshot.host
             places = {host.find_node(gpu.name).numa for gpu in host.nearest(type="gpu", cpus=own)}
-            job["gpus"] = [gpu for gpu in self.free_gpus if host.find_node(gpu).numa in places]
-            if met > 1 or len(job["gpus"]) != wanted:
+            nearest = [gpu for gpu in self.free_gpus if host.find_node(gpu).numa in places]
+            job = replace(job, gpus=nearest)
+            if met > 1 or len(nearest) != job.gpus_per_rank:
                 raise Infeasible(
                     f"{self._count - met} of the {self._count} local ranks did not tell their "
                     "binding in time, so this one could take their GPUs; start all at once with "
                     "carto run, in one container, or give --rebind"
                 )
-        return plan_with(self._snapshot, job | {"oversubscribe": True}, self._gpus)
+        return plan_with(self._snapshot, replace(job, oversubscribe=True), self._gpus)
 
     def _claim(self, plan: Plan, *, kept: bool) -> None:
         own = plan.ranks[self.number]

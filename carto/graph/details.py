@@ -95,7 +95,7 @@ class PortDetails(PciDetails, frozen=True, kw_only=True, tag="port"):
     addresses: Annotated[tuple[str, ...] | None, tags.identity("getifaddrs(3)")] = None
     bond_mode: Annotated[str | None, tags.state("bonding/mode", diff=False)] = None
     members: Annotated[tuple[str, ...], tags.node_names("bonding/slaves")] = ()
-    vlans: Annotated[tuple[str, ...], tags.identity("The VLAN interfaces above it", counted=True)] = ()
+    vlans: Annotated[tuple[str, ...], tags.identity("The VLAN interfaces above it", private=False, counted=True)] = ()
     link_layer: Annotated[str | None, tags.hardware("link_layer", diff=False)] = None
     protocol: Annotated[str | None, tags.hardware("infiniband, omni-path, roce, iwarp or efa", diff=False)] = None
     guid: Annotated[str | None, tags.identity("gids/0")] = None
@@ -108,8 +108,8 @@ class GpuDetails(PciDetails, frozen=True, kw_only=True, tag="gpu"):
     """A GPU. `minor` is the N of /dev/nvidiaN, which need not follow PCI order."""
 
     uuid: Annotated[str | None, tags.identity("NVML, or amdgpu's unique_id", late=True)] = None
-    minor: Annotated[int | None, tags.identity("NVML, or /proc/driver/nvidia")] = None
-    render_node: Annotated[str | None, tags.identity("drm/renderDN")] = None
+    minor: Annotated[int | None, tags.identity("NVML, or /proc/driver/nvidia", private=False)] = None
+    render_node: Annotated[str | None, tags.identity("drm/renderDN", private=False)] = None
     memory_bytes: Annotated[int | None, tags.hardware("NVML, or mem_info_vram_total")] = None
     partitions: Annotated[tuple[str, ...], tags.identity("MIG or kfd", counted=True, diff=True)] = ()
     architecture: Annotated[str | None, tags.hardware("sm_90 or gfx942, from an XML file", diff=False)] = None
@@ -119,7 +119,7 @@ class GpuDetails(PciDetails, frozen=True, kw_only=True, tag="gpu"):
 class DriveDetails(PciDetails, frozen=True, kw_only=True, tag="drive"):
     """An NVMe controller."""
 
-    namespaces: Annotated[tuple[str, ...], tags.identity("Its block devices, such as nvme0n1")] = ()
+    namespaces: Annotated[tuple[str, ...], tags.identity("Its block devices, such as nvme0n1", private=False)] = ()
 
 
 class NvSwitchDetails(NoDetails, frozen=True, kw_only=True, tag="nvswitch"):
@@ -131,7 +131,7 @@ class NvSwitchDetails(NoDetails, frozen=True, kw_only=True, tag="nvswitch"):
 class FabricDetails(NoDetails, frozen=True, kw_only=True, tag="fabric"):
     """A host or switch of a fabric. A leaf switch has `level` 0."""
 
-    description: Annotated[str | None, tags.identity("The node description")] = None
+    description: Annotated[str | None, tags.identity("The node description", private=False)] = None
     guids: Annotated[tuple[str, ...], tags.identity("ibnetdiscover")] = ()
     level: Annotated[int | None, tags.hardware("The cabling")] = None
 

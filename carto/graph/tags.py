@@ -25,6 +25,7 @@ class Tag(Struct, frozen=True):
     diff: bool = False
     counted: bool = False
     late: bool = False
+    private: bool = False
     names_nodes: bool = False
 
 
@@ -38,13 +39,21 @@ def state(source: str, *, diff: bool = True) -> Meta:
     return _meta(source, Tag("state", diff))
 
 
-def identity(source: str, *, counted: bool = False, diff: bool = False, late: bool = False) -> Meta:
+def identity(
+    source: str,
+    *,
+    private: bool = True,
+    counted: bool = False,
+    diff: bool = False,
+    late: bool = False,
+) -> Meta:
     """What tells one host from its twin.
 
-    Alike hosts have equally many of a `counted` tuple, and `diff` may compare that number. A
-    `late` value shows only after the device's first use, which is no event.
+    An exported page leaves out what is `private`. Alike hosts have equally many of a `counted`
+    tuple, and `diff` may compare that number. A `late` value shows only after the device's first
+    use, which is no event.
     """
-    return _meta(source, Tag("identity", diff, counted, late))
+    return _meta(source, Tag("identity", diff, counted, late, private))
 
 
 def volatile(source: str) -> Meta:

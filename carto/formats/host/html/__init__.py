@@ -5,21 +5,24 @@ from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from string import Template
+from typing import get_args
 
 import msgspec
 
 from carto.formats.host.html.boxes import Box
 from carto.formats.host.html.picture import picture_of
+from carto.graph import tags
+from carto.graph.details import Details
 from carto.host.host import Host, HostGraph
 
 _SCRIPTS = ("dom.js", "map.js", "charts.js", "selection.js", "main.js")
-_IDENTIFIERS = ("mac", "addresses", "guid", "node_guid", "uuid", "partitions")
 
 
 def render(graph: HostGraph) -> str:
     """A file that holds this host's map, and may connect to nothing."""
     picture = picture_of(Host.from_graph(graph))
-    _drop_identifiers(picture.boxes)
+    private = {n for d in get_args(Details) for n, tag in tags.tags_of(d).items() if tag.private}
+    _drop_identifiers(picture.boxes, private)
     data = msgspec.json.encode(picture).decode()
     # Escaped, so that a name such as </script> cannot end the element that holds the data.
     return _page(data.replace("<", "\\u003c"), "'none'")
@@ -30,11 +33,11 @@ def shell() -> str:
     return _page("null", "'self'")
 
 
-def _drop_identifiers(boxes: list[Box]) -> None:
+def _drop_identifiers(boxes: list[Box], private: set[str]) -> None:
     """People post the exported file in tickets and chats, where anyone can read it."""
     for box in boxes:
-        box.facts = {key: value for key, value in box.facts.items() if key not in _IDENTIFIERS}
-        _drop_identifiers(box.children)
+        box.facts = {key: value for key, value in box.facts.items() if key not in private}
+        _drop_identifiers(box.children, private)
 
 
 def _page(data: str, connect: str) -> str:

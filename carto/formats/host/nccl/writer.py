@@ -19,7 +19,7 @@ from carto.errors import Infeasible
 from carto.formats.values import label
 from carto.graph.details import PcieLink
 from carto.graph.model import Node, gpu_details, pci_details, port_details
-from carto.host import weights
+from carto.host import idle, weights
 from carto.host.host import Host, HostGraph
 from carto.host.inventory import NVSWITCH
 from carto.host.pci_types import AMD, BRIDGE_CLASS, MELLANOX, NVIDIA
@@ -28,7 +28,6 @@ from carto.host.wiring import Wiring, pcie_end, slot_of
 _MAX_VALUE_LENGTH = 254
 _UNKNOWN_NODE = -1
 _GPU_CLASS = "0302"
-_IDLE_GTS = 5.0
 _LINK = "cartolink"
 
 # NCCL holds the file and all that it detects in one array. RCCL's array is larger.
@@ -203,7 +202,9 @@ class _Writer:
         """What both ends support, since an idle or degraded link may recover before a job runs."""
         link = self._links.get(slot_of(node)) or pcie_end(node) or PcieLink()
         speed, width = link.max_speed_gts or link.speed_gts, link.max_width or link.width
-        may_be_idle = node.type == "gpu" and not link.max_speed_gts and (speed or 0) <= _IDLE_GTS
+        may_be_idle = (
+            node.type == "gpu" and not link.max_speed_gts and (speed or 0) <= idle.MAX_SPEED_GTS
+        )
         if speed and width and not may_be_idle:
             return {"link_speed": f"{speed:.1f} GT/s PCIe", "link_width": width}
         return {}
