@@ -1,91 +1,109 @@
-"""The ASGI application: the access check, then the cache, then the routes."""
+"""The FastAPI application: its middleware, its routes and its error handlers."""
 
+from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.sse import EventSourceResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp
 
 import carto
-from carto.api.answering.endpoint import Endpoint, SlowLane
-from carto.api.answering.members import MemberEndpoint
-from carto.api.feeds import events, metrics
-from carto.api.feeds.requests import Requests
-from carto.api.network.access import Access
-from carto.api.openapi import describe
-from carto.api.reply import PROBLEM, Reply, problem, success
+from carto.api import openapi
+from carto.api.middleware.access import AccessPolicy, check_host_header, require_token
+from carto.api.middleware.body_limit import limit_bodies
+from carto.api.middleware.cache import serve_from_cache
+from carto.api.middleware.timing import Latencies, RequestStats, time_requests
+from carto.api.responses import problem
+from carto.api.routes import events, metrics, page
+from carto.api.routes.index import RouteIndex
+from carto.api.routes.queries import ClusterHostEndpoint, QueryEndpoint
 from carto.api.state import State
-from carto.formats.host.html import shell
+from carto.api.workers.processes import ProcessPool
+from carto.api.workers.threads import ThreadPool
+from carto.errors import CartoError
 from carto.graph.names import unknown_name
 from carto.queries.catalog import all_queries
 from carto.queries.cluster import HOST_QUERIES, host_route
+from carto.queries.query import Query
 
 
-class App:
-    def __init__(self, state: State, access: Access) -> None:
-        self._state = state
-        self._access = access
-        self._queries = all_queries()
-        self._paths = [*(query.path for query in self._queries), events.PATH, metrics.PATH]
-        self._paths += map(host_route, HOST_QUERIES)
-        self._direct: dict[tuple[str, str], Endpoint] = {}  # these skip FastAPI's middleware
-        self.routes: FastAPI = FastAPIOffline(
-            title="carto",
-            summary=carto.__doc__,
-            version=version("carto-hw"),
-            redoc_url=None,
-            static_url="/static/docs",
-            swagger_ui_parameters={"validatorUrl": None},
-            exception_handlers={HTTPException: self._no_such_route},
-            redirect_slashes=False,
-        )
-        lane = SlowLane()
-        for query in self._queries:
-            endpoint = Endpoint(query, state, lane)
-            self._add(query.method, query.path, endpoint)
-            if "{" not in query.path:
-                self._direct[query.method, query.path] = endpoint
-        for query in HOST_QUERIES:
-            self._add(query.method, host_route(query), MemberEndpoint(query, state, lane))
-        self.events = events.Events(state)
-        self._requests = Requests(self._paths)
-        self._add("GET", events.PATH, self.events)
-        self._add("GET", metrics.PATH, metrics.Metrics(state, self._requests, self.events, lane))
-        self._add("GET", "/", _page())
-        self.routes.openapi = self._describe  # type: ignore[method-assign]
+def create_app(state: State, access: AccessPolicy) -> FastAPI:
+    """Middleware that is added to the result runs first, so it sees every request."""
+    queries, stats = all_queries(), RequestStats(Latencies)
+    paths = [*(query.path for query in queries), events.PATH, metrics.PATH]
+    paths += map(host_route, HOST_QUERIES)
+    app = FastAPIOffline(
+        title="carto",
+        summary=carto.__doc__,
+        version=version("carto-hw"),
+        redoc_url=None,
+        static_url="/static/docs",
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        middleware=_middleware(state, access, stats, paths),
+        exception_handlers={
+            CartoError: _carto_error,
+            404: partial(_unknown_route, paths),
+            405: _wrong_method,
+        },
+        # Otherwise FastAPI spends 2.4 microseconds of each request looking for OpenTelemetry.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.broadcaster = events.Broadcaster(state)
+    _add_routes(app, queries, state, stats)
+    app.openapi = partial(openapi.describe, app, queries)  # type: ignore[method-assign]
+    return app
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        method, path = scope["method"], scope["path"]
-        handler = (
-            self._access.refusal(scope)
-            or (method == "GET" and self._state.view.replies.get((path, scope["query_string"])))
-            or self._direct.get((method, path))
-            or self.routes
-        )
-        await handler(scope, receive, self._requests.counting(path, send))
 
-    def _add(self, method: str, path: str, handler: ASGIApp) -> None:
+def _middleware(
+    state: State, access: AccessPolicy, stats: RequestStats, paths: Sequence[str]
+) -> list[Middleware]:
+    """In the order that a request passes them."""
+    stack = [Middleware(time_requests, stats, paths)]
+    if access.allowed_hosts is not None:
+        stack.append(Middleware(check_host_header, access.allowed_hosts))
+    if access.token:
+        stack.append(Middleware(require_token, access.token))
+    return [*stack, Middleware(serve_from_cache, state), Middleware(limit_bodies)]
+
+
+def _add_routes(
+    app: FastAPI, queries: Sequence[Query[Any, Any]], state: State, stats: RequestStats
+) -> None:
+    def add(method: str, path: str, endpoint: ASGIApp) -> None:
         pattern = path.replace("{name}", "{name:path}")  # a name may hold a slash
-        self.routes.router.add_route(pattern, handler, [method])  # type: ignore[arg-type]
+        app.add_route(pattern, endpoint, [method])  # type: ignore[arg-type]
 
-    def _describe(self) -> dict[str, Any]:
-        if not self.routes.openapi_schema:
-            describe(FastAPI.openapi(self.routes), self._queries)
-        return self.routes.openapi_schema or {}
+    threads, processes, broadcaster = ThreadPool(), ProcessPool(), app.state.broadcaster
+    for query in HOST_QUERIES:
+        add(query.method, host_route(query), ClusterHostEndpoint(query, state, threads, processes))
+    # The index cannot find a path with a parameter, so those go where the router looks first.
+    for query in sorted(queries, key=lambda query: "{" not in query.path):
+        add(query.method, query.path, QueryEndpoint(query, state, threads, processes))
+    add("GET", metrics.PATH, metrics.MetricsEndpoint(state, stats, broadcaster, threads))
+    add("GET", page.PATH, page.page())
+    app.add_api_route(
+        events.PATH,
+        events.endpoint(broadcaster),
+        response_class=EventSourceResponse,
+        include_in_schema=False,  # openapi.py describes it
+    )
+    app.routes.insert(0, RouteIndex(app.routes))
 
-    async def _no_such_route(self, request: Request, error: HTTPException) -> Response:
-        detail = f"{request.method} {request.scope['path'][:200]}: {error.detail}"
-        if error.status_code == 404:
-            detail = str(unknown_name("route", request.scope["path"], self._paths))
-        reply = problem(error.status_code, detail)
-        return Response(reply.body, reply.status, error.headers, PROBLEM)
+
+async def _carto_error(request: Request, error: CartoError) -> Response:
+    return problem(error)
 
 
-def _page() -> Reply:
-    """The map. It holds nothing about the machine, so it needs no token."""
-    reply = success(shell().encode(), "text/html; charset=utf-8")
-    # The rest of the policy is in the page, but browsers take this part only from a header.
-    reply.headers.append((b"content-security-policy", b"frame-ancestors 'none'"))
-    return reply
+async def _unknown_route(paths: Sequence[str], request: Request, error: HTTPException) -> Response:
+    return problem(unknown_name("route", request.scope["path"], paths))
+
+
+async def _wrong_method(request: Request, error: HTTPException) -> Response:
+    cause = f"{request.method} {request.scope['path'][:200]}: {error.detail}"
+    return problem(CartoError(cause, code="wrong-method"), 405, error.headers)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from fastapi import FastAPI
 
-from carto.api.feeds import events, metrics
-from carto.api.reply import PROBLEM, Problem
+from carto.api.responses import PROBLEM, Problem
+from carto.api.routes import events, metrics
 from carto.queries.cluster import HOST_QUERIES, host_route
 from carto.queries.query import JSON, Query
 
@@ -24,7 +25,7 @@ _PROBLEMS = {
 }
 
 
-_FEEDS = (
+_OTHER_ROUTES = (
     (
         events,
         "Follow changes as server-sent events",
@@ -36,11 +37,15 @@ _FEEDS = (
 _REFERENCE = "#/components/schemas/{name}"
 
 
-def describe(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
-    """Add every route to FastAPI's empty description."""
+def describe(app: FastAPI, queries: Sequence[Query[Any, Any]]) -> Schema:
+    """FastAPI cannot describe msgspec's types, so carto's routes are added to its document."""
+    if app.openapi_schema:
+        return app.openapi_schema
+    document = FastAPI.openapi(app)  # which also stores it as openapi_schema
     _add_queries(document, queries)
-    _add_members(document)
-    _add_feeds(document)
+    _add_cluster_hosts(document)
+    _add_other_routes(document)
+    return document
 
 
 def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
@@ -48,7 +53,7 @@ def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
     (_, _, *schemas), components = msgspec.json.schema_components(
         [Problem, events.Event, *types], ref_template=_REFERENCE
     )
-    for query, asked, answer in zip(queries, schemas[::2], schemas[1::2], strict=True):
+    for query, params, answer in zip(queries, schemas[::2], schemas[1::2], strict=True):
         summary, _, description = inspect.cleandoc(query.answer.__doc__ or "").partition("\n")
         content = {f.media_type: {"schema": {"type": "string"}} for f in query.formats.values()}
         operation: Schema = {
@@ -66,7 +71,7 @@ def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
             },
         }
         if query.method == "GET":
-            fields = components[asked["$ref"].rpartition("/")[2]]
+            fields = components[params["$ref"].rpartition("/")[2]]
             operation["parameters"][:0] = [
                 _parameter(
                     name,
@@ -78,7 +83,7 @@ def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
             ]
             operation["responses"]["304"] = {"description": "If-None-Match holds the ETag"}
         else:
-            operation["requestBody"] = {"required": True, "content": {JSON: {"schema": asked}}}
+            operation["requestBody"] = {"required": True, "content": {JSON: {"schema": params}}}
         document.setdefault("paths", {}).setdefault(query.path, {})[query.method.lower()] = (
             operation
         )
@@ -88,29 +93,29 @@ def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
     document["security"] = [{}, {"token": []}]
 
 
-def _add_members(document: Schema) -> None:
+def _add_cluster_hosts(document: Schema) -> None:
     """Describe each host query again, for a host of the cluster."""
     host = _parameter("host", {"type": "string", "examples": ["n01"]}, "path", True)
     for query in HOST_QUERIES:
         method, path = query.method.lower(), host_route(query)
         operation = document["paths"][query.path][method]
-        local = [p for p in operation["parameters"] if p["name"] != "pid"]  # no process is there
+        local = [p for p in operation["parameters"] if p["name"] != "pid"]  # it needs a live host
         changed = {"operationId": _id(method, path), "tags": ["cluster"]}
         document["paths"][path] = {method: operation | changed | {"parameters": [host, *local]}}
 
 
-def _add_feeds(document: Schema) -> None:
-    for feed, summary, description in _FEEDS:
-        content = {feed.MEDIA_TYPE: {"schema": {"type": "string"}}}
+def _add_other_routes(document: Schema) -> None:
+    for route, summary, description in _OTHER_ROUTES:
+        content = {route.MEDIA_TYPE: {"schema": {"type": "string"}}}
         answer = {"description": "The answer", "content": content}
         operation = {
-            "operationId": _id("GET", feed.PATH),
+            "operationId": _id("GET", route.PATH),
             "tags": ["status"],
             "summary": summary,
             "description": description,
             "responses": {"200": answer, **_problems("400", "401", "422", "429")},
         }
-        document["paths"][feed.PATH] = {"get": operation}
+        document["paths"][route.PATH] = {"get": operation}
 
 
 def _problems(*statuses: str) -> Schema:

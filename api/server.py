@@ -1,28 +1,29 @@
 """Running the service on uvicorn."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-import uvicorn
 import uvloop
+from fastapi import FastAPI
 from msgspec import Struct
 from msgspec.structs import replace
 
-from carto.api.app import App
-from carto.api.keepers.folder import Follower
-from carto.api.keepers.keeper import Keeper, log
-from carto.api.keepers.rescan import Rescanner
-from carto.api.network.connection import Connection
-from carto.api.network.listener import BACKLOG, Listener
+from carto.api.app import create_app
+from carto.api.background.hosts_folder import HostsFolderPoller
+from carto.api.background.rescan import Rescanner
+from carto.api.background.task import BackgroundTask, log
+from carto.api.listener import BACKLOG, Listener
 from carto.api.state import State
+from carto.api.uvicorn_patches import Server
 from carto.probes.live.kernel_events import EventSocket, kernel_events
 from carto.probes.live.processor import identify
 from carto.queries.snapshot import Sources
@@ -32,114 +33,112 @@ _SHUTDOWN_GRACE_S = 3
 
 
 class Kubernetes(Struct, frozen=True):
-    """What the server does there, if anything."""
+    """Whether the server watches the cluster in Kubernetes, and publishes its host there."""
 
     watch: bool = False
-    publish: str | None = None  # as this Node
+    publish: str | None = None  # the name of this host's Node
     heartbeat_s: float | None = None
 
 
 def serve(
-    sources: Sources, listener: Listener, rescan_interval: float | None, kubernetes: Kubernetes
+    sources: Sources,
+    listener: Listener,
+    rescan_interval: float | None = None,
+    kubernetes: Kubernetes | None = None,
+    configure: Callable[[FastAPI], None] | None = None,
 ) -> None:
-    """Serve until SIGTERM or SIGINT."""
+    """Serve until SIGTERM or SIGINT. `configure` may add middleware to the application first."""
     logging.basicConfig(format="carto: %(message)s", level=logging.WARNING)
     log.setLevel(logging.INFO)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # a client must not fill the log
-    _make_room()
+    _tune_process()
     access, tls = listener.access(), listener.tls_options()
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it: it must never kill
+    # SIGHUP would kill the process if it came before the event loop had a handler for it.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with ExitStack() as stack:
-        # The feeds open before the first scan, so that no change falls between them.
-        feeds = stack.enter_context(kernel_events()) if sources.input is None else []
+        # Listen to the kernel before the first scan, so that no change is missed.
+        event_sources = stack.enter_context(kernel_events()) if sources.input is None else []
         rescanner = Rescanner(replace(sources, hosts=None), rescan_interval)
-        keepers = [rescanner, *_cluster_keepers(rescanner.state, sources.hosts, kubernetes)]
-        server = _Server(App(rescanner.state, access), tls)
-        # uvicorn raises the signal again once it has shut down; that must not kill the process.
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop, server.handle_exit)
+        state = rescanner.state
+        tasks = [rescanner, *_cluster_tasks(state, sources.hosts, kubernetes or Kubernetes())]
+        app = create_app(state, access)
+        if configure:
+            configure(app)
+        server = _create_server(app, tls)
         listening, url = stack.enter_context(listener.listen())
-        uvloop.run(_run(server, listening, url, rescanner, keepers, feeds))
+        uvloop.run(_run(server, listening, url, rescanner, tasks, event_sources))
 
 
-def _cluster_keepers(state: State, hosts: str | None, kubernetes: Kubernetes) -> Iterator[Keeper]:
+def _cluster_tasks(
+    state: State, hosts: str | None, kubernetes: Kubernetes
+) -> Iterator[BackgroundTask]:
     if hosts is not None:
-        yield Follower(hosts, state)
+        yield HostsFolderPoller(hosts, state)
     if kubernetes.watch:
-        from carto.api.keepers.kubernetes.watcher import Watcher
+        from carto.api.background.kubernetes.watcher import Watcher
 
         yield Watcher(state)
     if kubernetes.publish is not None:
-        from carto.api.keepers.kubernetes.publisher import Publisher
+        from carto.api.background.kubernetes.publisher import Publisher
 
         yield Publisher(kubernetes.publish, state, kubernetes.heartbeat_s)
 
 
-def _make_room() -> None:
-    # The event loop gives up the interpreter's lock at each read and write. By default a busy
-    # thread then keeps it for 5 ms, which leaves a few hundred requests a second.
+def _tune_process() -> None:
+    # The event loop releases the GIL at each read and write. By default a busy thread then keeps
+    # it for 5 ms, which leaves a few hundred requests a second.
     sys.setswitchinterval(0.0001)
+    # The imported modules live for ever, so the garbage collector need not keep visiting them.
+    gc.freeze()
     files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, min(2 * MAX_CONNECTIONS, most)), most))
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, app: App, tls: dict[str, Any]) -> None:
-        self._events = app.events
-        config = uvicorn.Config(
-            app,
-            http=Connection,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            backlog=BACKLOG,
-            limit_concurrency=MAX_CONNECTIONS,
-            timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
-            **tls,
-        )
-        super().__init__(config)
-
-    async def main_loop(self) -> None:
-        """Sleep until told to stop. uvicorn's own loop wakes ten times a second."""
-        stopped = asyncio.Event()
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
-        if not self.should_exit:
-            await stopped.wait()
-        self._events.close()
+def _create_server(app: FastAPI, tls: dict[str, Any]) -> Server:
+    return Server(
+        app,
+        on_stop=app.state.broadcaster.close,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        backlog=BACKLOG,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
+        **tls,
+    )
 
 
 async def _run(
-    server: _Server,
+    server: Server,
     listening: socket.socket,
     url: str,
     rescanner: Rescanner,
-    keepers: list[Keeper],
-    feeds: list[EventSocket],
+    tasks: list[BackgroundTask],
+    event_sources: list[EventSocket],
 ) -> None:
     loop, state = asyncio.get_running_loop(), rescanner.state
 
-    def hear(feed: EventSocket) -> None:
-        if feed.consume():
-            rescanner.cue()
+    def on_kernel_event(source: EventSocket) -> None:
+        if source.consume():
+            rescanner.request_rescan()
 
     def reload() -> None:
-        for keeper in keepers:
-            keeper.reload()
+        for task in tasks:
+            task.reload()
 
-    for feed in feeds:
-        loop.add_reader(feed.descriptor, hear, feed)
+    for source in event_sources:
+        loop.add_reader(source.descriptor, on_kernel_event, source)
     loop.add_signal_handler(signal.SIGHUP, reload)
-    if state.view.snapshot.live:
+    if state.snapshot.live:
         threading.Thread(
             target=lambda: state.update(processor=identify()), name="carto-cpuinfo", daemon=True
         ).start()
     with ExitStack() as stack:
-        for keeper in keepers:
-            stack.enter_context(keeper.running())
+        for task in tasks:
+            stack.enter_context(task.running())
         log.info("serving on %s", url)
         await server.serve([listening])

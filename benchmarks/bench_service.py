@@ -29,15 +29,31 @@ function request() index = index %% #paths + 1; return paths[index] end
 """
 
 
-def rate(url, *options):
-    wrk = ["wrk", "-t1", "-c16", "-d3s", *map(str, options), url]
-    report = subprocess.run(wrk, capture_output=True, text=True, check=True).stdout
+def wrk(url, *options):
+    """The number of requests made, and their rate."""
+    arguments = ["wrk", "-t1", "-c16", "-d3s", *map(str, options), url]
+    report = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report, report
-    return float(re.search(r"Requests/sec:\s*([0-9.]+)", report)[1])
+    count, rate = re.search(r"(?s)(\d+) requests in.*Requests/sec:\s*([0-9.]+)", report).groups()
+    return int(count), float(rate)
+
+
+def cpu_seconds(pid):
+    """Finer than the clock ticks that psutil reports."""
+    stats = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in stats) / 1e9
+
+
+def load(server, url, *options):
+    """Requests per second, and the server's microseconds of CPU for each."""
+    before = cpu_seconds(server.pid)
+    count, rate = wrk(url, *options)
+    return rate, (cpu_seconds(server.pid) - before) / count * 1e6
 
 
 @contextmanager
 def empty_server():
+    """Yields the process and its URL."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = (
@@ -47,7 +63,7 @@ def empty_server():
     with subprocess.Popen([*uvicorn, "--no-access-log", *options.split()]) as process:
         try:
             time.sleep(2)
-            yield f"http://127.0.0.1:{port}"
+            yield process, f"http://127.0.0.1:{port}"
         finally:
             process.terminate()
 
@@ -63,19 +79,22 @@ def pair_scripts(root, scratch, rounds):
         yield scratch / f"{index}.lua"
 
 
-def throughput(root, scratch, url):
+def throughput(root, scratch, server, url):
+    """The three loads take turns, so that all meet the same noise."""
     with empty_server() as empty:
         rounds = [
-            (rate(empty), rate(url + NEAREST), rate(url, "-s", script))
+            (*load(*empty), *load(server, url + NEAREST), *load(server, url, "-s", script))
             for script in pair_scripts(root, scratch, 3)
         ]
-    peer, repeated, fresh = map(statistics.median, zip(*rounds, strict=True))
-    for what, ours, goal in (
-        ("repeated query", repeated, 0.7),
-        ("never-repeated pairs", fresh, 0.3),
+    peer_rate, peer_cpu, *ours = map(statistics.median, zip(*rounds, strict=True))
+    for what, (rate, cpu), goal in (
+        ("repeated query", ours[:2], "0.7"),
+        ("never-repeated pairs", ours[2:], "0.3"),
     ):
-        empty_rate = f"empty uvicorn {peer:,.0f}/s"
-        yield Figure(what, f"{ours:,.0f}/s", empty_rate, f"{ours / peer:.2f} of it", str(goal))
+        peer = f"empty uvicorn {peer_rate:,.0f}/s"
+        yield Figure(what, f"{rate:,.0f}/s", peer, f"{rate / peer_rate:.2f} of it", goal)
+        peer, ratio = f"{peer_cpu:.1f} us", f"{peer_cpu / cpu:.2f} of its rate"
+        yield Figure("  server CPU for each", f"{cpu:.1f} us", peer, ratio)
 
 
 def one_question(root, url):
@@ -104,14 +123,9 @@ def first_answer(root):
 
 def idle_share(process, seconds=120):
     """Long enough to include the timer's rescans."""
-
-    def used():  # finer than the clock ticks that psutil reports
-        stats = (f"/proc/{process.pid}/task/{t.id}/schedstat" for t in process.threads())
-        return sum(int(Path(path).read_text().split()[0]) for path in stats) / 1e9
-
-    before = used()
+    before = cpu_seconds(process.pid)
     time.sleep(seconds)
-    return (used() - before) / seconds
+    return (cpu_seconds(process.pid) - before) / seconds
 
 
 def run(scratch):
@@ -119,7 +133,7 @@ def run(scratch):
     start = statistics.median(first_answer(root) for _ in range(5))
     yield Figure("start to first answer", ms(start), goal="under 1 s")
     with running_server("--input", root) as (server, url):
-        yield from throughput(root, scratch, url)
+        yield from throughput(root, scratch, server, url)
         yield from one_question(root, url)
         process = psutil.Process(server.pid)
         memory = f"{process.memory_info().rss / 2**20:.0f} MiB"

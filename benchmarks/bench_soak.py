@@ -9,7 +9,7 @@ from urllib.request import urlopen
 
 import psutil
 
-from benchmarks.bench_service import pair_scripts, rate
+from benchmarks.bench_service import pair_scripts, wrk
 from benchmarks.measure import Figure, ms
 from tests.support.machines import gpu_server
 from tests.support.serving import running_server
@@ -31,7 +31,8 @@ def run(scratch):
 
         def load():
             while time.monotonic() < end:
-                rates.append(rate(url, "-s", scripts[len(rates) % len(scripts)]))
+                _, rate = wrk(url, "-s", scripts[len(rates) % len(scripts)])
+                rates.append(rate)
 
         reader, loader = (threading.Thread(target=job, daemon=True) for job in (stream.read, load))
         reader.start()

@@ -52,7 +52,7 @@ class Crowd:
             await asyncio.sleep(pause)
         writer.close()
 
-    async def dawdle(self, sent):
+    async def stall(self, sent):
         _, writer = await asyncio.open_connection(*self.address, limit=1024)
         writer.write(sent)
         await asyncio.sleep(SECONDS)
@@ -82,8 +82,8 @@ class Crowd:
             *(self.ask("whole graphs", lambda: request("/v1/graph"), 2) for _ in range(100)),
             *(self.ask("large matrices", lambda: request(f"{large}{cpu()}"), 1) for _ in range(8)),
             *(self.ask("maps", lambda: request("/v1/map", MAP), 1) for _ in range(12)),
-            *(self.dawdle(b"GET /v1/nodes HTTP/1.1\r\nHo") for _ in range(200)),
-            *(self.dawdle(request("/v1/graph") * 40) for _ in range(50)),
+            *(self.stall(b"GET /v1/nodes HTTP/1.1\r\nHo") for _ in range(200)),
+            *(self.stall(request("/v1/graph") * 40) for _ in range(50)),
         )
 
 

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 import carto
-from carto.api.app import App
-from carto.api.network.access import Access
+from carto.api.app import create_app
+from carto.api.middleware.access import AccessPolicy
 from carto.api.state import State
 from carto.formats.host.html import render
 from carto.formats.host.html.picture import picture_of
@@ -58,7 +58,7 @@ def show(page, tmp_path):
 
 @contextmanager
 def served(state, token=None):
-    app = App(state, Access(token))
+    app = create_app(state, AccessPolicy(token))
     server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="error"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -9,18 +9,27 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
-from carto.errors import BadInput, CartoError, quoted
+from carto.errors import BadInput, Busy, CartoError, Infeasible, NotFound, TooLarge, quoted
 from carto.files import error_context
-from carto.queries.query import JSON, Parameters, Query
+from carto.queries.query import ERROR_TYPE_PREFIX, JSON, Parameters, Query
 
 A = TypeVar("A")
 
 _CONNECT_TIMEOUT_S = 10
 _ANSWER_TIMEOUT_S = {"GET": 60, "POST": 900}
+_ERROR_BY_STATUS = {kind.status: kind for kind in (BadInput, Busy, Infeasible, NotFound, TooLarge)}
 
 
 class _Problem(msgspec.Struct):
     detail: str
+    type: str = ""  # a proxy's errors may have none
+
+    def error(self, status: int) -> CartoError:
+        """The error as the server raised it, with the same class and code."""
+        _, _, code = self.type.partition(ERROR_TYPE_PREFIX)
+        error = _ERROR_BY_STATUS.get(status, CartoError)(self.detail, code=code)
+        error.status = status
+        return error
 
 
 class Client:
@@ -59,14 +68,15 @@ class Client:
         try:
             if response.status == http.client.OK:
                 return msgspec.json.decode(content, type=query.returns)
-            raise CartoError(msgspec.json.decode(content, type=_Problem).detail)
+            problem = msgspec.json.decode(content, type=_Problem)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise CartoError(
                 f"{self._url} answered {response.status} with {quoted(content)}, not as carto does"
             ) from None
+        raise problem.error(response.status)
 
-    def knock(self) -> None:
-        """Check that something listens."""
+    def ping(self) -> None:
+        """Check that something listens, without sending a request."""
         with error_context(self._url):
             self._connect()[0].close()
 

@@ -85,8 +85,7 @@ def serve(
     heartbeat: float | None,
 ) -> None:
     """Answer over HTTP. The routes are described at /docs."""
-    from carto.api import server
-    from carto.api.network import listener
+    from carto.api import listener, server
 
     for flag, seconds in (("--rescan-interval", rescan_interval), ("--heartbeat", heartbeat)):
         if seconds and math.isnan(seconds):  # click's range check lets nan through
@@ -111,6 +110,6 @@ def ping(host: str, port: int, unix_socket: str | None, tls_cert: str | None) ->
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     client = Client(f"unix:{unix_socket}" if unix_socket else address)
     if tls_cert:
-        client.knock()  # a health check holds no client certificate, so it stops at the socket
+        client.ping()  # a health check holds no client certificate, so it stops at the socket
     else:
         client.ask(health, Parameters())

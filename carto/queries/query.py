@@ -17,6 +17,7 @@ When = Callable[[Snapshot, Any], bool] | bool
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
+ERROR_TYPE_PREFIX = "urn:carto:error:"  # with an error's code, the `type` of an HTTP problem
 
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -92,7 +93,7 @@ class Query(Generic[P, A]):
         return msgspec.json.Decoder(self.parameters)
 
     def _explain(self, error: msgspec.ValidationError, given: Collection[str] | None) -> BadInput:
-        """`given` names the parameters, unless the input was no object."""
+        """`given` holds the names that were sent, or None if the input was not a JSON object."""
         fields = {f.encode_name: f.required for f in msgspec.structs.fields(self.parameters)}
         advice = f"valid ones are {', '.join([*fields, 'format'])}"
         unknown = [name for name in given or () if name not in fields]
@@ -104,7 +105,7 @@ class Query(Generic[P, A]):
                 if required and name not in given:
                     cause = f"the parameter {name!r} is missing"
                     return BadInput(cause, code="missing-parameter", advice=advice)
-        # msgspec tells the place only at the end of its message, and carto's messages lead with it.
+        # Put the place first: "Expected `int` - at `$.ranks`" becomes "ranks: Expected `int`".
         message = re.sub(r"(?s)^(.{,200}).* - at `\$\.(.*)`$", r"\2: \1", str(error))
         return BadInput(message[:400], code="bad-parameter")
 
@@ -126,10 +127,10 @@ def query(
     an `isolated` one in another process, which sees a copy of the Snapshot.
     """
     known = {n: f if isinstance(f, Format) else Format(f) for n, f in formats.items()}
-    return lambda answer: Query(route, answer, known, _test(slow), _test(isolated))
+    return lambda answer: Query(route, answer, known, _predicate(slow), _predicate(isolated))
 
 
-def _test(when: When) -> Callable[[Snapshot, Any], bool]:
+def _predicate(when: When) -> Callable[[Snapshot, Any], bool]:
     return when if callable(when) else lambda snapshot, parameters: when
 
 

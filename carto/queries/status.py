@@ -41,7 +41,7 @@ def _summary_text(summary: Summary) -> str:
 def health(snapshot: Snapshot, params: Parameters) -> Health:
     """Say that the graph is loaded. Needs no token."""
     if snapshot.loaded_cluster is None and snapshot.cluster_awaited:
-        raise CartoError("the cluster is not known yet")
+        raise CartoError("the cluster is not known yet", code="not-ready")
     return Health("ok")
 
 

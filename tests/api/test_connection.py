@@ -1,33 +1,40 @@
-"""Clients that dawdle or flood, against a real server with small limits."""
+"""Clients that stall or send too much, against a real server with small limits."""
 
 import socket
-import subprocess
-import sys
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, IncompleteRead
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
 
+from tests.support.serving import running_python
 from tests.support.shared import ROOT
 
-IMPATIENT_SERVER = """
-from carto.api.network import connection
+SERVER = """
+import sys
+from carto.api import server, uvicorn_patches
 from carto.cli import main
-connection.PATIENCE_S = 0.3
-main(["serve", "--port", "0", "--input", "examples/server.json"])
+%s
+main(["serve", "--port", "0", "--input", "examples/server.json", *sys.argv[1:]])
 """
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
-@pytest.fixture(scope="module")
-def port():
-    command = [sys.executable, "-c", IMPATIENT_SERVER]
-    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as server:
-        yield int(server.stderr.readline().rpartition(":")[2])
+@contextmanager
+def server_with(setting, *options):
+    """Yields its port, or the path of its socket."""
+    with running_python("-c", SERVER % setting, *options, cwd=ROOT) as (server, url):
+        yield url.rpartition(":")[2]
         server.terminate()
         assert server.stderr.read() == ""
+
+
+@pytest.fixture(scope="module")
+def port():
+    with server_with("uvicorn_patches.STALL_TIMEOUT_S = 0.3") as port:
+        yield int(port)
 
 
 def exchange(port, data):
@@ -52,6 +59,7 @@ def test_endless_headers_are_refused(port):
     answer = exchange(port, HEALTH[:-2] + b"X: " + b"y" * 62_000)
     assert answer.startswith(b"HTTP/1.1 431")
     assert b"longer than 61,440 bytes" in answer
+    assert b"urn:carto:error:headers-too-large" in answer
 
 
 def test_a_large_body_is_no_header(port):
@@ -61,7 +69,9 @@ def test_a_large_body_is_no_header(port):
 
 
 def test_nonsense_gets_a_problem(port):
-    assert b"application/problem+json" in exchange(port, b"\x16\x03\x01 not HTTP\r\n\r\n")
+    answer = exchange(port, b"\x16\x03\x01 not HTTP\r\n\r\n")
+    assert b"application/problem+json" in answer
+    assert b"urn:carto:error:bad-http" in answer
 
 
 def test_a_client_that_stops_reading_is_dropped(port):
@@ -85,3 +95,37 @@ def test_a_client_that_sends_too_much_still_reads_why(port):
     with pytest.raises(HTTPError) as refusal:
         urlopen(f"http://127.0.0.1:{port}/v1/plan", b" " * (65 << 20))
     assert (refusal.value.code, b"larger than" in refusal.value.read()) == (413, True)
+
+
+def test_unread_answers_past_the_limit_drop_the_reader_that_waited_longest(tmp_path):
+    limits = "uvicorn_patches.MAX_UNREAD_BYTES = 1 << 20; uvicorn_patches.STALL_TIMEOUT_S = 600"
+    # The kernel buffers megabytes for TCP, but only about 200 KB for a Unix socket.
+    with (
+        server_with(limits, "--unix-socket", tmp_path / "s") as path,
+        closing(HTTPConnection("localhost")) as first,
+        closing(HTTPConnection("localhost")) as second,
+    ):
+        responses = []
+        for connection in (first, second):
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(path)
+            connection.request("GET", "/v1/matrix?rows=cpu,core,cpu")
+            responses.append(connection.getresponse())
+        assert len(responses[1].read()) > 2 << 20
+        with pytest.raises((ConnectionError, IncompleteRead)):
+            responses[0].read()
+
+
+def test_a_connection_past_the_limit_gets_a_problem():
+    with (
+        server_with("server.MAX_CONNECTIONS = 2") as port,
+        socket.create_connection(("127.0.0.1", int(port))),
+    ):
+        answer = exchange(int(port), HEALTH)
+    assert answer.startswith(b"HTTP/1.1 503")
+    assert b"urn:carto:error:too-many-connections" in answer
+
+
+def test_a_connection_that_is_idle_after_its_answer_is_closed():
+    with server_with("uvicorn_patches.STALL_TIMEOUT_S = 600") as port:
+        assert exchange(int(port), HEALTH).count(b"200 OK") == 1

@@ -1,11 +1,11 @@
-import asyncio
+import os
 import re
 
 import msgspec
+import psutil
 import pytest
 
 from carto.api import state
-from carto.api.answering.endpoint import SlowLane
 from carto.queries.snapshot import Snapshot
 from tests.support.rules import shortest_paths
 from tests.support.serving import client_for
@@ -112,10 +112,11 @@ def test_text_tables(client):
 
 def test_the_cache_is_bounded_in_bytes(server, monkeypatch):
     monkeypatch.setattr(state, "CACHE_BYTES", 20_000)
-    client = client_for(Snapshot(loaded_host=server))
+    served = state.State(Snapshot(loaded_host=server))
+    client = client_for(served)
     for cpu in range(100):
         assert client.get(f"/v1/distance?from=cpu0&to=cpu{cpu}").json()["to"] == f"cpu{cpu}"
-    assert 0 < len(client.app._state.view.replies) < 25
+    assert 0 < len(served.cache.responses) < 25
 
 
 def test_openapi_is_typed_and_the_docs_need_no_internet(client):
@@ -135,12 +136,12 @@ def test_a_large_matrix_comes_from_a_worker_process(client, server):
     assert "etag" in response.headers
 
 
-def test_a_crowd_with_one_slow_question_shares_one_answer():
-    calls = []
+def test_a_process_that_moves_gets_a_new_answer(server, monkeypatch):
+    client = client_for(Snapshot(loaded_host=server, live=True))
 
-    async def crowd():
-        lane = SlowLane()
-        asking = (lane.run(lambda: calls.append(1) or "answer", "same") for _ in range(500))
-        return await asyncio.gather(*asking)
+    def nearest_memory(cpu):
+        monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda process: [cpu])
+        return client.get(f"/v1/nearest?pid={os.getpid()}&type=memory").json()["nearest"]
 
-    assert (asyncio.run(crowd()), calls) == (["answer"] * 500, [1])
+    for cpu in (0, 24):
+        assert nearest_memory(cpu) == as_json(server.nearest(f"cpu{cpu}", "memory"))

@@ -7,8 +7,8 @@ import time
 import msgspec
 import pytest
 
-from carto.api.keepers import reread, rescan
-from carto.api.keepers.rescan import Rescanner
+from carto.api.background import reread, rescan
+from carto.api.background.rescan import Rescanner
 from carto.host.compare.changes import changes
 from carto.probes.change_poller import READS_PER_POLL, ChangePoller
 from carto.probes.live.kernel_events import kernel_events
@@ -40,7 +40,7 @@ def scanner(machine):
 
 def scanned(scanner, **options):
     scanner.scan(**options)
-    return scanner.state.view.snapshot
+    return scanner.state.snapshot
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def before_each_read(monkeypatch):
 
 
 def test_an_unchanged_machine_keeps_its_graph(scanner):
-    host = scanner.state.view.snapshot.host
+    host = scanner.state.snapshot.host
     snapshot = scanned(scanner)
     assert (snapshot.generation, snapshot.host is host, snapshot.scan.error) == (1, True, None)
 
@@ -82,7 +82,7 @@ def test_an_idle_gpu_is_no_change_but_its_details_are_fresh(machine, scanner):
     ],
 )
 def test_a_degraded_link_is_a_change(machine, scanner, device, link, node, fields):
-    before = scanner.state.view.snapshot.host
+    before = scanner.state.snapshot.host
     machine.pcie(getattr(machine, device), *link)
     snapshot = scanned(scanner)
     assert snapshot.generation == 2
@@ -129,7 +129,7 @@ def test_a_failed_scan_keeps_the_graph_until_one_succeeds(machine, scanner, tmp_
 
 def test_a_stalled_scan_shows(before_each_read, scanner, monkeypatch):
     monkeypatch.setattr(rescan, "STALLED_AFTER_S", 0.01)
-    before_each_read(lambda _: seconds_until(lambda: scanner.state.view.snapshot.scan.stalled))
+    before_each_read(lambda _: seconds_until(lambda: scanner.state.snapshot.scan.stalled))
     snapshot = scanned(scanner)
     assert (snapshot.scan.stalled, snapshot.scan.error) == (False, None)
 
@@ -161,18 +161,18 @@ def test_files_are_read_again_only_once_written(before_each_read, machine, tmp_p
     assert (scanned(scanner, forced=True).generation, reads) == (1, [0])
     with scanner.running():
         path.write_text('{"format": 1, "nod')
-        seconds_until(lambda: "host.json" in (scanner.state.view.snapshot.scan.error or ""))
+        seconds_until(lambda: "host.json" in (scanner.state.snapshot.scan.error or ""))
         machine.write(CPU, online="0")
         path.write_bytes(msgspec.json.encode(machine.load().graph()))
-        seconds_until(lambda: scanner.state.view.snapshot.generation == 2)
-    assert scanner.state.view.snapshot.host.counts()["cpu"] == 1
+        seconds_until(lambda: scanner.state.snapshot.generation == 2)
+    assert scanner.state.snapshot.host.counts()["cpu"] == 1
 
 
 def test_a_fabric_is_followed_apart_from_the_host(machine, tmp_path):
     conf = tmp_path / "topology.conf"
     conf.write_text("SwitchName=s Nodes=n[1-2]\n")
     scanner = Rescanner(Sources(input=str(machine.root), fabric=(str(conf),)))
-    fabric = scanner.state.view.snapshot.fabric
+    fabric = scanner.state.snapshot.fabric
     assert scanned(scanner).fabric is fabric
     conf.write_text("SwitchName=s Nodes=n[1-30]\n")
     shutil.rmtree(machine.root)
@@ -186,22 +186,20 @@ def test_a_fabric_is_followed_apart_from_the_host(machine, tmp_path):
 
 def test_a_pipe_is_read_once(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    assert reread.Files([str(pipe)], pytest.fail).reread("first", forced=True) == "first"
+    assert reread.FileReader([str(pipe)], pytest.fail).reread("first", forced=True) == "first"
 
 
 def test_the_timer_finds_what_gives_no_cue(machine):
     scanner = Rescanner(Sources(input=str(machine.root)), interval_s=0.05)
     with scanner.running():
         machine.write(machine.port, mtu=9000)
-        seconds_until(
-            lambda: scanner.state.view.snapshot.host.find_node("eth0").details.mtu == 9000
-        )
+        seconds_until(lambda: scanner.state.snapshot.host.find_node("eth0").details.mtu == 9000)
 
 
-def test_a_burst_of_cues_makes_one_scan(before_each_read, scanner):
+def test_a_burst_of_requests_makes_one_scan(before_each_read, scanner):
     before_each_read((reads := []).append)
     for _ in range(1000):
-        scanner.cue()
+        scanner.request_rescan()
     with scanner.running():
         seconds_until(lambda: reads)
         time.sleep(0.3)

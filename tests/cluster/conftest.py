@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from carto.api.keepers.kubernetes import mirror, watcher
+from carto.api.background.kubernetes import mirror, watcher
 from carto.api.state import State
 from carto.queries.snapshot import Snapshot
 from tests.support.clusters import pair
@@ -34,7 +34,7 @@ def api(tmp_path, monkeypatch):
         (tmp_path / "config").write_text(json.dumps(server.kubeconfig()))
         monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
         monkeypatch.setenv("no_proxy", "*")
-        monkeypatch.setattr(watcher, "JUDGE_S", 0.05)
+        monkeypatch.setattr(watcher, "STALE_CHECK_S", 0.05)
         monkeypatch.setattr(mirror, "FIRST_RETRY_S", 0.05)
         monkeypatch.setattr(mirror, "LONGEST_RETRY_S", 0.1)
         for name in ("n1", "n2", "n3"):
@@ -52,6 +52,6 @@ def watched(api):
         def start():
             state = State(Snapshot())
             stack.enter_context(watcher.Watcher(state).running())
-            return lambda: state.view.snapshot
+            return lambda: state.snapshot
 
         yield start

@@ -3,7 +3,7 @@ import sys
 
 import yaml
 
-from carto.api.keepers.kubernetes.publisher import MAX_RECORD_BYTES
+from carto.api.background.kubernetes.publisher import MAX_RECORD_BYTES
 from carto.cli.serve import serve
 from tests.support.shared import ROOT, needs_programs
 

@@ -11,8 +11,8 @@ from msgspec import json as encoding
 from msgspec.structs import replace
 
 import carto
-from carto.api.keepers.kubernetes import watcher
-from carto.api.keepers.kubernetes.publisher import BEATS_PER_AUDIT, MAX_RECORD_BYTES, Publisher
+from carto.api.background.kubernetes import watcher
+from carto.api.background.kubernetes.publisher import BEATS_PER_AUDIT, MAX_RECORD_BYTES, Publisher
 from carto.api.state import State
 from carto.cluster.heartbeats import Beat, Heartbeats
 from carto.formats.host import packed_graph

@@ -6,8 +6,8 @@ import time
 import msgspec
 import pytest
 
-from carto.api.keepers.kubernetes import watcher
-from carto.api.keepers.kubernetes.publisher import BEATS_PER_AUDIT, Publisher
+from carto.api.background.kubernetes import watcher
+from carto.api.background.kubernetes.publisher import BEATS_PER_AUDIT, Publisher
 from carto.queries.snapshot import ScanHealth
 from tests.support.kubernetes import state_of
 from tests.support.serving import running_server
@@ -125,7 +125,7 @@ def test_no_label_says_healthy_before_there_is_a_lease(api, kinds):
 @pytest.mark.parametrize("seed", range(3))
 def test_after_any_beat_healthy_means_a_good_scan_of_a_good_host(api, kinds, seed):
     chance, state = random.Random(seed), state_of(kinds["close"])
-    hosts = {kind: state_of(kinds[kind]).view.snapshot.host for kind in ("close", "narrow")}
+    hosts = {kind: state_of(kinds[kind]).snapshot.host for kind in ("close", "narrow")}
     publisher, kind = Publisher("n1", state), "close"
     for generation in range(2, 30):
         if (scan := chance.choice([None, None, *TROUBLES])) is None and chance.random() < 0.4:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import carto
-from carto.api.keepers.folder import Follower
+from carto.api.background.hosts_folder import HostsFolderPoller
 from carto.api.state import State
 from carto.cluster.records import HardwareRegistry
 from carto.inputs import cluster as inputs
@@ -130,25 +130,25 @@ def test_a_changed_file_is_the_only_one_read_and_an_outage_loses_nothing(
     tmp_path, kinds, monkeypatch
 ):
     folder, state = save(tmp_path / "hosts", kinds["close"], 1, 2, 3), State(Snapshot())
-    follower, read = Follower(str(folder), state), []
+    follower, read = HostsFolderPoller(str(folder), state), []
     real = inputs.read_bytes
     monkeypatch.setattr(inputs, "read_bytes", lambda path, n: read.append(path) or real(path, n))
-    view = state.view
-    follower.look()
-    assert state.view is view
+    snapshot = state.snapshot
+    follower.refresh()
+    assert state.snapshot is snapshot
     save(folder, kinds["narrow"], 2)
     (folder / "n3.json").unlink()
-    follower.look()
+    follower.refresh()
     assert read == [str(folder / "n2.json")]
-    assert [bool(one.errors) for one in state.view.snapshot.cluster.records] == [False, True]
+    assert [bool(one.errors) for one in state.snapshot.cluster.records] == [False, True]
 
     folder.rename(tmp_path / "away")
-    follower.look()
-    assert state.view.snapshot.cluster.names == ["n1", "n2"]
-    assert "No such file" in state.view.snapshot.cluster.error
+    follower.refresh()
+    assert state.snapshot.cluster.names == ["n1", "n2"]
+    assert "No such file" in state.snapshot.cluster.error
     (tmp_path / "away").rename(folder)
-    follower.look()
-    assert state.view.snapshot.cluster.error is None
+    follower.refresh()
+    assert state.snapshot.cluster.error is None
 
 
 def test_a_server_follows_its_folder(tmp_path, kinds):

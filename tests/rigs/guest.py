@@ -83,7 +83,7 @@ def replay():
 if __name__ == "__main__":
     assert os.uname().nodename == "qemu-a", __doc__
     with server():
-        seconds_until(lambda: get("http://127.0.0.1:8000/v1/host")["processor"], patience=90)
+        seconds_until(lambda: get("http://127.0.0.1:8000/v1/host")["processor"], timeout_s=90)
         follow(STEPS)
     as_a_pod()
     udev_hears()

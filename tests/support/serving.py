@@ -7,24 +7,31 @@ from contextlib import contextmanager
 from click.testing import CliRunner
 from starlette.testclient import TestClient
 
-from carto.api.app import App
-from carto.api.network.access import Access
+from carto.api.app import create_app
+from carto.api.middleware.access import AccessPolicy
 from carto.api.state import State
 from carto.cli import main
 
 
-def client_for(snapshot, access=None):
-    return TestClient(App(State(snapshot), access or Access()), base_url="http://localhost")
+def client_for(source, access=None):
+    """`source` is a Snapshot, or a State that the test will update or look into."""
+    state = source if isinstance(source, State) else State(source)
+    return TestClient(create_app(state, access or AccessPolicy()), base_url="http://localhost")
 
 
 def carto_command(*arguments, **options):
     return CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False, **options)
 
 
-@contextmanager
 def running_server(*arguments, **options):
-    """Yields the process and its URL."""
-    command = [sys.executable, "-m", "carto", "serve", "--port", "0", *map(str, arguments)]
+    """A context that yields the process and its URL."""
+    return running_python("-m", "carto", "serve", "--port", "0", *arguments, **options)
+
+
+@contextmanager
+def running_python(*arguments, **options):
+    """The same, for any Python command line that starts a server."""
+    command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             said = []
@@ -36,3 +43,7 @@ def running_server(*arguments, **options):
             raise AssertionError("".join(said))
         finally:
             process.terminate()
+
+
+def code_of(response):
+    return response.json()["type"].removeprefix("urn:carto:error:")

@@ -12,10 +12,10 @@ def get(url):
         return json.load(response)
 
 
-def seconds_until(condition, patience=20):
+def seconds_until(condition, timeout_s=20):
     start = time.monotonic()
     while not condition():
-        assert time.monotonic() - start < patience, "it never happened"
+        assert time.monotonic() - start < timeout_s, "it never happened"
         time.sleep(0.05)
     return time.monotonic() - start
 
@@ -57,4 +57,8 @@ def polling(url, pause=0.02):
 
 
 def next_event(stream):
-    return next(json.loads(line[5:]) for line in stream if line.startswith(b"data:"))
+    """Reads up to the blank line that ends it, and skips keep-alive comments."""
+    data = next(line[5:] for line in stream if line.startswith(b"data:"))
+    while stream.readline().strip():
+        pass
+    return json.loads(data)

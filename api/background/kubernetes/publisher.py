@@ -1,0 +1,176 @@
+"""Publishing this host: its graph and labels when they change, and a Lease as its heartbeat."""
+
+import math
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from lightkube import Client
+from lightkube.resources.coordination_v1 import Lease
+from lightkube.resources.core_v1 import Node
+from lightkube.types import PatchType
+from msgspec import Struct
+
+from carto.api.background.kubernetes.client import (
+    BEATS_PER_LEASE,
+    HEARTBEAT_S,
+    HostRecord,
+    connect,
+    explain,
+    status_of,
+)
+from carto.api.background.task import BackgroundTask, Threads, log
+from carto.api.state import State
+from carto.cluster.labels import labels, withdrawal
+from carto.cluster.names import DOMAIN
+from carto.errors import BadInput, TooLarge, quoted
+from carto.formats.host.packed_graph import pack
+from carto.queries.snapshot import Snapshot
+from carto.text.table import safe
+
+MAX_RECORD_BYTES = 1400 << 10  # etcd takes 1.5 MiB, metadata included
+BEATS_PER_AUDIT = 10  # every tenth heartbeat checks that the record and labels are still there
+_LEAST_PAUSE_S = 1.0  # between writes, even if a port flaps faster
+_FIRST_RETRY_S = 1.0
+_STOP_TIMEOUT_S = 5.0  # for withdrawing the labels; if that fails, the servers do it later
+_NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+
+
+class _Report(Struct, frozen=True):
+    generation: int
+    graph: str
+    labels: dict[str, str | None]
+
+
+class Publisher(BackgroundTask):
+    def __init__(self, node: str, state: State, heartbeat_s: float | None = None) -> None:
+        if not _NODE_NAME.fullmatch(node):
+            raise BadInput(f"--publish takes the name of a Kubernetes Node, not {quoted(node)}")
+        super().__init__()
+        self._node = node
+        self._state = state
+        self._on_updatetbeat_s = heartbeat_s or HEARTBEAT_S
+        self._client = connect(Client)
+        self._report: _Report | None = None
+        self._owner: dict[str, str] = {}
+        self._steady_beats = 0  # consecutive heartbeats that were on time and changed nothing
+        self._renewed = 0.0
+        self._ended = threading.Event()
+        state.subscribe(self._on_update)
+
+    def beat(self) -> None:
+        """Renew the Lease and keep the labels right. While scans fail, withdraw the labels."""
+        # The count stays 0 if this heartbeat fails, so that the next one checks everything.
+        steady, self._steady_beats = self._steady_beats, 0
+        snapshot = self._state.snapshot
+        if not _scans_succeed(snapshot):
+            self._withdraw()
+            return
+        if self._report is None or self._report.generation != snapshot.generation:
+            self._report, steady = _report(snapshot), 0
+        if self._take_reload_request() or time.time() - self._renewed > 2 * self._on_updatetbeat_s:
+            steady = 0
+        # Just after a gap, a server or the agent before this one may still withdraw the labels.
+        if steady < BEATS_PER_LEASE or steady % BEATS_PER_AUDIT == 0:
+            self._reconcile(self._report)
+        else:
+            self._renew()
+        self._steady_beats = steady + 1
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with super().running():
+                yield
+        finally:
+            self._ended.wait(_STOP_TIMEOUT_S)
+
+    def _threads(self) -> Threads:
+        return {"carto-publish": self._run}
+
+    def _on_update(self, old: Snapshot, new: Snapshot) -> None:
+        if old.generation != new.generation or (_scans_succeed(new) and not _scans_succeed(old)):
+            self._wake.set()
+
+    def _run(self) -> None:
+        """The Lease is not deleted on exit, so that the extender keeps the host over a restart."""
+        self._beat_until_stopped()
+        try:
+            self._withdraw()
+        except Exception as error:  # the servers withdraw them when the Lease expires
+            log.warning("cannot withdraw the Node's labels: %s", safe(explain(error)))
+        self._ended.set()
+
+    def _beat_until_stopped(self) -> None:
+        failure, retry_s = None, _FIRST_RETRY_S
+        while not self._stopped.is_set():
+            self._wake.clear()
+            try:
+                self.beat()
+            except Exception as error:  # the next heartbeat retries after any error
+                if failure != (failure := explain(error)):
+                    log.warning("cannot publish to Kubernetes: %s", safe(failure))
+                pause_s = retry_s = min(2 * retry_s, self._on_updatetbeat_s)
+            else:
+                if failure:
+                    log.info("publishing to Kubernetes again")
+                failure, retry_s, pause_s = None, _FIRST_RETRY_S, self._on_updatetbeat_s
+            least_s = min(_LEAST_PAUSE_S, pause_s)
+            if not self._stopped.wait(least_s):
+                self._wake.wait(pause_s - least_s)
+
+    def _reconcile(self, report: _Report) -> None:
+        """Write only what differs."""
+        node: Any = self._client.get(Node, self._node).metadata
+        # Kubernetes deletes what a Node owns along with it.
+        self._owner = {"apiVersion": "v1", "kind": "Node", "name": self._node, "uid": node.uid}
+        try:
+            record: dict[str, Any] = self._client.get(HostRecord, self._node)
+        except Exception as error:
+            if status_of(error) != 404:
+                raise
+            record = {}
+        spec, owners = {"graph": report.graph}, record.get("metadata", {}).get("ownerReferences")
+        if record.get("spec") != spec or owners != [self._owner]:
+            self._apply(HostRecord, f"{DOMAIN}/v1", "HostGraph", spec)
+        self._renew()  # first, so that no Node is labelled healthy without a Lease
+        if any((node.labels or {}).get(key) != value for key, value in report.labels.items()):
+            self._label(report.labels)
+
+    def _withdraw(self) -> None:
+        node: Any = self._client.get(Node, self._node).metadata
+        if changes := withdrawal(node.labels or {}):
+            self._label(changes)
+
+    def _label(self, changes: dict[str, str | None]) -> None:
+        patch = {"metadata": {"labels": changes}}
+        self._client.patch(Node, self._node, patch, patch_type=PatchType.MERGE)
+
+    def _renew(self) -> None:
+        spec = {
+            "holderIdentity": self._node,
+            "leaseDurationSeconds": math.ceil(BEATS_PER_LEASE * self._on_updatetbeat_s),
+            "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        }
+        self._apply(Lease, "coordination.k8s.io/v1", "Lease", spec)
+        self._renewed = time.time()  # the wall clock also counts the time that a machine slept
+
+    def _apply(self, resource: Any, version: str, kind: str, spec: dict[str, Any]) -> None:
+        metadata = {"name": self._node, "ownerReferences": [self._owner]}
+        body = {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
+        self._client.patch(resource, self._node, body, patch_type=PatchType.APPLY, force=True)
+
+
+def _scans_succeed(snapshot: Snapshot) -> bool:
+    return not (snapshot.scan and (snapshot.scan.stalled or snapshot.scan.error))
+
+
+def _report(snapshot: Snapshot) -> _Report:
+    graph = pack(snapshot.host.graph())
+    if len(graph) > MAX_RECORD_BYTES:
+        raise TooLarge(f"the graph packs to {len(graph):,} bytes, past {MAX_RECORD_BYTES:,}")
+    return _Report(snapshot.generation, graph, labels(snapshot.host))

@@ -1,1 +1,0 @@
-"""The two routes that are not queries: events and metrics."""

@@ -1,1 +1,0 @@
-"""Keeping the State true in the background. None of it runs on a request's path."""

@@ -1,0 +1,1 @@
+"""The routes: queries, events, metrics and the page."""

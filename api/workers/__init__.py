@@ -1,0 +1,1 @@
+"""Threads and processes that do long work, so that the event loop stays free."""
