@@ -15,7 +15,6 @@ from typing import Any
 
 from carto.api.workers.child import FieldRequest, WorkRequest
 from carto.errors import Busy, CartoError
-from carto.fabric.fabric import Fabric
 from carto.host.host import Host
 from carto.queries.snapshot import Snapshot
 
@@ -146,4 +145,4 @@ class _Pickler(pickle.Pickler):
         """Send only a graph's records, because other threads change its caches meanwhile."""
         if isinstance(value, Host):
             return Host.from_graph, (value.graph(),)
-        return (Fabric, (value.cabling,)) if type(value) is Fabric else NotImplemented
+        return NotImplemented
