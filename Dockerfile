@@ -1,12 +1,12 @@
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
-# Model names; the final image needs only this one file.
-RUN apt-get update && apt-get install -y --no-install-recommends pci.ids
+# pci.ids has the model names. g++ builds pymetis on arm64, where it has no wheel.
+RUN apt-get update && apt-get install -y --no-install-recommends g++ pci.ids
 WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/carto \
- && python -m pip --python /opt/carto/bin/python install --no-cache-dir -c constraints.txt '.[kubernetes]'
+ && python -m pip --python /opt/carto/bin/python install --no-cache-dir -c constraints.txt '.[kubernetes,map]'
 
 FROM ${BASE}
 COPY --from=build /usr/share/misc/pci.ids /usr/share/misc/pci.ids

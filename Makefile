@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: run test lint bench test-kubernetes
 
@@ -24,10 +25,12 @@ test-kubernetes: .venv/.test  ## Against a real API server and scheduler; needs 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# On Arm pymetis has no wheel and needs a C++ compiler. Without one, all but mapping still works.
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(INSTALL) '.[kubernetes]'
+	$(INSTALL) '.[map]' || echo "Mapping is left out. To add it, install g++ and Python's headers, remove $@ and run make again."
 	touch $@
 
 .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(INSTALL) '.[$*]'
 	touch $@

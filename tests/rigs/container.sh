@@ -12,5 +12,6 @@ $rig run "$get/v1/nodes/$port?format=text" carto serve --root /
 echo "With another machine's /sys at /host/sys:"
 mkdir -p work/guest && tar xzf tests/fixtures/qemu-a.tar.gz -C work/guest
 SYS=$(realpath work/guest/sys) $rig run "$get/v1/nodes/bond0?format=text"
-echo "The health check:"
-$rig run 'sleep 9' sh -c 'carto serve & sleep 3; carto ping && echo healthy; wait' | grep healthy
+echo "The health check and the extras:"
+$rig run 'sleep 9' sh -c 'carto serve & sleep 3
+  carto ping && python -c "import lightkube, numpy, pymetis" && echo healthy; wait' | grep healthy
