@@ -114,6 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def reply(self, body, status=200):
         self.send_response(status)
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(body).encode() if body else b"")
 
