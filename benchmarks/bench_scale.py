@@ -80,6 +80,8 @@ def run(scratch):
         graph = carto.load(root).graph()
         yield Figure(f"{size}: load", f"Python {ms(seconds(lambda r=root: carto.load(r)))}")
         for words, route, parameters in FEATURES:
+            if size == "large" and parameters.get("format") == "nccl":
+                continue  # NCCL cannot hold that host, so carto refuses
             with running_server("--input", root) as (_, url):
                 http = over_http(url, queries[route], parameters)
             python = in_python(graph, queries[route], parameters)
