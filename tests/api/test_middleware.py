@@ -157,3 +157,9 @@ def test_the_route_index_changes_no_answer(state):
     indexed, linear = client_for(state), client_for(state)
     assert isinstance(linear.app.routes.pop(0), RouteIndex)
     assert answers(indexed) == answers(linear)
+
+
+@pytest.mark.parametrize("given", ["sesame2", "sesam", "Sesame", ""])
+def test_only_the_whole_token_passes(state, given):
+    client = client_for(state, AccessPolicy("sesame"))
+    assert client.get("/v1/host", headers={"Authorization": f"Bearer {given}"}).status_code == 401

@@ -8,7 +8,9 @@ import pytest
 
 from carto.api.background.kubernetes import watcher
 from carto.api.background.kubernetes.publisher import BEATS_PER_AUDIT, Publisher
+from carto.cluster.labels import labels as labels_of
 from carto.queries.snapshot import ScanHealth
+from tests.support.faults import port_file, small_server
 from tests.support.kubernetes import state_of
 from tests.support.serving import running_server
 from tests.support.watching import seconds_until
@@ -136,3 +138,9 @@ def test_after_any_beat_healthy_means_a_good_scan_of_a_good_host(api, kinds, see
         state.update(scan=scan)
         publisher.beat()
         assert (healthy(api) == "true") == (scan is None and kind == "close")
+
+
+def test_only_working_infiniband_ports_are_counted(tmp_path):
+    machine = small_server(tmp_path)
+    port_file(machine, 2, state="1: DOWN")
+    assert labels_of(machine.load())["carto.hw/infiniband-ports"] == "7"

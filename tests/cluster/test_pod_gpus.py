@@ -126,3 +126,8 @@ def test_a_bad_quantity_is_named(ask, text):
     answer = ask({}, asking(text))
     assert answer.status_code == 422
     assert "is not a quantity of 'nvidia.com/gpu'" in answer.json()["detail"]
+
+
+@pytest.mark.parametrize("resource", [GPU, "amd.com/gpu"])
+def test_whole_gpus_of_either_maker_are_counted(ask, resource):
+    assert passed(ask({}, asking(4, resource))) - {"mig"} == {"server"}

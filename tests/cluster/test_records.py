@@ -162,3 +162,18 @@ def test_a_server_follows_its_folder(tmp_path, kinds):
         save(folder, kinds["no-gpu"], 1, 2)
         seconds_until(lambda: len(get(f"{url}/v1/cluster/hosts")["hosts"]) == 2)
         seconds_until(lambda: "gpu" not in get(f"{url}/v1/cluster/hosts/n1/host")["counts"])
+
+
+def test_a_port_without_an_address_makes_other_hardware(kinds):
+    """A plan passes over that port, so the hosts must not share their plans."""
+    host, registry = carto.Host.from_graph(kinds["close"]), HardwareRegistry()
+
+    def with_addresses(*addresses):
+        nodes = [
+            replace(n, details=replace(n.details, addresses=addresses)) if n.name == "eth0" else n
+            for n in host.nodes()
+        ]
+        return record(registry, replace(kinds["close"], nodes=nodes))
+
+    one, other, bare = with_addresses("10.0.0.1"), with_addresses("10.0.0.2"), with_addresses()
+    assert (one.hardware is other.hardware, one.hardware is bare.hardware) == (True, False)

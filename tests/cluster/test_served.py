@@ -2,6 +2,7 @@ import json
 import tarfile
 
 import pytest
+from msgspec.structs import replace
 
 import carto
 from carto.queries.cluster import HOST_QUERIES, host_route
@@ -178,3 +179,25 @@ def test_a_real_cluster_with_two_subnets(tmp_path):
     odd = {one["host"]: one for one in real.get("/v1/cluster/outliers").json()["outliers"]}
     assert list(odd) == ["mirage02", "mirage06", "mirage07", "mirage08"]
     assert odd["mirage08"]["differences"][0]["change"] == "missing"
+
+
+def between(folder, fabric, graph, **port):
+    """The way from n1's first GPU to n2's, after changing the port beside that GPU on n1."""
+    save(folder, graph, 2)
+    nodes = [
+        replace(node, usable=port.get("state") != "down", details=replace(node.details, **port))
+        if node.name == "mlx5_0:1"
+        else node
+        for node in graph.nodes
+    ]
+    cluster = carto.load_cluster(save(folder, replace(graph, nodes=nodes), 1))
+    client = client_for(Snapshot(loaded_cluster=cluster, loaded_fabric=carto.load_fabric(fabric)))
+    return client.get("/v1/cluster/distance?from=n1/gpu0&to=n2/gpu0").json()
+
+
+def test_a_port_that_is_down_is_no_way_out_though_its_cable_is_known(tmp_path, options, kinds):
+    assert "n1/mlx5_1:1" in between(tmp_path, options[3], kinds["server"], state="down")["path"]
+
+
+def test_one_flow_over_a_bond_gets_one_members_speed(tmp_path, options, kinds):
+    assert between(tmp_path, options[3], kinds["server"], flow_gbps=200)["bandwidth_gbps"] == 200

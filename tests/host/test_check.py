@@ -173,6 +173,7 @@ def test_field_case_12_a_bond_over_two_sockets(tmp_path):
         (1, {}, [("note", "bond-crosses-nodes", "bond1")]),
         (0, {"state": "down"}, [("error", "port-down", "eth1")]),
         (0, {"state": "down", "mode": "active-backup 1"}, [("warning", "port-down", "eth1")]),
+        (0, {"gbps": 25, "mode": "active-backup 1"}, [("note", "port-slow", "eth1")]),
         (0, {"gbps": 25}, [("warning", "bond-uneven", "bond1"), ("note", "port-slow", "eth1")]),
     ],
 )

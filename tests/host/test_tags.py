@@ -12,6 +12,7 @@ from carto.graph.model import Node
 from carto.host.compare.changes import changes
 from carto.host.compare.identity import split
 from tests.support.faults import GPU, UPLINK, small_server, train
+from tests.support.machines import Machine
 
 RECORDS = [
     Node,
@@ -72,3 +73,11 @@ def test_only_a_gpus_own_link_may_slow_unnoticed(tmp_path, ends, speed, width, i
     before = machine.load()
     train(machine, ends, speed, width)
     assert bool(changes(before, machine.load())) == is_event
+
+
+def test_an_amd_gpu_may_also_narrow_its_link_unnoticed(tmp_path):
+    machine = Machine(tmp_path)
+    gpu = machine.pci("00:01.0/01:00.0", "amd-gpu", 0, (32, 16))
+    before = machine.load()
+    train(machine, ["0000:00:01.0", gpu], 2.5, 1)
+    assert changes(before, machine.load()) == []

@@ -17,6 +17,7 @@ from carto.probes.live.chosen_binding import looks_unasked
 from carto.probes.live.confinement import Confinement
 from carto.probes.live.job_cpus import JobCpus
 from carto.probes.live.launcher import launches
+from carto.probes.live.local_ranks import Claim
 from carto.probes.nvidia import unanswered
 from tests.plan.hosts import Sketch, hosts
 from tests.plan.launching import CARTO, MPIRUN, SRUN, two_cores, variables, variables_of
@@ -264,3 +265,9 @@ def test_bound_ranks_share_gpus_only_when_asked(client):
     ranks = client.post("/v1/plan", json=ask | {"oversubscribe": True}).json()["ranks"]
     assert [len(set(rank["gpus"])) for rank in ranks] == [2] * 5
     assert client.post("/v1/plan", json=ask | {"ranks": 4}).status_code == 422
+
+
+@pytest.mark.parametrize(("kept", "collides"), [(True, False), (False, True)])
+def test_ranks_may_share_cpus_that_the_user_gave_both(kept, collides):
+    one = Claim(0, 1, frozenset([0]), frozenset(["gpu0"]), kept=True)
+    assert one.collides(Claim(0, 2, frozenset([0]), frozenset(["gpu1"]), kept)) == collides

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 import carto
 from carto.formats.ranks import plan as formats
@@ -141,3 +142,29 @@ def test_a_partitioned_gpu_is_refused_and_its_neighbour_is_not():
     sketch.gpu(0, uuid="GPU-a", partitions=("MIG-a",)), sketch.gpu(1, uuid="GPU-b")
     plan = carto.plan(sketch.host(), 2)
     assert [device.selector for device in plan.devices.values()] == [None, "GPU-b"]
+
+
+def test_rdma_is_preferred_to_faster_ethernet():
+    sketch = Sketch()
+    sketch.nic("mlx5_0:1", 0, gbps=100, type="rdma", netdev="eth9")
+    sketch.nic("eth0", 0, gbps=200, type="ethernet")
+    assert carto.plan(sketch.host(), 1).ranks[0].nics == ["mlx5_0:1"]
+
+
+def test_a_gpu_that_is_not_usable_is_never_planned(server):
+    nodes = [replace(n, usable=False) if n.name == "gpu0" else n for n in server.nodes()]
+    plan = carto.plan(carto.Host(nodes, server.links), 7)
+    assert [rank.gpus for rank in plan.ranks] == [[f"gpu{n}"] for n in range(1, 8)]
+
+
+@pytest.mark.parametrize(
+    ("vendor", "expected"),
+    [
+        ("10de", ["export CUDA_DEVICE_ORDER=PCI_BUS_ID", "export CUDA_VISIBLE_DEVICES=GPU-a"]),
+        ("1002", ["export ROCR_VISIBLE_DEVICES=GPU-a", "unset HIP_VISIBLE_DEVICES"]),
+    ],
+)
+def test_nothing_that_was_set_before_can_change_which_gpu_a_rank_gets(vendor, expected):
+    sketch = Sketch()
+    sketch.gpu(0, vendor_id=vendor, uuid="GPU-a")
+    assert set(expected) <= set(formats.shell(carto.plan(sketch.host(), 1)).splitlines())
