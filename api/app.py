@@ -56,7 +56,8 @@ def create_app(state: State, access: AccessPolicy) -> FastAPI:
     )
     app.state.broadcaster = events.Broadcaster(state)
     _add_routes(app, queries, state, stats)
-    app.openapi = partial(openapi.describe, app, queries)  # type: ignore[method-assign]
+    describe = openapi.describer(app, queries, state, guarded=bool(access.token))
+    app.openapi = describe  # type: ignore[method-assign]
     return app
 
 

@@ -1,14 +1,18 @@
 """The OpenAPI description, from the queries' own types."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
 
+from carto.api import examples
 from carto.api.responses import PROBLEM, Problem
 from carto.api.routes import events, metrics
+from carto.api.state import State
 from carto.queries.cluster import HOST_QUERIES, host_route
 from carto.queries.query import JSON, Query
 
@@ -37,15 +41,43 @@ _OTHER_ROUTES = (
 _REFERENCE = "#/components/schemas/{name}"
 
 
-def describe(app: FastAPI, queries: Sequence[Query[Any, Any]]) -> Schema:
+# The modules of carto/queries/ in the order of /docs. One that is missing here comes last.
+_SECTIONS = {
+    "host": "What is near what on this host",
+    "plan": "Cores, memory, GPUs and NICs for a job's ranks",
+    "check": "Faults of this host",
+    "export": "The whole graph, in many formats",
+    "status": "The server itself",
+    "picture": "What the page at / draws",
+    "fabric": "The network between hosts. It needs `--fabric`, and else answers 409",
+    "cluster": "Many hosts. It needs `--hosts` or `--kubernetes`, and else answers 409",
+    "extender": "For kube-scheduler",
+    "map": "Mapping ranks onto a machine. It needs the `map` extra",
+    "process": "MPI's Cartesian and graph topologies",
+    "torus": "TopoManager's tori",
+    "folding": "CTF's shapes",
+}
+
+
+def describer(
+    app: FastAPI, queries: Sequence[Query[Any, Any]], state: State, *, guarded: bool
+) -> Callable[[], Schema]:
     """FastAPI cannot describe msgspec's types, so carto's routes are added to its document."""
-    if app.openapi_schema:
-        return app.openapi_schema
-    document = FastAPI.openapi(app)  # which also stores it as openapi_schema
-    _add_queries(document, queries)
-    _add_cluster_hosts(document)
-    _add_other_routes(document)
-    return document
+
+    @lru_cache(1)
+    def describe(names: examples.Names) -> Schema:
+        document = get_openapi(
+            title=app.title, version=app.version, summary=app.summary, routes=app.routes
+        )
+        _add_queries(document, queries)
+        _add_cluster_hosts(document)
+        _add_other_routes(document)
+        _add_examples(document, names)
+        _sort_by_section(document)
+        _simplify(document["components"]["schemas"])
+        return document
+
+    return lambda: describe(examples.names_in(state.snapshot, guarded=guarded))
 
 
 def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
@@ -61,7 +93,11 @@ def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
             "tags": [query.answer.__module__.split(".")[2]],
             "summary": summary.rstrip("."),
             "description": description.strip(),
-            "parameters": [_parameter("format", {"enum": list(query.formats)}, "query", False)],
+            "parameters": [
+                _parameter(
+                    "format", {"type": "string", "enum": list(query.formats)}, "query", False
+                )
+            ],
             "responses": {
                 "200": {
                     "description": "The answer",
@@ -88,7 +124,10 @@ def _add_queries(document: Schema, queries: Sequence[Query[Any, Any]]) -> None:
             operation
         )
     shared = document.setdefault("components", {})
-    shared.setdefault("schemas", {}).update(components)
+    # The parameters of a GET are listed with their route, so their records are left out.
+    inlined = {query.parameters.__name__ for query in queries if query.method == "GET"}
+    inlined -= {query.parameters.__name__ for query in queries if query.method == "POST"}
+    shared["schemas"] = {name: schema for name, schema in components.items() if name not in inlined}
     shared["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{}, {"token": []}]
 
@@ -116,6 +155,53 @@ def _add_other_routes(document: Schema) -> None:
             "responses": {"200": answer, **_problems("400", "401", "422", "429")},
         }
         document["paths"][route.PATH] = {"get": operation}
+
+
+def _add_examples(document: Schema, names: examples.Names) -> None:
+    """Swagger UI fills its form from `example`, and would otherwise make up every field."""
+    for path, operations in document["paths"].items():
+        values = examples.parameters(path, names)
+        for operation in operations.values():
+            operation["parameters"] = [
+                _with_example(parameter, values.get(parameter["name"]))
+                for parameter in operation.get("parameters", ())
+            ]
+            if body := operation.get("requestBody"):
+                content = body["content"][JSON]
+                content["example"] = examples.body(
+                    content["schema"], document["components"]["schemas"]
+                )
+
+
+def _with_example(parameter: Schema, value: str | None) -> Schema:
+    if value is None:
+        return parameter
+    return parameter | {"example": value, "schema": parameter["schema"] | {"examples": [value]}}
+
+
+def _sort_by_section(document: Schema) -> None:
+    order = {name: index for index, name in enumerate(_SECTIONS)}
+
+    def section(path: str) -> int:
+        operation = next(iter(document["paths"][path].values()))
+        return order.get(operation["tags"][0], len(order))
+
+    document["paths"] = {
+        path: document["paths"][path] for path in sorted(document["paths"], key=section)
+    }
+    document["tags"] = [{"name": name, "description": text} for name, text in _SECTIONS.items()]
+
+
+def _simplify(schema: object) -> None:
+    """Leave out what is valid, but makes generators of clients fail or drop a whole type."""
+    if isinstance(schema, dict):
+        if schema.get("items") is False:  # of a tuple, whose maxItems says the same
+            del schema["items"]
+        if isinstance(schema.get("default"), dict | list):
+            del schema["default"]
+    if isinstance(schema, dict | list):
+        for part in schema.values() if isinstance(schema, dict) else schema:
+            _simplify(part)
 
 
 def _problems(*statuses: str) -> Schema:

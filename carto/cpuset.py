@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from carto.errors import BadInput, TooLarge, quoted
+from carto.integers import integers
 
 MAX_ID = 65_535  # Linux builds for at most 8,192 CPUs
 
@@ -32,6 +33,13 @@ def parse_list(text: str) -> frozenset[int]:
     for first, last in sorted(ranges):  # sorted, so that overlapping ids are added only once
         ids += range(max(first, ids[-1] + 1) if ids else first, last + 1)
     return frozenset(ids)
+
+
+def id_set(ids: str | Iterable[int], name: str) -> frozenset[int]:
+    """From the kernel's list form or from numbers, as a plan returns its `memory`."""
+    if isinstance(ids, str):
+        return parse_list(ids)
+    return frozenset(integers(ids, name, 0, MAX_ID + 1))
 
 
 def parse_mask(text: str) -> frozenset[int]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from carto.errors import BadInput, quoted
+
 Words = str | Iterable[str] | None  # a list, or its entries with commas between them
 
 
@@ -20,7 +22,10 @@ def some(names: Sequence[str], shown: int = 4) -> str:
 
 
 def commas(words: Words) -> str:
-    return words if isinstance(words, str) else ",".join(words or ())
+    try:
+        return words if isinstance(words, str) else ",".join(words or ())
+    except TypeError:
+        raise BadInput(f"{quoted(words)} is neither a name nor a list of names") from None
 
 
 def split_commas(words: Words) -> list[str]:

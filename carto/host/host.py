@@ -69,6 +69,10 @@ class Host(Graph):
         self.hostname = hostname
         self.warning_records = [HostWarning.parse(w) if isinstance(w, str) else w for w in warnings]
 
+    def __reduce__(self) -> tuple[object, tuple[HostGraph]]:
+        """A copy for another process is rebuilt from the graph, without the caches."""
+        return type(self).from_graph, (self.graph(),)
+
     @property
     def warnings(self) -> list[str]:
         """As in JSON: each is `code: message`."""
@@ -138,7 +142,7 @@ class Host(Graph):
 
     def online_cpus(self, cpus: str | Iterable[int]) -> frozenset[int]:
         """The ids in a CPU list, all of which must be online here."""
-        ids = cpuset.parse_list(cpus) if isinstance(cpus, str) else frozenset(cpus)
+        ids = cpuset.id_set(cpus, "cpus")
         if not ids:
             raise BadInput("the CPU list is empty")
         if missing := [cpu for cpu in ids if f"cpu{cpu}" not in self._nodes]:

@@ -48,7 +48,7 @@ class FabricAround(host.DistancesParams, frozen=True):
 
 
 class SelectParameters(Parameters, frozen=True):
-    count: Annotated[int, Meta(ge=1, description="How many hosts", examples=[4])]
+    count: Annotated[int, Meta(ge=1, description="How many hosts", examples=[1])]
     candidates: FreeHosts = None
 
 

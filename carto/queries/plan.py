@@ -14,13 +14,14 @@ from carto.queries.snapshot import Snapshot
 from carto.text import plan as text
 
 _Ids = Annotated[str, Meta(max_length=65_536)]
+_Numbers = Annotated[list[int], Meta(max_length=1024)]
 _Names = Annotated[list[str], Meta(max_length=1024)]
 
 
 class Job(Parameters, frozen=True):
     """What a job needs on one host, and what is free there: by default, everything."""
 
-    ranks: Annotated[int, Meta(ge=1, examples=[8])]
+    ranks: Annotated[int, Meta(ge=1, examples=[1])]
     cores_per_rank: (
         Annotated[int, Meta(ge=1, description="By default, the most that all get locally")] | None
     ) = None
@@ -32,7 +33,9 @@ class Job(Parameters, frozen=True):
     gpus: Annotated[
         _Names | _Ids | None, Meta(description="The free GPUs, by name, PCI address or UUID")
     ] = None
-    memory: Annotated[_Ids | None, Meta(description="The NUMA nodes that may be used")] = None
+    memory: Annotated[
+        _Ids | _Numbers | None, Meta(description="The NUMA nodes that may be used: `0-1` or [0, 1]")
+    ] = None
     oversubscribe: Annotated[bool, Meta(description="Share cores and GPUs if too few")] = False
     rank: Annotated[int, Meta(ge=0, description="Answer for this rank alone")] | None = None
     cpuset: Annotated[

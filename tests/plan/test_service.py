@@ -168,3 +168,19 @@ def test_nothing_that_was_set_before_can_change_which_gpu_a_rank_gets(vendor, ex
     sketch = Sketch()
     sketch.gpu(0, vendor_id=vendor, uuid="GPU-a")
     assert set(expected) <= set(formats.shell(carto.plan(sketch.host(), 1)).splitlines())
+
+
+def test_a_plan_takes_back_the_memory_that_it_gave(server, client):
+    given = carto.plan(server, 8).ranks[3].memory
+    assert carto.plan(server, 1, memory=given).ranks[0].memory == given
+    assert (
+        client.post("/v1/plan", json={"ranks": 1, "memory": given}).json()["ranks"][0]["memory"]
+        == given
+    )
+
+
+@pytest.mark.parametrize("name", ["memory", "cpus", "cpuset", "gpus", "nic_type", "bindings"])
+@pytest.mark.parametrize("value", [3, [-1], [None], [1.5], {"a": 1}, b"0"])
+def test_python_gives_its_own_error_for_a_value_of_the_wrong_type(server, name, value):
+    with pytest.raises(carto.CartoError):
+        carto.plan(server, 1, **{name: value})

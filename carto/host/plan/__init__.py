@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from carto.cpuset import format_list as format_list
-from carto.cpuset import parse_list
+from carto.cpuset import id_set
 from carto.errors import BadInput, Infeasible, TooLarge
 from carto.graph.model import Node
 from carto.host.host import Host
@@ -22,8 +22,8 @@ from carto.host.plan.planner import Planner
 from carto.host.plan.ports import choose_ports
 from carto.host.plan.selectors import describe
 from carto.host.plan.slots import Slots
-from carto.integers import integer
-from carto.words import counted, split_commas
+from carto.integers import integer, listed
+from carto.words import Words, counted
 
 MAX_SHARES = 16_384  # ranks times their cores, or times their GPUs
 
@@ -34,12 +34,12 @@ def plan(
     *,
     cores_per_rank: int | None = None,
     gpus_per_rank: int | None = None,
-    nic_type: str | None = None,
+    nic_type: Words = None,
     cpus: str | Iterable[int] | None = None,
     gpus: Sequence[str] | str | None = None,
-    memory: str | None = None,
+    memory: str | Iterable[int] | None = None,
     oversubscribe: bool = False,
-    cpuset: str | None = None,
+    cpuset: str | Iterable[int] | None = None,
     slot_unit: SlotUnit | None = None,
     bindings: Sequence[str | Iterable[int]] | None = None,
 ) -> Plan:
@@ -59,7 +59,7 @@ def plan(
     if bound:
         cpus = frozenset[int]().union(*bound)
     cores = all_cores(host, confined if cpus is None else host.online_cpus(cpus))
-    free = free_gpus(host, split_commas(gpus) if isinstance(gpus, str) else gpus)
+    free = free_gpus(host, gpus)
     ports = choose_ports(host, nic_type)
 
     least_cores = cores_per_rank or 1
@@ -70,7 +70,7 @@ def plan(
     candidates, gpus_per_rank, notes = _gpu_share(free, ranks, gpus_per_rank, oversubscribe)
 
     _mark_cores_near(ports, usable)
-    planner = Planner(host, usable, ports, None if memory is None else parse_list(memory))
+    planner = Planner(host, usable, ports, None if memory is None else id_set(memory, "memory"))
     if bound:
         shares = planner.for_bound_ranks(bound, candidates, gpus_per_rank)
     else:
@@ -90,6 +90,7 @@ def _bound_cpus(
 ) -> list[frozenset[int]]:
     if bindings is None:
         return []
+    bindings = listed(bindings, "bindings")
     if len(bindings) != ranks or conflict:
         raise BadInput("bindings: give one for each rank, and neither cpus nor cores_per_rank")
     return [host.online_cpus(own) for own in bindings]

@@ -11,15 +11,18 @@ from carto.host.host import Host
 from carto.host.pci_types import AMD, NVIDIA
 from carto.host.plan.affinity import LocalNodes, NumaAffinity
 from carto.host.plan.paths import class_rank, worst
+from carto.integers import listed
+from carto.words import split_commas
 
 MAX_GPUS = 64
 
 _STEP = 1 << 48  # more than any sum of lesser costs
 
 
-def free_gpus(host: Host, names: Sequence[str] | None) -> list[Node]:
+def free_gpus(host: Host, given: Sequence[str] | str | None) -> list[Node]:
     """These GPUs, or all, in graph order."""
-    if numbers := [name for name in names or () if str(name).isdecimal()]:
+    names = None if given is None else _names(given)
+    if numbers := [name for name in names or () if name.isdecimal()]:
         raise BadInput(
             f"gpus: {numbers[0]} could be a CUDA, /dev or PCI-order number; "
             f"give a name such as gpu{numbers[0]}, a PCI address or a UUID"
@@ -32,6 +35,10 @@ def free_gpus(host: Host, names: Sequence[str] | None) -> list[Node]:
     if len(gpus) > MAX_GPUS:
         raise TooLarge(f"{len(gpus)} free GPUs are past the limit of {MAX_GPUS}; name fewer")
     return [gpu for gpu in gpus if gpu.usable]
+
+
+def _names(given: Sequence[str] | str) -> list[str]:
+    return split_commas(given) if isinstance(given, str) else list(map(str, listed(given, "gpus")))
 
 
 def one_vendor(gpus: Sequence[Node], wanted: int) -> Sequence[Node]:

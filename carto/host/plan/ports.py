@@ -8,7 +8,7 @@ from carto.graph.details import PcieLink
 from carto.graph.model import Node, port_details
 from carto.host import pcie
 from carto.host.host import Host
-from carto.words import split_commas
+from carto.words import Words, split_commas
 
 NIC_TYPES = ("nic", "infiniband", "rdma", "ethernet")
 
@@ -16,9 +16,9 @@ NIC_TYPES = ("nic", "infiniband", "rdma", "ethernet")
 _WORTH = {"infiniband": 8, "rdma": 4, "ethernet": 1}
 
 
-def choose_ports(host: Host, nic_type: str | None) -> list[Node]:
+def choose_ports(host: Host, nic_type: Words) -> list[Node]:
     """Without `nic_type` they are all of one type, so that every rank can reach every other."""
-    words = split_commas((nic_type or "").lower())
+    words = [word.lower() for word in split_commas(nic_type)]
     for word in words:
         if word not in NIC_TYPES:
             raise BadInput(f"nic_type: {quoted(word)} is not one of {', '.join(NIC_TYPES)}")
