@@ -1,4 +1,7 @@
+import numpy
 import pytest
+import scipy.io
+import scipy.sparse
 
 import carto
 from carto.formats.ranks import rank_order
@@ -37,6 +40,15 @@ def load(tmp_path):
 )
 def test_graph_files(load, text, graph):
     assert load(text) == graph
+
+
+@pytest.mark.parametrize("layout", [numpy.array, scipy.sparse.coo_array])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8", "i1", "i4", "i8", "f4", "f8", "c16"])
+@pytest.mark.parametrize("symmetry", ["general", "symmetric"])
+def test_what_scipy_writes(tmp_path, layout, dtype, symmetry):
+    matrix = layout(numpy.array([[1, 5, 0], [5, 0, 7], [0, 7, 0]], dtype))
+    scipy.io.mmwrite(tmp_path / "graph.mtx", matrix, comment="two\nlines", symmetry=symmetry)
+    assert load_process_graph(tmp_path / "graph.mtx") == WEIGHTED
 
 
 @pytest.mark.parametrize(

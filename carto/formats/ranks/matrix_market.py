@@ -12,7 +12,8 @@ from carto.mapping.request import check_graph_size
 from carto.process.graph import ProcessGraphSpec
 
 _BANNER = re.compile(
-    r"%+\s*matrixmarket\s+matrix\s+(coordinate|array)\s+(pattern|integer|real|double|complex)"
+    r"%+\s*matrixmarket\s+matrix\s+(coordinate|array)"
+    r"\s+(pattern|integer|unsigned-integer|real|double|complex)"  # SciPy adds unsigned-integer
     r"\s+(general|symmetric|hermitian|skew-symmetric)"
 )
 _SIZES = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})(?:\s+([0-9]{1,18}))?")
