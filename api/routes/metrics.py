@@ -25,6 +25,7 @@ from carto.graph.details import MemoryDetails, PciDetails, PortDetails
 from carto.graph.model import Node
 from carto.host.host import TYPES, Host
 from carto.queries.snapshot import Snapshot
+from carto.text.table import safe
 
 PATH = "/metrics"
 MAX_DEVICES = 1024
@@ -75,7 +76,7 @@ def _devices(host: Host) -> Iterator[Metric]:
     yield _gauge("warnings", "Warnings in /v1/host.", len(host.warnings))
 
     devices = [node for node in host.nodes() if _is_device(node)]
-    named = (node for node in devices if len(node.name) <= MAX_LABEL_LENGTH)
+    named = (node for node in devices if len(safe(node.name)) <= MAX_LABEL_LENGTH)
     shown = sorted(named, key=_omission_order)[:MAX_DEVICES]
     yield _gauge("devices_omitted", "Devices past the limit on series.", len(devices) - len(shown))
     labels = ["device", "type", "pci", "numa", "model", "driver"]
@@ -87,10 +88,10 @@ def _devices(host: Host) -> Iterator[Metric]:
     for node in shown:
         described = (getattr(node.details, field, None) for field in labels[4:])
         values = [node.name, node.type, node.pci, ",".join(map(str, node.numa or ())), *described]
-        info.add_metric([(value or "")[:MAX_LABEL_LENGTH] for value in values], 1)
+        info.add_metric([safe(value or "")[:MAX_LABEL_LENGTH] for value in values], 1)
         for name, value, unit in _readings(node):
             if value is not None:  # what is unknown has no sample
-                gauges[name].add_metric([node.name, node.type], value * unit)
+                gauges[name].add_metric([safe(node.name), node.type], value * unit)
     yield from (info, *gauges.values())
 
 

@@ -53,6 +53,15 @@ def test_device_series_are_bounded_and_follow_the_graph(tmp_path, monkeypatch):
     assert samples(client)["carto_port_up", odd, "ethernet"] == 0
 
 
+def test_labels_hold_no_control_character(tmp_path):
+    machine = Machine(tmp_path)
+    machine.ethernet("a\x1b[2J\r\x9b", machine.pci("00:01.0", "ethernet", 0))
+    machine.write(f"{machine.folders[machine.pci('00:02.0', 'nvme', 0)]}/nvme/nvme0", model="a\ab")
+    client = client_for(Snapshot(loaded_host=machine.load()))
+    assert client.get("/metrics").text.replace("\n", "").isprintable()
+    assert samples(client)["carto_port_up", r"a\x1b[2J\r\x9b", "ethernet"] == 1
+
+
 @pytest.mark.parametrize("path", ["/v1/events", "/metrics"])
 def test_events_and_metrics_are_guarded_and_described(server, path):
     client = client_for(Snapshot(loaded_host=server), AccessPolicy("sesame"))
