@@ -2,6 +2,7 @@
 
 Each identifier is replaced by a serial number, from which the original cannot be worked out. It
 gets the same number wherever it occurs, so a GUID still ties an IPoIB interface to its port.
+Names that a site chose are replaced in site_names.py.
 """
 
 import os
@@ -11,6 +12,7 @@ from ipaddress import ip_address
 from carto.graph.names import natural
 from carto.probes.addresses import ADDRESSES
 from carto.probes.scan import HOSTNAME
+from carto.probes.site_names import without_site_names
 from carto.probes.source.base import FAILED
 from carto.probes.source.recording import Recording
 
@@ -30,6 +32,7 @@ _SERIAL = re.compile(
 _QUOTED_IP = re.compile(r'"([0-9a-f.:]+)"')
 _DIGIT = re.compile(r"[0-9a-f]", re.IGNORECASE)
 _GUID_DIGITS = 16
+_DEFAULT_SUBNET = "fe80000000000000"
 _SPARE_NETWORKS = {4: ip_address("198.18.0.0"), 6: ip_address("2001:db8::")}
 
 
@@ -39,13 +42,14 @@ def anonymised(recording: Recording) -> Recording:
     paths = {*recording.files, *recording.links}
     for name in sorted({p.rpartition("/")[2] for p in paths if "x" in p}, key=natural):
         pseudonyms.text(name)
-    return Recording(
+    numbered = Recording(
         {
             pseudonyms.text(p): pseudonyms.file(p, data)
             for p, data in sorted(recording.files.items())
         },
         {pseudonyms.text(p): pseudonyms.text(to) for p, to in sorted(recording.links.items())},
     )
+    return without_site_names(numbered)
 
 
 class _Pseudonyms:
@@ -61,6 +65,8 @@ class _Pseudonyms:
         text = os.fsdecode(data)
         if path == HOSTNAME:
             text = "anonymous\n"
+        elif path.endswith("/uevent"):  # its other lines hold names and firmware paths
+            text = "".join(line for line in text.splitlines(True) if line.startswith("DEVTYPE="))
         elif path.endswith("/unique_id"):
             text = self._digits(text)
         elif path.startswith(ADDRESSES):
@@ -73,13 +79,17 @@ class _Pseudonyms:
         return os.fsencode(text)
 
     def _digits(self, identifier: str) -> str:
-        """The identifier with its hexadecimal digits replaced. A GID keeps its subnet prefix."""
+        """The identifier with its hexadecimal digits replaced. A GID gets the default subnet."""
         digits = "".join(_DIGIT.findall(identifier)).lower()
         own = digits[-_GUID_DIGITS:] if ":" in identifier else digits
-        if not own.strip("0"):  # the kernel's "none"
-            return identifier
-        # A first byte of ca marks a MAC as locally administered, so it is no vendor's.
-        new = iter(f"{digits.removesuffix(own)}ca{self._number(own):0{max(len(own) - 2, 1)}}")
+        # Before its GUID a GID has the subnet prefix, and an IPoIB address also a queue pair.
+        prefix = digits.removesuffix(own)
+        if prefix.strip("0"):
+            prefix = _DEFAULT_SUBNET.zfill(len(prefix))[-len(prefix) :]
+        if own.strip("0"):  # all zeros is the kernel's "none"
+            # A first byte of ca marks a MAC as locally administered, so it is no vendor's.
+            own = f"ca{self._number(own):0{max(len(own) - 2, 1)}}"
+        new = iter(prefix + own)
         return _DIGIT.sub(lambda _: next(new), identifier)
 
     def _serial(self, match: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+import random
 import re
 import tarfile
 
@@ -100,6 +101,57 @@ def test_no_identifier_is_left_in_the_archive(machine, tmp_path):
     assert masked(replayed) == masked(carto.discover(machine.root))
     assert replayed.find_node("ib0").name == "mlx5_0:1"
     assert replayed.distance("gpu0", "gpu1").path_class == "NVL"
+
+
+def test_the_subnet_prefix_is_not_kept(machine, tmp_path):
+    folder = machine.rdma("mlx5_2", machine.pci("00:07.0", "infiniband", 0), ports=2)
+    for port, guid in ((1, "b83f:0000:0000:0021"), (2, "0000:0000:0000:0000")):
+        machine.write(f"{folder}/ports/{port}/gids", **{"0": f"fec0:0000:0000:5e1f:{guid}"})
+    ipoib = "00:00:5e:1f:fe:c0:00:00:00:00:5e:1f:b8:3f:00:00:00:00:00:21"
+    machine.ethernet("ib2", type=32, address=ipoib)
+    path = captured(tmp_path / "a.tar.gz", "--root", machine.root)
+    assert re.findall(rb"5e:?1f|fe:?c0", gzip.decompress(path.read_bytes())) == []
+    assert carto.load(path).find_node("ib2").name == "mlx5_2:1"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sites_names_are_replaced_and_the_graph_keeps_its_shape(seed, tmp_path):
+    rng, machine = random.Random(seed), Machine(tmp_path / "machine")
+    heads = ["", "0", "A", "br-", "en", "eth0", "eth0.", "eth1-", "ib", "mlx5_0", "mlx5_0_", "z"]
+    own = [f"{head}acme{rng.choice(['', '2', '10', '.7'])}" for head in rng.sample(heads, 7)]
+    first, second, bond, vlan, bridge, roce, soft = own
+    cards = [machine.pci(f"00:0{slot}.0", "ethernet", 0) for slot in range(1, 7)]
+    for name, card in zip([first, second, "eth0", "eth1", "enp1s0f0np0"], cards, strict=False):
+        folder = machine.ethernet(name, card, uevent=f"INTERFACE={name}\nOF_NAME=acme")
+        machine.link(f"{folder}/upper_{bridge}", f"sys/devices/virtual/net/{bridge}")
+    machine.ethernet(bridge, uevent="DEVTYPE=bridge")
+    machine.bond(bond, [first, "eth1"], 200)
+    folder = machine.ethernet(vlan, uevent="DEVTYPE=vlan")
+    machine.link(f"{folder}/lower_{second}", f"sys/class/net/{second}")
+    machine.rdma(f"{roce}_bond", cards[0], netdev=first)
+    machine.rdma(soft, netdev=second, parent=second)
+    machine.rdma("mlx5_0", cards[5])
+
+    path = captured(tmp_path / "a.tar.gz", "-i", machine.root)
+    assert b"acme" not in gzip.decompress(path.read_bytes())
+    original, replayed = machine.load(), carto.load(path)
+    nodes = zip(original.nodes(), replayed.nodes(), strict=True)
+    renamed = {new.name: old.name for old, new in nodes}
+    renamed |= {new: vlan for node in replayed.nodes("ethernet") for new in node.details.vlans}
+    assert all(new == old for new, old in renamed.items() if "acme" not in old)
+    restored = re.sub(r'"([^"]*)"', lambda m: f'"{renamed.get(m[1], m[1])}"', masked(replayed))
+    # An RDMA device's name is also an alias of its only port.
+    assert re.sub(r'"[^":]*anon[^":]*"', '"-"', restored) == re.sub(
+        f'"({re.escape(roce)}_bond|{re.escape(soft)})"', '"-"', masked(original)
+    )
+
+
+@pytest.mark.parametrize("name", ["device", "net", "0", "caf\udce9"])
+def test_an_odd_name_harms_no_other_path(name, tmp_path):
+    machine = Machine(tmp_path / "machine")
+    machine.ethernet(name, machine.pci("00:01.0", "ethernet", 0))
+    (port,) = carto.load(captured(tmp_path / "a", "-i", machine.root)).nodes("ethernet")
+    assert (port.name, port.pci, port.details.mtu) == ("anon1", "0000:00:01.0", 1500)
 
 
 def test_a_capture_is_the_same_every_time_and_names_no_owner(machine, tmp_path):
