@@ -69,7 +69,7 @@ def _middleware(
     if access.allowed_hosts is not None:
         stack.append(Middleware(check_host_header, access.allowed_hosts))
     if access.token:
-        stack.append(Middleware(require_token, access.token))
+        stack.append(Middleware(require_token, access))
     return [*stack, Middleware(serve_from_cache, state), Middleware(limit_bodies)]
 
 

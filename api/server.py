@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any
 
 import uvloop
 from fastapi import FastAPI
@@ -52,7 +51,8 @@ def serve(
     log.setLevel(logging.INFO)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # a client must not fill the log
     _tune_process()
-    access, tls = listener.access(), listener.tls_options()
+    access, tls = listener.access(), listener.tls()
+    reloaders = list(listener.load_secrets(access, tls))
     # SIGHUP would kill the process if it came before the event loop had a handler for it.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with ExitStack() as stack:
@@ -61,10 +61,12 @@ def serve(
         rescanner = Rescanner(replace(sources, hosts=None), rescan_interval)
         state = rescanner.state
         tasks = [rescanner, *_cluster_tasks(state, sources.hosts, kubernetes or Kubernetes())]
+        tasks += reloaders
         app = create_app(state, access)
         if configure:
             configure(app)
-        server = _create_server(app, tls)
+        server = _create_server(app)
+        server.use_tls(tls)
         listening, url = stack.enter_context(listener.listen())
         uvloop.run(_run(server, listening, url, rescanner, tasks, event_sources))
 
@@ -94,7 +96,7 @@ def _tune_process() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, min(2 * MAX_CONNECTIONS, most)), most))
 
 
-def _create_server(app: FastAPI, tls: dict[str, Any]) -> Server:
+def _create_server(app: FastAPI) -> Server:
     return Server(
         app,
         on_stop=app.state.broadcaster.close,
@@ -108,13 +110,12 @@ def _create_server(app: FastAPI, tls: dict[str, Any]) -> Server:
         backlog=BACKLOG,
         limit_concurrency=MAX_CONNECTIONS,
         timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
-        **tls,
     )
 
 
 async def _run(
     server: Server,
-    listening: socket.socket,
+    listening: list[socket.socket],
     url: str,
     rescanner: Rescanner,
     tasks: list[BackgroundTask],
@@ -141,4 +142,4 @@ async def _run(
         for task in tasks:
             stack.enter_context(task.running())
         log.info("serving on %s", url)
-        await server.serve([listening])
+        await server.serve(listening)

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import ssl
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
@@ -38,6 +39,11 @@ class Server(uvicorn.Server):
         # uvicorn raises the signal again once it has shut down; that must not kill the process.
         for stop in _STOP_SIGNALS:
             signal.signal(stop, self.handle_exit)
+
+    def use_tls(self, context: ssl.SSLContext | None) -> None:
+        """Older releases of uvicorn take no context, only the names of files to read once."""
+        self.config.load()
+        self.config.ssl = context
 
     async def main_loop(self) -> None:
         """Sleep until told to stop. uvicorn's own loop wakes ten times a second."""

@@ -16,8 +16,11 @@ _PUBLIC_PATHS = ("/", "/healthz", "/docs", "/openapi.json")
 _PUBLIC_PREFIX = "/static/"
 
 
-class AccessPolicy(Struct, frozen=True):
-    """None turns a check off. Loopback names are allowed hosts without being listed."""
+class AccessPolicy(Struct):
+    """None turns a check off. Loopback names are allowed hosts without being listed.
+
+    The token may be replaced while the server runs.
+    """
 
     token: str | None = None
     allowed_hosts: Collection[str] | None = None
@@ -51,25 +54,26 @@ def check_host_header(app: ASGIApp, allowed_hosts: Collection[str]) -> ASGIApp:
     return middleware
 
 
-def require_token(app: ASGIApp, token: str) -> ASGIApp:
+def require_token(app: ASGIApp, access: AccessPolicy) -> ASGIApp:
     """Require the bearer token on all but the public paths."""
 
     def middleware(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        if scope["type"] != "lifespan" and (error := _token_error(scope, token.encode())):
+        if scope["type"] != "lifespan" and (error := _token_error(scope, access.token)):
             return problem(error, 401, {"www-authenticate": "Bearer"})(scope, receive, send)
         return app(scope, receive, send)
 
     return middleware
 
 
-def _token_error(scope: Scope, expected: bytes) -> CartoError | None:
+def _token_error(scope: Scope, expected: str | None) -> CartoError | None:
     if scope["path"] in _PUBLIC_PATHS or scope["path"].startswith(_PUBLIC_PREFIX):
         return None
     credentials = dict(scope["headers"]).get(b"authorization")
     if not credentials:
         return CartoError("a bearer token is needed", code="missing-token")
     scheme, _, token = credentials.partition(b" ")
-    if scheme.lower() == b"bearer" and compare_digest(token.strip(), expected):
+    is_bearer = scheme.lower() == b"bearer"
+    if is_bearer and expected and compare_digest(token.strip(), expected.encode()):
         return None
     return CartoError("the bearer token is wrong", code="wrong-token")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from carto.cli.output import checked_stdout, remember_inputs
 from carto.errors import CartoError
 from carto.text.table import safe
 
@@ -47,11 +48,13 @@ class _Carto(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def main(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            with checked_stdout():
+                return super().main(*args, **kwargs)
         except CartoError as error:
-            raise click.ClickException(safe(str(error))) from None
+            click.ClickException(safe(str(error))).show()
+            raise SystemExit(1) from None
 
 
 @click.group(cls=_Carto, context_settings={"help_option_names": ["-h", "--help"]})
@@ -60,3 +63,4 @@ def main() -> None:
     """Tell what is near what: CPUs, memory, network ports and GPUs."""
     # Skip the garbage collection at exit, which takes a tenth of a short command's time.
     atexit.register(gc.freeze)
+    remember_inputs(click.get_current_context())

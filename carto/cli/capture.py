@@ -6,7 +6,7 @@ import sys
 import click
 
 from carto.cli.options import PATH, checked_sources, root_option, setting
-from carto.cli.querying import write
+from carto.cli.output import write
 from carto.cli.records import with_records
 from carto.errors import BadInput
 from carto.files import error_context
@@ -28,7 +28,7 @@ _DEFAULT_OUTPUT = "carto-capture.tar.gz"
 @click.option(
     "--keep-identifiers",
     is_flag=True,
-    help="Do not replace the host name, addresses, GUIDs, UUIDs and serials.",
+    help="Do not replace the site's names, addresses, GUIDs, UUIDs and serials.",
 )
 @with_records
 def capture(output: str | None, keep_identifiers: bool, sources: Sources) -> None:
@@ -38,7 +38,7 @@ def capture(output: str | None, keep_identifiers: bool, sources: Sources) -> Non
     from carto.probes.source.saved import open_capture
 
     sources = checked_sources(sources)
-    output = _destination(output, sources.input)
+    output = _destination(output)
     if sources.input is None:
         with open_live(sources.root) as live:
             archive = capture(live, keep_identifiers=keep_identifiers)
@@ -53,11 +53,9 @@ def capture(output: str | None, keep_identifiers: bool, sources: Sources) -> Non
         )
 
 
-def _destination(output: str | None, input: str | None) -> str:
+def _destination(output: str | None) -> str:
     if output is None and os.path.lexists(_DEFAULT_OUTPUT):
         raise BadInput(f"{_DEFAULT_OUTPUT} exists; name the file to write with --output")
     if output == "-" and sys.stdout.isatty():
         raise BadInput("an archive is not for a terminal; redirect it, or name a file")
-    if output and input and os.path.realpath(output) == os.path.realpath(input):
-        raise BadInput(f"{output}: the capture would replace its own input")
     return output or _DEFAULT_OUTPUT

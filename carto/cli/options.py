@@ -51,6 +51,9 @@ hosts_option = setting("--hosts", type=PATH, help="A folder with one saved machi
 token_option = setting(
     "--token-file", type=PATH, help="The bearer token; CARTO_TOKEN may hold it instead."
 )
+client_cert_option = setting(
+    "--client-cert", type=PATH, help="A certificate and its key, in one PEM file."
+)
 
 
 ends_arguments = together(
@@ -141,13 +144,3 @@ def overridden(**exclusive: object) -> set[str]:
 def is_on_command_line(option: str) -> bool:
     source = click.get_current_context().get_parameter_source(option)
     return source == click.core.ParameterSource.COMMANDLINE
-
-
-def read_token(path: str | None) -> str | None:
-    if path is None and "CARTO_TOKEN" not in os.environ:
-        return None
-    with error_context(path or "CARTO_TOKEN"):
-        token = (decode(read_bytes(path, 4096)) if path else os.environ["CARTO_TOKEN"]).strip()
-        if not (token and token.isascii() and token.isprintable()):
-            raise BadInput("a token must be one line of ASCII text, and not empty")
-    return token

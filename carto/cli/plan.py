@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from carto.cli.options import checked_sources, share_options, together
+from carto.cli.output import write
 from carto.cli.querying import (
     HostBackend,
     Printer,
@@ -15,7 +16,6 @@ from carto.cli.querying import (
     output_option,
     print_query,
     query_options,
-    write,
 )
 from carto.cli.records import with_records
 from carto.cpuset import format_list

@@ -5,21 +5,22 @@ from typing import Any, Self, TypeVar
 
 import click
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from carto.cli.options import (
     PATH,
     Decorator,
     checked_sources,
+    client_cert_option,
     host_options,
     overridden,
-    read_token,
     setting,
     together,
     token_option,
     without,
 )
-from carto.files import write_atomically
+from carto.cli.output import write
+from carto.files import read_token
 from carto.queries.query import Format, Query
 from carto.queries.snapshot import Sources
 
@@ -28,7 +29,8 @@ A = TypeVar("A")
 credential_options = together(
     token_option,
     setting("--ca-cert", type=PATH, help="Trust this authority for an https server."),
-    setting("--client-cert", type=PATH, help="A certificate and its key, in one PEM file."),
+    client_cert_option,
+    setting("--allow-cleartext", is_flag=True, help="Send the token to another host without TLS."),
 )
 server_options = together(
     setting("--url", help="Ask this server: http://HOST:PORT or unix:PATH."), credential_options
@@ -58,6 +60,8 @@ class Credentials(Struct, frozen=True, kw_only=True):
     token_file: str | None = None
     ca_cert: str | None = None
     client_cert: str | None = None
+    allow_cleartext: bool = False
+    token_for: tuple[str, ...] | None = None  # the servers that get the token; None for any
 
 
 class Backend(Struct, frozen=True, kw_only=True):
@@ -77,9 +81,9 @@ class Backend(Struct, frozen=True, kw_only=True):
         if backend.url:
             from carto.cli.client import Client
 
-            tls = self.credentials.ca_cert, self.credentials.client_cert
-            client = Client(backend.url, read_token(self.credentials.token_file), *tls)
-            return client.ask(query, parsed)
+            settings = asdict(self.credentials)
+            token = read_token(settings.pop("token_file"))
+            return Client(backend.url, token, **settings).ask(query, parsed)
         sources = checked_sources(backend.sources) if self.reads_host else backend.sources
         return query.answer(sources.read(host=self.reads_host), parsed)
 
@@ -118,11 +122,3 @@ def print_query(
     answer = backend.answer(query, params)
     write(format.render(answer), printer.output)
     return answer
-
-
-def write(content: str | bytes, path: str | None = None) -> None:
-    data = content if isinstance(content, bytes) else content.encode()
-    if path is None or path == "-":
-        click.echo(data, nl=False)
-    else:
-        write_atomically(path, data)

@@ -9,21 +9,24 @@ from msgspec.structs import asdict
 from carto.cli.options import (
     PATH,
     checked_sources,
+    client_cert_option,
     fabric_option,
     host_options,
     hosts_option,
     overridden,
-    read_token,
     setting,
     together,
     token_option,
     without,
 )
 from carto.cli.records import with_records
+from carto.files import read_token
 from carto.queries.snapshot import Sources
 
 _address_options = together(
-    setting("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
+    setting(
+        "--host", default="127.0.0.1", show_default=True, help="An address or name; :: is all."
+    ),
     setting(
         "--port",
         type=click.IntRange(0, 65535),
@@ -34,6 +37,11 @@ _address_options = together(
     ),
     setting("--unix-socket", type=PATH, help="Listen here instead, for the owner and group."),
 )
+_tls_options = together(
+    setting("--tls-cert", type=PATH, help="Serve HTTPS with this PEM certificate."),
+    setting("--tls-key", type=PATH, help="Its key, unless the certificate's file holds it."),
+    setting("--client-ca", type=PATH, help="Require client certificates from this authority."),
+)
 
 
 class ListenOptions(Struct, frozen=True, kw_only=True):
@@ -42,6 +50,7 @@ class ListenOptions(Struct, frozen=True, kw_only=True):
     host: str
     port: int
     unix_socket: str | None
+    token_file: str | None
     tls_cert: str | None
     tls_key: str | None
     client_ca: str | None
@@ -55,9 +64,7 @@ class ListenOptions(Struct, frozen=True, kw_only=True):
 @hosts_option
 @_address_options
 @token_option
-@setting("--tls-cert", type=PATH, help="Serve HTTPS with this PEM certificate.")
-@setting("--tls-key", type=PATH, help="Its key, unless the certificate's file holds it.")
-@setting("--client-ca", type=PATH, help="Require client certificates from this authority.")
+@_tls_options
 @setting("--allow-host", multiple=True, help="Accept this Host header too, as behind a proxy.")
 @setting("--allow-anonymous", is_flag=True, help="Serve a network with no authentication.")
 @setting(
@@ -78,7 +85,6 @@ class ListenOptions(Struct, frozen=True, kw_only=True):
 def serve(
     sources: Sources,
     listen: ListenOptions,
-    token_file: str | None,
     rescan_interval: float | None,
     kubernetes: bool,
     publish: str | None,
@@ -93,23 +99,24 @@ def serve(
     dropped = overridden(hosts=sources.hosts, kubernetes=kubernetes or None)
     roles = server.Kubernetes(kubernetes and "kubernetes" not in dropped, publish, heartbeat)
     sources = checked_sources(without(sources, dropped))
-    address = listener.Listener(token=read_token(token_file), **asdict(listen))
+    # The server reads a file by itself, so that it can do so again.
+    token = None if listen.token_file else read_token(listen.token_file)
+    address = listener.Listener(token=token, **asdict(listen))
     server.serve(sources, address, rescan_interval, roles)
 
 
 @click.command()
 @_address_options
-@setting("--tls-cert", type=PATH, help="The server's certificate, if it has one.")
-def ping(host: str, port: int, unix_socket: str | None, tls_cert: str | None) -> None:
+@_tls_options
+@client_cert_option
+@with_records
+def ping(
+    host: str, port: int, unix_socket: str | None, tls_cert: str | None, client_cert: str | None
+) -> None:
     """Exit with 0 if the server that these options or CARTO_* variables describe is healthy."""
-    from carto.cli.client import Client
-    from carto.queries.query import Parameters
-    from carto.queries.status import health
+    from carto.cli.client import ping
 
-    host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    host = "127.0.0.1" if host in ("0.0.0.0", "", "::") else host
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    client = Client(f"unix:{unix_socket}" if unix_socket else address)
-    if tls_cert:
-        client.ping()  # a health check holds no client certificate, so it stops at the socket
-    else:
-        client.ask(health, Parameters())
+    url = f"unix:{unix_socket}" if unix_socket else address
+    ping(url, tls=bool(tls_cert), client_cert=client_cert)

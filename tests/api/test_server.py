@@ -59,6 +59,7 @@ def test_a_token_guards_all_but_health(server_root, tmp_path):
         (["--host", ""], {}, "--allow-anonymous"),
         (["--host", "0.0.0.0"], {"CARTO_TOKEN": " "}, "not empty"),
         (["--host", "0.0.0.0", "--client-ca", "ca.pem"], {}, "need --tls-cert"),
+        (["--token-file", ""], {}, "is empty"),
         (["--tls-cert", "missing.pem"], {}, "missing.pem"),
         (["--input", "missing.tar"], {}, "missing.tar: No such file"),
     ],
