@@ -4,6 +4,7 @@ It runs inside ../shared/rigs/k8s-rig.sh, which has Nodes n1 to n4 and no kubele
 and servers are started here, with the tokens of the manifests' service accounts.
 """
 
+import base64
 import json
 import os
 import shutil
@@ -276,14 +277,39 @@ def probing(rig):
         assert schedule("by-name", CLOSE, schedulerName="carto") == "n3"
         for probe in probes("carto-scheduler"):
             assert answers(f"https://127.0.0.1:{probe['port']}{probe['path']}") == 200
-    (token := rig.folder / "token").write_text("synthetic" * 4)
-    options = "--kubernetes", "--host", "0.0.0.0", "--token-file", token
-    server = rig.carto(rig.config("carto-server"), *options)
+    passed("the shipped second scheduler works under its RBAC, and its probes are answered")
+
+    guide = (DEPLOY.parents[1] / "docs/kubernetes.md").read_text()
+    install = guide.partition("kubectl apply -k deploy/kubernetes\n")[2]
+    secrets = install.partition("kubectl -n carto create configmap")[0]
+    subprocess.run(["bash", "-ec", secrets], cwd=rig.folder, check=True, capture_output=True)
+    spec = read("deployment", "-n", "carto", "carto-server")["spec"]["template"]["spec"]
+    settings = as_the_kubelet_sets(spec, rig.folder / "pod")
+    command = "env", *settings, sys.executable, "-m", "carto", "serve"
+    server = rig.start(*command, config=rig.config("carto-server"))
     for probe in probes("carto-server"):
-        seconds_until(lambda probe=probe: answers(f"http://127.0.0.1:8000{probe['path']}"), 60)
+        for address in ("127.0.0.1", "[::1]"):
+            url = f"{probe['scheme']}://{address}:8000{probe['path']}"
+            seconds_until(lambda url=url: answers(url), 60)
+    ask = [sys.executable, "-m", "carto", "cluster", "hosts", "--url", "localhost:8000"]
+    ask += ["--ca-cert", "tls.crt", "--token-file", "pod/etc/carto/token/token"]
+    assert b"n3" in subprocess.check_output(ask, cwd=rig.folder)
     server.terminate()
     server.wait()
-    passed("the shipped second scheduler works under its RBAC, and the HTTP probes are answered")
+    passed("with the guide's Secrets, the shipped server answers its probes and a client over TLS")
+
+
+def as_the_kubelet_sets(spec, root):
+    """Write the pod's Secrets below `root`, and return its variables as NAME=VALUE."""
+    (container,) = spec["containers"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    for volume in spec["volumes"]:
+        if secret := volume.get("secret"):
+            (folder := Path(f"{root}{mounts[volume['name']]}")).mkdir(parents=True)
+            for name, data in read("secret", "-n", "carto", secret["secretName"])["data"].items():
+                (folder / name).write_bytes(base64.b64decode(data))
+    values = {one["name"]: one["value"] for one in container["env"] if "value" in one}
+    return [f"{name}={value.replace('/etc/', f'{root}/etc/')}" for name, value in values.items()]
 
 
 def preempting(rig):
