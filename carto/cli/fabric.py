@@ -1,5 +1,7 @@
 """Commands that query the network between hosts."""
 
+import os
+
 import click
 
 from carto.cli.host import print_found
@@ -82,6 +84,9 @@ def select(count: int, candidates: list[str] | None, backend: Backend, printer: 
 @with_records
 def export(backend: Backend, printer: Printer) -> None:
     """Write a topology.conf for Slurm's tree plugin."""
+    output = printer.output
+    if output and os.path.realpath(output) in map(os.path.realpath, backend.sources.fabric):
+        raise click.UsageError("--output would overwrite the file that --fabric names")
     print_query(queries.fabric_export, {}, backend, printer)
 
 

@@ -109,9 +109,14 @@ def serve(
 @_address_options
 @_tls_options
 @client_cert_option
-@with_records
 def ping(
-    host: str, port: int, unix_socket: str | None, tls_cert: str | None, client_cert: str | None
+    host: str,
+    port: int,
+    unix_socket: str | None,
+    tls_cert: str | None,
+    tls_key: str | None,
+    client_ca: str | None,
+    client_cert: str | None,
 ) -> None:
     """Exit with 0 if the server that these options or CARTO_* variables describe is healthy."""
     from carto.cli.client import ping
@@ -119,4 +124,4 @@ def ping(
     host = "127.0.0.1" if host in ("0.0.0.0", "", "::") else host
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     url = f"unix:{unix_socket}" if unix_socket else address
-    ping(url, tls=bool(tls_cert), client_cert=client_cert)
+    ping(url, tls=bool(tls_cert or tls_key or client_ca), client_cert=client_cert)
