@@ -23,7 +23,7 @@ from carto.api.background.task import BackgroundTask, log
 from carto.api.listener import BACKLOG, Listener
 from carto.api.state import State
 from carto.api.uvicorn_patches import Server
-from carto.probes.live.kernel_events import EventSocket, kernel_events
+from carto.probes.live.kernel_events import kernel_events
 from carto.probes.live.processor import identify
 from carto.queries.snapshot import Sources
 
@@ -58,7 +58,7 @@ def serve(
     with ExitStack() as stack:
         # Listen to the kernel before the first scan, so that no change is missed.
         event_sources = stack.enter_context(kernel_events()) if sources.input is None else []
-        rescanner = Rescanner(replace(sources, hosts=None), rescan_interval)
+        rescanner = Rescanner(replace(sources, hosts=None), rescan_interval, event_sources)
         state = rescanner.state
         tasks = [rescanner, *_cluster_tasks(state, sources.hosts, kubernetes or Kubernetes())]
         tasks += reloaders
@@ -68,7 +68,7 @@ def serve(
         server = _create_server(app)
         server.use_tls(tls)
         listening, url = stack.enter_context(listener.listen())
-        uvloop.run(_run(server, listening, url, rescanner, tasks, event_sources))
+        uvloop.run(_run(server, listening, url, rescanner, tasks))
 
 
 def _cluster_tasks(
@@ -119,20 +119,13 @@ async def _run(
     url: str,
     rescanner: Rescanner,
     tasks: list[BackgroundTask],
-    event_sources: list[EventSocket],
 ) -> None:
     loop, state = asyncio.get_running_loop(), rescanner.state
-
-    def on_kernel_event(source: EventSocket) -> None:
-        if source.consume():
-            rescanner.request_rescan()
 
     def reload() -> None:
         for task in tasks:
             task.reload()
 
-    for source in event_sources:
-        loop.add_reader(source.descriptor, on_kernel_event, source)
     loop.add_signal_handler(signal.SIGHUP, reload)
     if state.snapshot.live:
         threading.Thread(

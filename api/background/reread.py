@@ -3,62 +3,138 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Generic, NamedTuple, TypeVar
 
 from carto.errors import CartoError
-from carto.files import stamp
+from carto.files import error_context, stamp
+from carto.graph.graph import Graph
 from carto.host.compare.changes import changes
 from carto.host.host import Host
+from carto.inputs.host import scan_host
+from carto.probes.change_poller import ChangePoller, NotingSource, Read, Value
+from carto.probes.live.machine import open_live
+from carto.probes.source.base import Source
+from carto.probes.source.batch import Batch
+from carto.probes.source.saved import open_capture
+from carto.queries.snapshot import Sources
 
-T = TypeVar("T")
+G = TypeVar("G", bound=Graph)
 
 SETTLE_S = 0.1
 _ATTEMPTS = 4
 _STALLS_TO_WAIT_OUT = 2
+_STAT_TIMEOUT_S = 0.5
 
-Stamp = tuple[int, ...] | None
+
+class Stamp(NamedTuple):
+    """Changes when the file is written. A missing file has the defaults."""
+
+    version: tuple[int, ...] = ()
+    is_empty: bool = False
+    is_pipe: bool = False
 
 
-class FileReader(Generic[T]):
-    """Reads its files again only after one of them was written."""
+class WatchedFiles:
+    """The files that one reading opened, each as it was just before."""
 
-    def __init__(self, paths: Iterable[str | None], read: Callable[[], T]) -> None:
-        self._paths = [path for path in paths if path]
+    def __init__(self) -> None:
+        self.stamps: dict[str, Stamp] = {}
+        self._batch = Batch(_stamp, _STAT_TIMEOUT_S)
+
+    def add(self, *paths: str | None) -> None:
+        for path in filter(None, paths):
+            self.stamps.setdefault(path, _stamp(path))
+
+    def changed(self) -> bool:
+        """A file that does not answer counts, so that a scan stalls on it and says so."""
+        files = {path: was for path, was in self.stamps.copy().items() if not was.is_pipe}
+        return self._batch.results(files) != files
+
+
+class FileReader(Generic[G]):
+    """Reads its files again only after one of them was written.
+
+    `read` must add each file before it opens it, since only a file knows which others it includes.
+    """
+
+    def __init__(self, read: Callable[[WatchedFiles], G]) -> None:
         self._read = read
-        self._stamps = self.stamps()  # before the first reading
+        self._files = WatchedFiles()  # of the last attempt
+        self._good: dict[str, Stamp] = {}  # of the last one that succeeded
 
-    def stamps(self) -> list[Stamp]:
-        return [_stamp(path) for path in self._paths]
+    def first(self) -> G:
+        graph = self._read(self._files)
+        self._good = self._files.stamps
+        return graph
 
-    def reread(self, current: T, forced: bool) -> T:
+    def changed(self) -> bool:
+        return self._files.changed()
+
+    def reread(self, current: G, forced: bool) -> G:
         """The latest content, or `current` if nothing was written. A pipe is never read again."""
-        stamps = self.stamps()
-        if () in stamps or (stamps == self._stamps and not forced):  # () is a pipe
+        now = {path: was if was.is_pipe else _stamp(path) for path, was in self._good.items()}
+        self._files.stamps = now
+        pipes = [path for path in now if now[path].is_pipe]
+        if now == self._good and (pipes or not forced):
             return current
+        if pipes:
+            raise CartoError(f"{pipes[0]}: a pipe cannot be read again", advice="restart carto")
+        latest = self._settled()
+        # Whoever writes a file in place empties it first, and a failed export leaves it so.
+        for path, read in self._files.stamps.items():
+            if read.is_empty and path in self._good and not self._good[path].is_empty:
+                raise CartoError(f"{path}: the file is empty now")
+        if len(current) and not len(latest):
+            raise CartoError(f"{next(iter(now))}: the file describes nothing any more")
+        self._good = self._files.stamps
+        return latest
+
+    def _settled(self) -> G:
         for _ in range(_ATTEMPTS):
-            latest = self._read()
+            self._files.stamps = stamps = dict[str, Stamp]()
+            latest = self._read(self._files)
             time.sleep(SETTLE_S)  # a half-written file may parse, so see whether it still grows
-            before, stamps = stamps, self.stamps()
-            if stamps == before:
-                self._stamps = stamps
+            if all(_stamp(path) == was for path, was in stamps.items()):
                 return latest
-        raise CartoError(f"{', '.join(self._paths)}: still being written")
+        raise CartoError(f"{', '.join(stamps)}: still being written")
+
+
+class _Scan(NamedTuple):
+    host: Host
+    seen: dict[Read, Value]
 
 
 class SysfsReader:
     """sysfs can change during a scan, so a change counts only once two scans in a row agree."""
 
-    def __init__(self, read: Callable[[], Host]) -> None:
-        self._read = read
+    def __init__(self, sources: Sources, root: str) -> None:
+        self._sources = sources
+        self._overlay = WatchedFiles()
         self._stalled_scans = 0
+        self._flapping = False  # the last scan may hold one moment's state and another's speed
+        self.poller = ChangePoller(root)
+
+    def first(self) -> Host:
+        host, seen = self.scan()
+        self.poller.expect(host, seen)
+        if self.poller.changed():  # a device came or went during the scan
+            self.poller.expect(host, seen)  # so that the poll tries again if this fails
+            with suppress(CartoError):
+                return self.reread(host, False)
+        return host
+
+    def changed(self) -> bool:
+        return self._flapping or self.poller.changed() or self._overlay.changed()
 
     def reread(self, current: Host, forced: bool) -> Host:
-        host = self._read()
+        self._flapping = False
+        host, seen = self.scan()
         if host.graph() == current.graph():
             host = current  # keep it, because its paths are already cached
         elif changes(current, host):
-            host = self._confirmed(host)
+            host, seen = self._confirmed(_Scan(host, seen))
         if current.nodes("cpu") and not host.nodes("cpu"):
             raise CartoError("no CPU is visible any more, so sysfs is not readable")
         # When a driver times out, keep the old graph for a few scans in case it recovers. After
@@ -69,28 +145,41 @@ class SysfsReader:
         self._stalled_scans = self._stalled_scans + 1 if stalls else 0
         if 0 < self._stalled_scans <= _STALLS_TO_WAIT_OUT:
             raise CartoError(stalls[0].message)
+        self.poller.expect(host, seen)
         return host
 
-    def _confirmed(self, host: Host) -> Host:
+    def scan(self) -> _Scan:
+        sources = self._sources
+        self._overlay.stamps = {}
+        self._overlay.add(sources.overlay)
+        if sources.input is None:
+            opened: AbstractContextManager[Source] = open_live(sources.root)
+        else:
+            with error_context(sources.input):
+                opened = nullcontext(open_capture(sources.input))
+        with opened as source:
+            noting = NotingSource(source)
+            return _Scan(scan_host(noting, sources.overlay), noting.seen)
+
+    def _confirmed(self, scan: _Scan) -> _Scan:
         for attempts_left in reversed(range(_ATTEMPTS)):
             time.sleep(SETTLE_S)
-            again = self._read()
-            differences = changes(host, again)
+            again = self.scan()
+            differences = changes(scan.host, again.host)
             if not differences:
                 return again
             if not attempts_left and all(found.change == "changed" for found in differences):
-                return host  # a port flaps, but nothing came or went
-            host = again
+                self._flapping = True
+                return scan  # a port flaps, but nothing came or went
+            scan = again
         raise CartoError("devices keep coming and going")
 
 
 def _stamp(path: str) -> Stamp:
-    """Changes when the file is written. It is () for a pipe, and None for a missing file or for
-    a source that is not a file, such as torus:4x4."""
     try:
         found = os.stat(path)
     except OSError:
-        return None
+        return Stamp()
     if not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
-        return ()
-    return stamp(found)
+        return Stamp(is_pipe=True)
+    return Stamp(stamp(found), is_empty=found.st_size == 0)

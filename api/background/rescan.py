@@ -1,27 +1,32 @@
 """Rescanning the host and the fabric: when to scan, and what to publish."""
 
 import os
+import select
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from carto.api.background.reread import SETTLE_S, FileReader, SysfsReader
+from carto.api.background.reread import SETTLE_S, FileReader, SysfsReader, WatchedFiles
 from carto.api.background.task import BackgroundTask, Threads, log
 from carto.api.state import State
 from carto.errors import CartoError
 from carto.files import error_context, printable
 from carto.host.compare.changes import changes
-from carto.probes.change_poller import ChangePoller
+from carto.host.host import Host
+from carto.probes.live.kernel_events import EventSocket, KernelEvent
 from carto.probes.live.machine import live_root
-from carto.probes.source.deadline import Deadline
 from carto.probes.source.saved import machine_directory
 from carto.queries.snapshot import ScanHealth, Snapshot, Sources
 from carto.text.table import safe
+
+if TYPE_CHECKING:
+    from carto.fabric.fabric import Fabric
 
 POLL_S = 1.0
 STALLED_AFTER_S = 10.0
@@ -34,24 +39,27 @@ _IDLE_SHARE = 0.0002  # the share of one CPU that the timer's scans may use
 class Rescanner(BackgroundTask):
     """Makes the first scan at once, and later ones while it is `running`."""
 
-    def __init__(self, sources: Sources, interval_s: float | None = None) -> None:
+    def __init__(
+        self, sources: Sources, interval_s: float | None = None, events: Sequence[EventSocket] = ()
+    ) -> None:
         super().__init__()
         root = _sysfs_root(sources)
-        host_files = FileReader(
-            [None if root else sources.input, sources.overlay], sources.read_host
-        )
-        fabric_files = FileReader(sources.fabric, sources.read_fabric)
-        self._files = host_files, fabric_files
-        self._stamps = [files.stamps() for files in self._files]
+        self._sysfs = SysfsReader(sources, root) if root else None
         self._readers: dict[str, SysfsReader | FileReader[Any]] = {
-            "loaded_host": SysfsReader(sources.read_host) if root else host_files,
-            "loaded_fabric": fabric_files,
+            "loaded_host": self._sysfs or FileReader(partial(_read_host, sources))
         }
-        self._poller = ChangePoller(root) if root else None
+        if sources.fabric:
+            self._readers["loaded_fabric"] = FileReader(partial(_read_fabric, sources))
+        self._events = {source.fileno(): source for source in events}
         self._interval_s = interval_s
         self._cost_s = 0.0
         self._health = ScanHealth(_now())
-        self.state = State(replace(self._first_scan(sources), scan=self._health))
+        graphs: dict[str, Any] = {field: reader.first() for field, reader in self._readers.items()}
+        self.state = State(Snapshot(**graphs, live=sources.input is None, scan=self._health))
+
+    def changed(self) -> bool:
+        """One poll: whether the machine or a file differs from what the last scan saw."""
+        return any(reader.changed() for reader in self._readers.values())
 
     def request_rescan(self) -> None:
         """Scan soon. Requests that come close together make one scan."""
@@ -81,24 +89,7 @@ class Rescanner(BackgroundTask):
 
     def _threads(self) -> Threads:
         """There are two, so that one goes on while the other is blocked in a driver."""
-        return {"carto-scan": self._scan_when_due, "carto-poll": self._poll}
-
-    def _first_scan(self, sources: Sources) -> Snapshot:
-        poller = self._poller
-        with closing(Deadline()) as deadline:
-
-            def changed() -> bool:
-                with suppress(TimeoutError):
-                    return poller is not None and deadline.call(poller.changed)
-                return False
-
-            changed()  # the first poll only records the current values
-            snapshot = sources.read()
-            if changed():  # a device came or went during the scan
-                with suppress(CartoError):
-                    host = self._readers["loaded_host"].reread(snapshot.host, False)
-                    snapshot = replace(snapshot, loaded_host=host)
-        return snapshot
+        return {"carto-scan": self._scan_when_due, "carto-poll": self._watch}
 
     def _scan_when_due(self) -> None:
         retry_s = _FIRST_RETRY_S
@@ -119,13 +110,36 @@ class Rescanner(BackgroundTask):
                 return
             self.scan(self._take_reload_request())
 
-    def _poll(self) -> None:
-        while not self._stopped.is_set():
-            time.sleep(POLL_S)
-            before, self._stamps = self._stamps, [files.stamps() for files in self._files]
-            with suppress(CartoError):  # out of file descriptors: the next poll tries again
-                if before != self._stamps or (self._poller and self._poller.changed()):
-                    self.request_rescan()
+    def _watch(self) -> None:
+        """Poll, and hear the kernel in between.
+
+        The event loop cannot do the hearing, as uvloop drops a socket at its first overflow.
+        """
+        sockets, due = select.poll(), time.monotonic() + POLL_S
+        for descriptor in self._events:
+            sockets.register(descriptor, select.POLLIN)
+        while True:
+            readable = sockets.poll(1000 * max(due - time.monotonic(), 0))
+            if self._stopped.is_set():
+                return
+            try:
+                for descriptor, _ in readable:
+                    if self._matters(self._events[descriptor].consume()):
+                        self.request_rescan()
+                if time.monotonic() >= due:
+                    due = time.monotonic() + POLL_S
+                    if self.changed():
+                        self.request_rescan()
+            except Exception:  # a fault in carto must not end the watch
+                log.exception("looking for changes failed")
+                self.request_rescan()
+
+    def _matters(self, event: KernelEvent | None) -> bool:
+        if event is None or self._sysfs is None:
+            return False
+        if event.overflow:
+            log.warning("the kernel sent more events than fit in the buffer; scanning again")
+        return event.interface is None or self._sysfs.poller.interface_matters(event.interface)
 
     @contextmanager
     def _reporting_stall(self) -> Iterator[None]:
@@ -141,6 +155,17 @@ class Rescanner(BackgroundTask):
         finally:
             alarm.cancel()
             alarm.join()
+
+
+def _read_host(sources: Sources, files: WatchedFiles) -> Host:
+    files.add(sources.input, sources.overlay)
+    return sources.read_host()
+
+
+def _read_fabric(sources: Sources, files: WatchedFiles) -> "Fabric":
+    from carto.inputs.fabric import read_fabric
+
+    return read_fabric(sources.fabric, files.add)
 
 
 def _sysfs_root(sources: Sources) -> str | None:

@@ -7,14 +7,15 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from fastapi.sse import ServerSentEvent
-from msgspec import Meta, Struct, json
+from msgspec import UNSET, Meta, Struct, UnsetType, json
 
 from carto.api.responses import NO_SNIFFING
 from carto.api.routes.queries import refuse_parameters
 from carto.api.state import State
 from carto.errors import Busy
 from carto.host.compare.changes import Change, changes
-from carto.queries.snapshot import Snapshot
+from carto.queries.snapshot import ScanHealth, Snapshot
+from carto.queries.status import scan_trouble
 
 PATH = "/v1/events"
 MEDIA_TYPE = "text/event-stream"
@@ -31,10 +32,13 @@ class Event(Struct):
     generation: int
     changes: list[Change] = []
     omitted: Annotated[int, Meta(description="Further changes that did not fit")] = 0
+    scan: Annotated[
+        ScanHealth | UnsetType, Meta(description="In `scan`, and in `ready` while scans fail")
+    ] = UNSET
 
 
 class Broadcaster:
-    """Puts an event for each new generation into every open stream."""
+    """Tells every open stream of each new generation, and when scans fail or recover."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -50,8 +54,10 @@ class Broadcaster:
         self._loop = asyncio.get_running_loop()
         stream = Stream()
         self.streams[stream] = 0  # before the generation is read, so that no update is missed
-        self.streams[stream] = generation = self._state.snapshot.generation
-        stream.put_nowait(None if self._closed else _encode(Event(generation), "ready"))
+        snapshot = self._state.snapshot
+        self.streams[stream] = snapshot.generation
+        ready = _scan_event(snapshot) if scan_trouble(snapshot) else Event(snapshot.generation)
+        stream.put_nowait(None if self._closed else _encode(ready, "ready"))
         try:
             yield stream
         finally:
@@ -64,15 +70,20 @@ class Broadcaster:
             stream.put_nowait(None)
 
     def _on_update(self, old: Snapshot, new: Snapshot) -> None:
-        if old.generation == new.generation or not (self._loop and self.streams):
+        if not (self._loop and self.streams):
             return
-        event = _encode(_event_between(old, new))
         with suppress(RuntimeError):  # the server has stopped
-            self._loop.call_soon_threadsafe(self._broadcast, event, new.generation)
+            if old.generation != new.generation:
+                event = _encode(_event_between(old, new))
+                self._loop.call_soon_threadsafe(self._broadcast, event, old.generation)
+            if scan_trouble(old) != scan_trouble(new):
+                event = _encode(_scan_event(new), "scan")
+                self._loop.call_soon_threadsafe(self._broadcast, event, new.generation)
 
-    def _broadcast(self, event: ServerSentEvent, generation: int) -> None:
+    def _broadcast(self, event: ServerSentEvent, follows: int) -> None:
+        """`follows` is the generation that a reader has just before this event."""
         for stream, first in self.streams.items():
-            if generation <= first:  # the stream opened while this event was on its way
+            if follows < first:  # the stream opened while this event was on its way
                 continue
             # Skipping events would mislead a slow reader, so its stream ends and it reconnects.
             if stream.qsize() <= MAX_BACKLOG:
@@ -108,6 +119,10 @@ def _event_between(old: Snapshot, new: Snapshot) -> Event:
             break
         included.append(change)
     return Event(new.generation, included, len(found) - len(included))
+
+
+def _scan_event(snapshot: Snapshot) -> Event:
+    return Event(snapshot.generation, scan=snapshot.scan or UNSET)
 
 
 def _encode(event: Event, name: str | None = None) -> ServerSentEvent:

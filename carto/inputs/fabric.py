@@ -1,7 +1,7 @@
 """From files, or a torus's size, to a Fabric."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
 from carto import hostlist
@@ -26,10 +26,15 @@ def load_fabric(*sources: StrPath) -> Fabric:
     Several sources are joined at the hosts that they share. `topology.yaml#name` picks one of the
     topologies in that file.
     """
+    return read_fabric(sources, lambda path: None)
+
+
+def read_fabric(sources: Sequence[StrPath], opening: Callable[[str], None]) -> Fabric:
+    """`opening` hears of each file before it is read, included ones too."""
     if not sources:
         raise BadInput("name at least one fabric file")
     distinct = dict.fromkeys(os.fspath(source) for source in sources)
-    cabling = merge([_read(source) for source in distinct])
+    cabling = merge([_read(source, _Files(opening)) for source in distinct])
     if not cabling.tori:
         return SwitchedFabric(cabling)
     return NumberedTorus(cabling) if cabling.tori[0].hosts is None else TorusFabric(cabling)
@@ -38,7 +43,8 @@ def load_fabric(*sources: StrPath) -> Fabric:
 class _Files:
     """Reads a file and those that it includes, which share its limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, opening: Callable[[str], None]) -> None:
+        self._opening = opening
         self._includes = Budget(MAX_INCLUDES, "there are more than {} includes")
         self._bytes = Budget(MAX_FILE_BYTES, "the files have more than {} bytes")
         self._lines = Budget(MAX_LINES, "there are more than {} lines")
@@ -48,6 +54,7 @@ class _Files:
         return self.read(path)
 
     def read(self, path: str) -> str:
+        self._opening(path)
         self._bytes.spend(len(data := read_bytes(path, MAX_FILE_BYTES)))
         if b"\0" in data:
             raise BadInput("it is not UTF-8 text: it holds NUL bytes")
@@ -55,14 +62,14 @@ class _Files:
         return text
 
 
-def _read(source: str) -> Cabling:
+def _read(source: str, files: _Files) -> Cabling:
     with error_context(source):
         if source.lower().startswith("torus:"):
             return _torus(source)
         path, topology = source, None
         if "#" in source and not os.path.exists(source):
             path, _, topology = source.rpartition("#")
-        text = (files := _Files()).read(path)
+        text = files.read(path)
         if ibnetdiscover.recognises(text) and not topology:
             cabling = ibnetdiscover.read(text)
         elif topology_yaml.recognises(text) or path.lower().endswith((".yaml", ".yml")):
@@ -103,10 +110,10 @@ def _conf_lines(files: _Files, path: str, text: str) -> Iterator[topology_conf.L
             with error_context(f"{location}: {name}"):
                 if "\0" in name:
                     raise BadInput("a path cannot hold a NUL byte")
-                inner = os.path.realpath(os.path.join(os.path.dirname(path), name))
-                if inner in dict(stack):
+                inner = os.path.join(os.path.dirname(path), name)
+                if (real := os.path.realpath(inner)) in dict(stack):
                     raise BadInput("the file includes itself")
-                stack.append((inner, topology_conf.lines(files.include(inner), f"{name}, ")))
+                stack.append((real, topology_conf.lines(files.include(inner), f"{name}, ")))
             break
         else:
             stack.pop()

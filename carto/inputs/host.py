@@ -15,6 +15,7 @@ from carto.host.inventory import Inventory
 
 if TYPE_CHECKING:
     from carto.formats.host.xml_tree import Element
+    from carto.probes.source.base import Source
 
 MAX_FILE_BYTES = 256 << 20
 MAX_OVERLAY_BYTES = 16 << 20
@@ -25,10 +26,17 @@ _ACCEPTED = f"carto reads {_DESCRIPTIONS}, and a directory or tar archive that h
 
 def discover(root: StrPath | None = None, *, overlay: StrPath | None = None) -> Host:
     """The running machine. `root` holds its `sys/`: by default /host if that has one, else /."""
-    from carto.host.builder import build
-    from carto.probes.live.machine import scan_live
+    from carto.probes.live.machine import open_live
 
-    return build(_with_overlay(scan_live(root), overlay))
+    with open_live(root) as source:
+        return scan_host(source, overlay)
+
+
+def scan_host(source: "Source", overlay: StrPath | None) -> Host:
+    from carto.host.builder import build
+    from carto.probes.scan import scan
+
+    return build(_with_overlay(scan(source), overlay))
 
 
 def load(path: StrPath, *, overlay: StrPath | None = None) -> Host:

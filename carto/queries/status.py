@@ -29,6 +29,13 @@ class Summary(Struct):
     scan: Annotated[ScanHealth | None, Meta(description="Null without a server")]
 
 
+def scan_trouble(snapshot: Snapshot) -> str | None:
+    """Why the host or the fabric may be out of date."""
+    if snapshot.scan is None:
+        return None
+    return "a rescan has stalled" if snapshot.scan.stalled else snapshot.scan.error
+
+
 def _summary_text(summary: Summary) -> str:
     fields = to_builtins(summary)
     warnings = [("warning", warning) for warning in fields.pop("warnings")]

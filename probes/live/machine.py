@@ -10,10 +10,9 @@ import msgspec
 
 from carto.errors import BadInput
 from carto.files import StrPath
-from carto.host.inventory import Inventory
 from carto.probes.addresses import ADDRESSES, Addresses
 from carto.probes.nvidia import NVML, NvmlGpu
-from carto.probes.scan import HOSTNAME, scan
+from carto.probes.scan import HOSTNAME
 from carto.probes.source.base import LIBRARIES
 from carto.probes.source.deadline import Deadline
 from carto.probes.source.directory import DirectorySource
@@ -69,11 +68,6 @@ class LiveSource(DirectorySource):
 def open_live(root: StrPath | None) -> Iterator[LiveSource]:
     with closing(Deadline()) as deadline:
         yield LiveSource(live_root(root), deadline)
-
-
-def scan_live(root: StrPath | None) -> Inventory:
-    with open_live(root) as source:
-        return scan(source)
 
 
 def live_root(root: StrPath | None) -> str:

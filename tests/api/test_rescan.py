@@ -10,7 +10,7 @@ import pytest
 from carto.api.background import reread, rescan
 from carto.api.background.rescan import Rescanner
 from carto.host.compare.changes import changes
-from carto.probes.change_poller import READS_PER_POLL, ChangePoller
+from carto.probes.change_poller import READS_PER_POLL
 from carto.probes.live.kernel_events import kernel_events
 from carto.probes.source import directory
 from carto.queries.snapshot import Sources
@@ -46,14 +46,18 @@ def scanned(scanner, **options):
 @pytest.fixture
 def before_each_read(monkeypatch):
     """Set a function to run before each reading of the host; it gets the reading's number."""
-    hooks, count, read = [], iter(range(1000)), Sources.read_host
+    hooks, count = [], iter(range(1000))
 
-    def read_host(origin):
-        for hook in hooks:
-            hook(next(count))
-        return read(origin)
+    def hooked(read):
+        def read_host(origin):
+            for hook in hooks:
+                hook(next(count))
+            return read(origin)
 
-    monkeypatch.setattr(Sources, "read_host", read_host)
+        return read_host
+
+    monkeypatch.setattr(Sources, "read_host", hooked(Sources.read_host))
+    monkeypatch.setattr(reread.SysfsReader, "scan", hooked(reread.SysfsReader.scan))
     return hooks.append
 
 
@@ -184,9 +188,14 @@ def test_a_fabric_is_followed_apart_from_the_host(machine, tmp_path):
     )
 
 
-def test_a_pipe_is_read_once(tmp_path):
+def test_a_pipe_is_read_once_and_holds_back_the_files_beside_it(machine, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    assert reread.FileReader([str(pipe)], pytest.fail).reread("first", forced=True) == "first"
+    threading.Thread(target=pipe.write_text, args=["SwitchName=a Nodes=n1\n"]).start()
+    (conf := tmp_path / "conf").write_text("SwitchName=b Nodes=n2\n")
+    scanner = Rescanner(Sources(input=str(machine.root), fabric=(str(pipe), str(conf))))
+    assert scanned(scanner, forced=True).scan.error is None
+    conf.write_text("SwitchName=b Nodes=n[2-3]\n")
+    assert "a pipe cannot be read again" in scanned(scanner).scan.error
 
 
 def test_the_timer_finds_what_gives_no_cue(machine):
@@ -206,23 +215,22 @@ def test_a_burst_of_requests_makes_one_scan(before_each_read, scanner):
     assert reads == [0]
 
 
-def test_the_pulse_reads_few_files_yet_reaches_every_port(machine, monkeypatch):
+def test_the_poll_reads_few_files_yet_reaches_every_port(machine, monkeypatch):
     folders = [machine.ethernet(f"p{number}", machine.card) for number in range(100)]
     reads = []
     monkeypatch.setattr(
         "carto.probes.change_poller.read_file",
         lambda p: (reads.append(p), directory.read_file(p))[1],
     )
-    pulse = ChangePoller(str(machine.root))
-    assert pulse.changed()
+    scanner = Rescanner(Sources(input=str(machine.root)))
     reads.clear()
-    assert not pulse.changed()
+    assert not scanner.changed()
     assert 0 < len(reads) <= 1.5 * READS_PER_POLL
     machine.write(folders[-1], operstate="down")
-    assert [pulse.changed() for _ in range(10)].count(True) == 1
+    assert [scanner.changed() for _ in range(10)].count(True) == 1
 
 
 def test_kernel_events_remain_without_libudev(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyudev", None)
     with kernel_events() as feeds:
-        assert len({feed.descriptor for feed in feeds}) == 2
+        assert len({feed.fileno() for feed in feeds}) == 2

@@ -1,10 +1,12 @@
 """The job for machine `a` of the QEMU rig. It takes devices away: never run it elsewhere."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import carto
 from carto.probes.live.kernel_events import kernel_events
@@ -27,15 +29,17 @@ def ports_of_card(nodes):
 
 
 @contextmanager
-def server(*prefix, options=()):
+def server(*prefix, options=(), said=None):
     command = [*prefix, *CARTO, "serve", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert "serving on" in process.stderr.readline()
-            yield
+            yield process
         finally:
             process.terminate()
-        assert (process.wait(), process.stderr.read()) == (0, "")
+        assert process.wait() == 0
+        lines = process.stderr.read().splitlines()
+        assert (lines and all(said in line for line in lines)) if said else not lines, lines
 
 
 def follow(steps):
@@ -63,13 +67,31 @@ def as_a_pod():
     assert taken < LIMIT_S + 1  # emulation slows curl too
 
 
+def after_an_overflow():
+    """The server is stopped while events fill both its sockets. No poll reads an MTU."""
+    flood = "for i in $(seq 400); do echo link set lo mtu $((60000 + i)); done | ip -batch -"
+    with server(said="more events than fit") as process:
+        time.sleep(12)  # until py-cpuinfo has ended
+        process.send_signal(signal.SIGSTOP)
+        for _ in range(2000):
+            Path("/sys/class/net/lo/uevent").write_text("change")
+        subprocess.run(f"{flood}; ip link set ens2 mtu 1400", shell=True, check=True)
+        process.send_signal(signal.SIGCONT)
+        url = "http://127.0.0.1:8000/v1/nodes/ens2"
+        seconds_until(lambda: get(url)["details"]["mtu"] == 1400)
+        time.sleep(3)
+        subprocess.run("ip link set ens2 mtu 1300", shell=True, check=True)
+        taken = seconds_until(lambda: get(url)["details"]["mtu"] == 1300)
+    print(f"{taken:.2f} s after: ip link set ens2 mtu 1300, after an overflow")
+
+
 def udev_hears():
     """The servers above had no libudev, which pyudev finds only through the linker's cache."""
     subprocess.run(["ldconfig", "-X"], check=True)
     with kernel_events() as (udev, _):
         assert "Monitor" in repr(udev.receive)
         subprocess.run(f"echo 0 > {CPU9}", shell=True, check=True)
-        seconds_until(udev.take)
+        seconds_until(udev.consume)
     print("pyudev hears of a CPU without udevd")
 
 
@@ -87,4 +109,5 @@ if __name__ == "__main__":
         follow(STEPS)
     as_a_pod()
     udev_hears()
+    after_an_overflow()
     replay()

@@ -51,11 +51,11 @@ def _changed_nodes(
 ) -> Iterator[Change]:
     kept = before.keys() & after.keys()
     links = [_links(graph, kept) for graph in (old, new)] if old.links != new.links else None
-    idle_fields = _idle_fields(old) if isinstance(old, Host) else {}
+    ignored = idle_fields(old) if isinstance(old, Host) else {}
     for name, node in after.items():
         if name not in kept:
             continue
-        fields = _fields(before[name], node, idle_fields.get(name, ()))
+        fields = _fields(before[name], node, ignored.get(name, ()))
         if links and (was := links[0][name]) != (now := links[1][name]):
             fields["links"] = (sorted(was - now), sorted(now - was))
         if fields:
@@ -71,7 +71,7 @@ def _fields(old: Node, new: Node, ignored: Collection[str]) -> _Fields:
     return {name: values for name, values in fields.items() if name not in ignored}
 
 
-def _idle_fields(host: Host) -> dict[str, list[str]]:
+def idle_fields(host: Host) -> dict[str, list[str]]:
     """By node, the fields that move when a GPU goes idle."""
     wiring, found = Wiring(host), dict[str, list[str]]()
     for gpu in host.nodes("gpu"):
