@@ -1,14 +1,14 @@
 """The map, in headless Chromium."""
 
-import shutil
 import socket
 import threading
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import pytest
 import uvicorn
 from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import carto
 from carto.api.app import create_app
@@ -17,21 +17,20 @@ from carto.api.state import State
 from carto.formats.host.html import render
 from carto.formats.host.html.picture import picture_of
 from carto.graph.model import Node, both_ways
-from carto.queries.snapshot import Snapshot
+from carto.queries.snapshot import ScanHealth, Snapshot
+from tests.support.browser import chromium
 from tests.support.faults import UPLINK, small_server, train
 from tests.support.machines import Machine
 from tests.support.shared import EXAMPLES, each_file, needs_programs
 
 EXAMPLE = EXAMPLES / "server.json"
-QUIET = ["background-networking", "component-update", "sync", "quic"]
 HOSTILE = "</script><img src=x onerror=document.title='owned'>$&\"'<!--"
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{feature}" for feature in QUIET)]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -197,3 +196,17 @@ class TestInBrowser:
         expect(page.locator("#problem")).to_contain_text("out of date")
         assert all(asked.startswith(url) and "s3cret" not in asked for asked in page.requests)
         assert page.evaluate("localStorage.length + sessionStorage.length") == 0
+
+    def test_the_served_page_follows_findings_within_one_generation(self, page, tmp_path):
+        """As after a quick restart, or when a GPU's link trains low."""
+        machine = small_server(tmp_path)
+        state = State(Snapshot(loaded_host=machine.load()))
+        with served(state) as url:
+            page.goto(url)
+            healthy = page.get_by_text("No faults found")
+            expect(healthy).to_be_visible(timeout=30_000)
+            state.update(scan=ScanHealth(datetime.now(UTC), stalled=True))
+            expect(healthy).to_be_hidden(timeout=30_000)
+            train(machine, UPLINK, 32, 4)
+            state.update(loaded_host=machine.load(), scan=None)
+            expect(page.locator("#health")).to_have_text("1 error", timeout=30_000)

@@ -1,10 +1,10 @@
-// An exported page holds its picture. A served page fetches it, and again when the graph changes.
+// An exported page holds its picture. A served page fetches it, and again when it changes.
 
 const POLL_MS = 3000;
 const TIMEOUT_MS = 30000;
 const embedded = JSON.parse(byId("data").textContent);
 let token = ""; // kept in this variable only: never stored, and never in a URL
-let lastSummary = null;
+let pictureTag = null; // the ETag of what is drawn
 let timer = null;
 
 function draw(next) {
@@ -19,13 +19,23 @@ function draw(next) {
   choose(chosen.filter((name) => drawn.has(name)));
 }
 
-async function get(path) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+async function request(path, headers = {}) {
+  if (token) headers.Authorization = `Bearer ${token}`;
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(path, { headers, cache: "no-store", redirect: "error", signal });
-  if (response.ok) return response.json();
+  if (response.ok || response.status === 304) return response;
   const problem = await response.json().catch(() => ({}));
   throw Object.assign(new Error(problem.detail ?? `status ${response.status}`), { status: response.status });
+}
+
+const get = async (path) => (await request(path)).json();
+
+// The generation would not do: findings can change without it, and a restarted server repeats it.
+async function redrawIfChanged() {
+  const response = await request("v1/picture", pictureTag ? { "If-None-Match": pictureTag } : {});
+  if (response.status === 304) return;
+  draw(await response.json());
+  pictureTag = response.headers.get("ETag");
 }
 
 async function fetchRoute(from, to) {
@@ -39,19 +49,17 @@ function showProblem(problem) {
 
 async function poll() {
   try {
-    const { scan, ...host } = await get("v1/host");
-    const summary = JSON.stringify(host);
-    if (summary !== lastSummary) draw(await get("v1/picture"));
-    lastSummary = summary;
+    const { scan } = await get("v1/host");
+    await redrawIfChanged();
     byId("login").hidden = true;
     const trouble = scan?.error ?? (scan?.stalled && "a rescan has stalled");
     showProblem(trouble && `This map may be out of date: ${trouble}`);
   } catch (error) {
-    lastSummary = null; // redraw next time, because a restarted server may repeat a generation number
     if (error.status === 401) {
       byId("login").hidden = false;
       byId("token").focus();
-      return showProblem(token && "The server refused this token.");
+      if (token) return showProblem("The server refused this token.");
+      return showProblem(picture && "This map may be out of date: the server now asks for a token.");
     }
     showProblem(`${picture ? "This map may be out of date" : "There is no map"}: ${error.message}`);
   }
