@@ -1,38 +1,47 @@
 """Polling the --hosts folder. inotify would miss what other NFS clients write."""
 
 import time
+from contextlib import suppress
 
-from carto.api.background.task import BackgroundTask, Threads, update_cluster
+from carto.api.background.task import BackgroundTask, Threads, log, update_cluster
 from carto.api.state import State
-from carto.cluster.cluster import Cluster
 from carto.errors import CartoError
-from carto.files import printable
-from carto.inputs.cluster import HostsFolder
+from carto.inputs.cluster import STALE_AFTER_S, HostsFolder
+from carto.text.table import safe
 
 POLL_S, LONGEST_POLL_S = 1.0, 15.0
 RETRY_S = 60.0  # an unreadable file is tried again this often, even if it looks unchanged
+TIMEOUT_S = 2.0  # for one listing or one file
 _POLL_SHARE = 0.02  # full refreshes may take this share of the time
 
 
 class HostsFolderPoller(BackgroundTask):
     """Reads the folder at once, and polls it while it is `running`."""
 
-    def __init__(self, path: str, state: State) -> None:
+    def __init__(self, path: str, state: State, stale_after: float | None = None) -> None:
         super().__init__()
-        self._folder = HostsFolder(path)
+        self._folder = HostsFolder(path, TIMEOUT_S)
         self._state = state
+        self._stale_after = STALE_AFTER_S if stale_after is None else stale_after
         self._folder.refresh()
-        update_cluster(state, Cluster(self._folder.entries))
+        self._publish()
 
     def refresh(self) -> bool:
-        """Check every file, and return whether anything changed."""
-        try:
-            changed, error = self._folder.refresh(), None
-        except CartoError as failure:
-            changed, error = False, printable(str(failure))
-        if changed or error != self._state.snapshot.cluster.error:
-            update_cluster(self._state, Cluster(self._folder.entries, error=error))
-        return changed
+        """Check every file, and return whether any changed, or the error did."""
+        changed, error = False, self._folder.error
+        with suppress(CartoError):  # the folder keeps it as its `error`
+            changed = self._folder.refresh()
+        self._publish()
+        return changed or error != self._folder.error
+
+    def _publish(self) -> None:
+        snapshot, cluster = self._state.snapshot, self._folder.cluster(self._stale_after)
+        if not self._folder.listed:  # an empty cluster would be a wrong answer
+            if cluster.error and cluster.error != snapshot.cluster_awaited:
+                log.warning("waiting for the hosts: %s", safe(cluster.error))
+                self._state.update(cluster_awaited=cluster.error)
+        elif snapshot.loaded_cluster is None or not cluster.same_as(snapshot.loaded_cluster):
+            update_cluster(self._state, cluster)
 
     def _threads(self) -> Threads:
         return {"carto-hosts": self._poll}

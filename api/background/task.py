@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from carto.api.state import State
 from carto.cluster.cluster import Cluster, Unreadable
 from carto.text.table import safe
+from carto.words import some
 
 Threads = dict[str, Callable[[], None]]  # each thread's name and function
 
@@ -55,5 +56,7 @@ def update_cluster(state: State, cluster: Cluster) -> None:
     for name, entry in cluster.entries.items():
         if isinstance(entry, Unreadable) and entry != before.entries.get(name):
             log.warning("leaving out the host %s: %s", safe(name), safe(entry.message))
+    if stale := sorted(cluster.stale - before.stale):
+        log.warning("%s: %s", safe(some(stale)), cluster.stale_reason)
     if cluster.error and cluster.error != before.error:
         log.warning("keeping the last view of the cluster: %s", safe(cluster.error))

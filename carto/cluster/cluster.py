@@ -13,6 +13,8 @@ from carto.fabric.host_names import HostNames
 from carto.graph.names import natural, unknown_name
 from carto.host.host import Host
 
+STOPPED = "the host stopped reporting"
+
 
 class Unreadable(Struct, frozen=True):
     """A host whose record cannot be used."""
@@ -32,11 +34,13 @@ class Cluster:
         entries: Mapping[str, Entry],
         *,
         stale: Set[str] = frozenset(),
+        stale_reason: str = STOPPED,
         groups: Mapping[str, Iterable[str]] | None = None,
         error: str | None = None,
     ) -> None:
         self.entries = dict(entries)
         self.stale = frozenset(stale)  # the hosts that stopped reporting
+        self.stale_reason = stale_reason
         self.groups = {name: tuple(hosts) for name, hosts in (groups or {}).items()}  # of pods
         self.error = error  # why this view may be out of date
 

@@ -70,7 +70,7 @@ def refusals(cluster: Cluster, need: Requirement, names: Iterable[str]) -> dict[
         elif isinstance(entry, Unreadable):
             refused[name] = "the host's record is unreadable"
         elif name in cluster.stale:
-            refused[name] = "the host stopped reporting"
+            refused[name] = cluster.stale_reason
         elif entry.errors:
             refused[name] = f"{entry.errors[0].code}: {entry.errors[0].message}"
         else:

@@ -3,97 +3,154 @@
 import logging
 import os
 import re
+import stat
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
+from statistics import median_high
 
 import msgspec
 
-from carto.cluster.cluster import Cluster, Entry, Unreadable
+from carto.cluster.cluster import STOPPED, Cluster, Entry, Unreadable
 from carto.cluster.records import HardwareRegistry, Record
-from carto.errors import CartoError
+from carto.errors import BadInput, CartoError
 from carto.files import StrPath, decode, error_context, printable, read_bytes, stamp
 from carto.formats.host import graph_json, packed_graph
 from carto.host.host import HostGraph
 from carto.inputs.host import MAX_FILE_BYTES, load
+from carto.probes.source.batch import Batch
+from carto.probes.source.deadline import STALLED
+from carto.words import some
+
+STALE_AFTER_S = 86400
 
 _ENDING = re.compile(r"\.(json|xml|carto|tar|tgz|txz|tar\.\w{2,3})$", re.IGNORECASE)
-# Files that describe no host: editors' backups, half-written temporary files, and notes.
+# Files that describe no host: editors' backups, half-written temporary files, notes, and
+# copies. Those are called `n01 (1)` or `n01 copy`, and no host's name has such characters.
 _NO_HOST = re.compile(
     r"[.#].*|.*~|.*\.(swp|bak|old|orig|new|part|lock|md|log)|.*\.(tmp|partial)(\.\w+)?"
-    r"|.*\.(json|xml)[._-](?!(json|xml)$).*|tmp\w{8}|tmp\.\w+|4913|readme(\.\w+)?",
+    r"|.*\.(json|xml)[._-](?!(json|xml)$).*|tmp\w{8}|tmp\.\w+|4913|readme(\.\w+)?"
+    r"|.*[\s()].*|.*\.sync-conflict-.*|thumbs\.db|desktop\.ini",
     re.IGNORECASE | re.DOTALL,
 )
 _GRAPH = msgspec.json.Decoder(HostGraph)
 
 Stamp = tuple[str, int, int, int, int]  # a file's name, inode, size, and times of change
+Files = tuple[Stamp, ...]  # those that describe one host
 
 log = logging.getLogger("carto")
 
 
-def load_cluster(folder: StrPath) -> Cluster:
-    """The hosts of a folder that holds one saved machine for each, named after it."""
+def load_cluster(folder: StrPath, *, stale_after: float | None = None) -> Cluster:
+    """The hosts of a folder that holds one saved machine for each, named after it.
+
+    A host is stale if its file is over `stale_after` seconds old; 0 means never. By default it is
+    stale if its file is a day older than most, so that a folder saved long ago is still of use.
+    """
     reader = HostsFolder(folder)
     reader.refresh()
-    return Cluster(reader.entries)
+    return reader.cluster(stale_after)
 
 
 class HostsFolder:
-    """Reads each file once, and again only after it was written."""
+    """Reads each file once, and again only after it was written.
 
-    def __init__(self, path: StrPath) -> None:
+    With a timeout, a file that hangs is left behind, and `error` names it.
+    """
+
+    def __init__(self, path: StrPath, timeout_s: float | None = None) -> None:
         self._path = os.fspath(path)
         self._registry = HardwareRegistry()
-        self._stamps: dict[str, list[Stamp]] = {}
-        self._listed_at: tuple[int, ...] = ()
+        self._folder_stamps = Batch(_folder_stamp, timeout_s)
+        self._listings = Batch(_listing, timeout_s)
+        self._file_stamps = Batch(self._stamp, timeout_s)
+        self._reads = Batch(self._read, timeout_s)
+        self._files: dict[str, Files] = {}  # as they were when each entry was read
+        self._listed_at: tuple[int, ...] | None = None
+        self.listed = False
         self.entries: dict[str, Entry] = {}
+        self.error: str | None = None
 
     def refresh(self) -> bool:
         """Return whether any entry changed. If listing the folder fails, the entries stay."""
-        self._listed_at = self._folder_stamp()
-        with error_context(self._path):
-            stamps = self._list()  # before reading, so that a later write is not missed
-        written = [name for name in stamps if stamps[name] != self._stamps.get(name)]
-        entries = {name: entry for name, entry in self.entries.items() if name in stamps}
-        entries.update((name, self._read(name, stamps[name])) for name in written)
-        changed, self.entries, self._stamps = entries != self.entries, entries, stamps
+        self._listed_at = self._folder_stamps.results([self._path]).get(self._path)
+        listing = self._listings.results([self._path]).get(self._path)
+        if listing is None:
+            self.error = printable(f"{self._path}: {STALLED}")
+            return False
+        if isinstance(listing, BadInput):
+            self.error = printable(str(listing))
+            raise listing
+        # Stamps are taken before reading, so that a later write is not missed.
+        files, hung = self._files_by_host(listing)
+        kept = files.keys() | map(_host_name, hung)
+        entries = {name: entry for name, entry in self.entries.items() if name in kept}
+        written = {name: found for name, found in files.items() if found != self._files.get(name)}
+        read = self._reads.results(written.values())
+        for name, found in written.items():
+            if found in read:
+                entries[name] = read[found]
+            else:  # its last record is known to be out of date
+                hung.append(found[0][0])
+                entries.pop(name, None)
+                del files[name]
+        for file in hung:
+            name, cause = _host_name(file), f"{os.path.join(self._path, file)}: {STALLED}"
+            entries.setdefault(name, Unreadable(name, printable(cause)))
+        self.error = (
+            printable(f"{self._path}: {STALLED} for {some(sorted(hung))}") if hung else None
+        )
+        changed, self.entries, self._files = entries != self.entries, entries, files
+        self.listed = True
         return changed
+
+    def cluster(self, stale_after: float | None) -> Cluster:
+        """The hosts as of the last refresh. `stale_after` is that of `load_cluster`."""
+        records = [entry for entry in self.entries.values() if isinstance(entry, Record)]
+        written = {record.name: record.updated.timestamp() for record in records}
+        if stale_after is None:
+            usual = median_high(written.values() or [0])
+            stale = {name for name, at in written.items() if usual - at > STALE_AFTER_S}
+            cause = "its file is over a day older than most"
+        else:
+            # A file that is dated next year would otherwise pass for fresh until then.
+            now = time.time()
+            stale = {name for name, at in written.items() if 0 < stale_after < abs(now - at)}
+            cause = f"its file was not written in the last {stale_after:,.0f} s"
+        reason = f"{STOPPED}: {cause}; export it again, or set --stale-after"
+        return Cluster(self.entries, stale=stale, stale_reason=reason, error=self.error)
 
     def listing_changed(self) -> bool:
         """Whether a file was added, removed or renamed since the last refresh. Costs one stat."""
-        return self._folder_stamp() != self._listed_at
+        return self._folder_stamps.results([self._path]).get(self._path) != self._listed_at
 
     def invalidate(self, *, only_unreadable: bool) -> None:
         """Make the next refresh read files again, even if they seem unchanged."""
         for name, entry in self.entries.items():
             if isinstance(entry, Unreadable) or not only_unreadable:
-                self._stamps.pop(name, None)
+                self._files.pop(name, None)
 
-    def _folder_stamp(self) -> tuple[int, ...]:
+    def _files_by_host(self, listing: list[str]) -> tuple[dict[str, Files], list[str]]:
+        """Also the files that did not answer."""
+        stamps, files = self._file_stamps.results(listing), defaultdict[str, Files](tuple)
+        for file, found in stamps.items():
+            if found:
+                files[_host_name(file)] += (found,)
+        return files, [file for file in listing if file not in stamps]
+
+    def _stamp(self, file: str) -> Stamp | None:
+        """None for what is no file."""
         try:
-            found = os.stat(self._path)
-        except OSError:
-            return ()
-        return found.st_ino, found.st_mtime_ns
+            found = os.stat(f"{self._path}/{file}")
+        except FileNotFoundError:
+            return None
+        except OSError:  # reading it will tell why
+            return file, 0, 0, 0, 0
+        return (file, *stamp(found)) if stat.S_ISREG(found.st_mode) else None
 
-    def _list(self) -> dict[str, list[Stamp]]:
-        stamps = defaultdict(list)
-        with os.scandir(self._path) as files:
-            for file in files:
-                if _NO_HOST.fullmatch(file.name):
-                    continue
-                try:
-                    if not file.is_file():
-                        continue
-                    found = stamp(file.stat())
-                except FileNotFoundError:
-                    continue
-                except OSError:  # reading it will tell why
-                    found = 0, 0, 0, 0
-                stamps[printable(_ENDING.sub("", file.name))].append((file.name, *found))
-        return stamps
-
-    def _read(self, name: str, stamps: list[Stamp]) -> Entry:
+    def _read(self, stamps: Files) -> Entry:
+        name = _host_name(stamps[0][0])
         if len(stamps) > 1:
             files = printable(" and ".join(sorted(file for file, *_ in stamps)))
             return Unreadable(name, f"{files} both describe it; remove one")
@@ -111,6 +168,25 @@ class HostsFolder:
                 return self._registry.record(name, graph, updated)
 
         return entry_of(name, read)
+
+
+def _host_name(file: str) -> str:
+    return printable(_ENDING.sub("", file))
+
+
+def _listing(folder: str) -> list[str] | BadInput:
+    try:
+        return [file for file in os.listdir(folder) if not _NO_HOST.fullmatch(file)]
+    except OSError as error:
+        return BadInput(f"{folder}: {error.strerror}")
+
+
+def _folder_stamp(folder: str) -> tuple[int, ...]:
+    try:
+        found = os.stat(folder)
+    except OSError:
+        return ()
+    return found.st_ino, found.st_mtime_ns
 
 
 def _json_record(registry: HardwareRegistry, name: str, data: bytes, updated: datetime) -> Record:

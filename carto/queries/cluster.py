@@ -36,6 +36,7 @@ HOST_QUERIES: tuple[Query[Any, Any], ...] = (
 )
 
 End = Annotated[str, Meta(description="HOST, or HOST/NODE", examples=["n01/gpu0"])]
+OutOfDate = Annotated[str | None, Meta(description="Why this view may be out of date")]
 
 
 class OneHost(Parameters, frozen=True):
@@ -70,13 +71,15 @@ class Members(Struct, frozen=True):
 
     hosts: list[Member]
     unreadable: list[Unreadable]
-    error: Annotated[str | None, Meta(description="Why this view may be out of date")]
+    error: OutOfDate
 
 
 class ClusterOutliers(outlying.Outliers, frozen=True):
     """Each host is an outlier, in one kind, or unreadable. The most common kind comes first."""
 
     unreadable: list[Unreadable]
+    stale: Annotated[tuple[str, ...], Meta(description="Compared as they last reported")] = ()
+    error: OutOfDate = None
 
 
 class Fit(Struct, frozen=True):
@@ -85,6 +88,7 @@ class Fit(Struct, frozen=True):
     hosts: Annotated[str, Meta(examples=["n[01-16]"])]
     names: list[str]
     refused: Annotated[dict[str, str], Meta(description="The reason, for each other host")]
+    error: OutOfDate = None
 
 
 def host_route(of: Query[Any, Any]) -> str:
@@ -93,9 +97,10 @@ def host_route(of: Query[Any, Any]) -> str:
 
 def host_snapshot(snapshot: Snapshot, name: str) -> Snapshot:
     """One host of the cluster, as if the server had loaded only it."""
-    record = snapshot.cluster.record(name)
-    trouble = "the host stopped reporting" if record.name in snapshot.cluster.stale else None
-    health = ScanHealth(record.updated, trouble or snapshot.cluster.error)
+    cluster = snapshot.cluster
+    record = cluster.record(name)
+    trouble = cluster.stale_reason if record.name in cluster.stale else cluster.error
+    health = ScanHealth(record.updated, trouble)
     return Snapshot(loaded_host=record.host(), generation=record.generation, scan=health)
 
 
@@ -124,9 +129,22 @@ def _table(members: list[Member]) -> str:
     return table(("HOST", "HARDWARE", *text.COUNTED.values(), "FABRIC", "STATE"), rows)
 
 
+def _out_of_date(error: str | None) -> str:
+    return lines([f"out of date: {error}"] if error else [])
+
+
 def _members_text(answer: Members) -> str:
-    warning = lines([f"out of date: {answer.error}"] if answer.error else [])
-    return _table(answer.hosts) + text.unreadable(answer.unreadable) + warning
+    return _table(answer.hosts) + text.unreadable(answer.unreadable) + _out_of_date(answer.error)
+
+
+def _outliers_text(answer: ClusterOutliers) -> str:
+    stale = lines([f"stale: {hostlist.compress(answer.stale)}"] if answer.stale else [])
+    found = text.outliers(answer) + text.unreadable(answer.unreadable)
+    return found + stale + _out_of_date(answer.error)
+
+
+def _fit_text(answer: Fit) -> str:
+    return text.fit(answer.hosts, answer.refused) + _out_of_date(answer.error)
 
 
 @query("GET /v1/cluster/hosts", slow=True, text=_members_text)
@@ -142,15 +160,13 @@ def member(snapshot: Snapshot, params: OneHost) -> Member:
     return _members(snapshot, [snapshot.cluster.record(params.host)])[0]
 
 
-@query(
-    "GET /v1/cluster/outliers",
-    slow=True,
-    text=lambda answer: text.outliers(answer) + text.unreadable(answer.unreadable),
-)
+@query("GET /v1/cluster/outliers", slow=True, text=_outliers_text)
 def outliers(snapshot: Snapshot, params: Parameters) -> ClusterOutliers:
     """Name each host that differs from the kind that it most resembles, and how."""
-    found = outlying.outliers(snapshot.cluster)
-    return ClusterOutliers(found.outliers, found.kinds, snapshot.cluster.unreadable)
+    cluster = snapshot.cluster
+    found = outlying.outliers(cluster)
+    stale = tuple(name for name in cluster.names if name in cluster.stale)
+    return ClusterOutliers(found.outliers, found.kinds, cluster.unreadable, stale, cluster.error)
 
 
 @query("GET /v1/cluster/distance", slow=True, text=text.crossing)
@@ -159,7 +175,7 @@ def distance(snapshot: Snapshot, params: Ends) -> Crossing:
     return cross(snapshot.cluster, snapshot.loaded_fabric, params.source, params.target)
 
 
-@query("POST /v1/cluster/fit", slow=True, text=lambda a: text.fit(a.hosts, a.refused))
+@query("POST /v1/cluster/fit", slow=True, text=_fit_text)
 def fit(snapshot: Snapshot, params: FitJob) -> Fit:
     """List the healthy hosts whose hardware can take a job, and say why the others cannot."""
     cluster = snapshot.cluster
@@ -168,4 +184,4 @@ def fit(snapshot: Snapshot, params: FitJob) -> Fit:
         names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(params.candidates))))
     refused = refusals(cluster, convert(params, Need, from_attributes=True), names)
     able = [name for name in names if name not in refused]
-    return Fit(hostlist.compress(able), able, refused)
+    return Fit(hostlist.compress(able), able, refused, cluster.error)

@@ -110,6 +110,8 @@ def test_which_files_are_hosts(tmp_path, kinds):
     hosts |= {"n5.lab.json": "n5.lab", "tmpnode0001.json": "tmpnode0001", "sedna0001": "sedna0001"}
     litter = [".n1.json.3f.tmp", "n1.json~", "#n1.json#", "n1.json.tmp", "n1.json.Xa81b", "4913"]
     litter += ["n1.tmp", "n1.tmp.json", "tmpk3_x9a1b", "n1.json.bak", "README.md", ".nfs0001"]
+    litter += ["n1 (1).json", "n1(2).json", "n1 copy.json", "n1 - Copy.json", "Copy of n1.json"]
+    litter += ["n1 2.json", "n1.sync-conflict-20260101-120000-ABCDEFG.json", "Thumbs.db"]
     for name in [*hosts, *litter]:
         (tmp_path / name).write_bytes(data)
     (tmp_path / "n6.json").write_bytes(b"\xef\xbb\xbf\r\n" + data + b"\r\n")

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -38,6 +39,8 @@ class ApiServer(ThreadingHTTPServer):
         self.forbidden = set()  # pairs of a method and a kind
         self.frozen = False  # watches stay open, but tell nothing
         self.oldest = 0  # a watch from before this version has expired
+        self.retry_after = None  # while set, every request gets 429 with these seconds
+        self.requests = []  # the time, last part of the path, and query of each
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -83,7 +86,10 @@ class _Handler(BaseHTTPRequestHandler):
         url, api = urlsplit(self.path), self.server
         query, (*_, parent, last) = dict(parse_qsl(url.query)), url.path.split("/")
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
-        if api.down:
+        api.requests.append((time.monotonic(), last, query))
+        if api.retry_after:
+            self.reply({"code": 429, "message": "too many requests"}, 429)
+        elif api.down:
             self.reply({"code": 503, "message": "the API server is down"}, 503)
         elif {(self.command, parent), (self.command, last)} & api.forbidden:
             self.reply({"code": 403, "message": f"{last} is forbidden"}, 403)
@@ -102,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
                 found or {"code": 404, "message": f"{last} not found"}, 200 if found else 404
             )
         elif "watch" in query:
-            self.watch(last, int(query["resourceVersion"]))
+            self.watch(last, int(query["resourceVersion"]), query)
         else:
             version, start = map(int, query.get("continue", f"{len(api.events)},0").split(","))
             items = list(api.objects[last].values())
@@ -115,14 +121,21 @@ class _Handler(BaseHTTPRequestHandler):
     def reply(self, body, status=200):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
+        if status == 429:
+            self.send_header("Retry-After", str(self.server.retry_after))
         self.end_headers()
         self.wfile.write(json.dumps(body).encode() if body else b"")
 
-    def watch(self, kind, version):
+    def watch(self, kind, version, query):
         api = self.server
         self.reply(None)
+        end = time.monotonic() + int(query.get("timeoutSeconds", 3600))
         while not api.down:
             if api.frozen or version == len(api.events):
+                if time.monotonic() > end:
+                    if "allowWatchBookmarks" in query:
+                        self.bookmark(version)
+                    return
                 time.sleep(0.01)
                 continue
             of, event = api.events[version]
@@ -133,3 +146,9 @@ class _Handler(BaseHTTPRequestHandler):
             except OSError:
                 return
             version += 1
+
+    def bookmark(self, version):
+        """As a real one, it has null where its kind requires a value."""
+        found = {"metadata": {"resourceVersion": str(version)}, "spec": {"containers": None}}
+        with suppress(OSError):
+            self.wfile.write(json.dumps({"type": "BOOKMARK", "object": found}).encode() + b"\n")

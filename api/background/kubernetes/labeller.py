@@ -9,7 +9,7 @@ from lightkube.resources.core_v1 import Node
 from lightkube.types import PatchType
 from msgspec import Struct
 
-from carto.api.background.kubernetes.client import explain, status_of
+from carto.api.background.kubernetes.client import explain, jittered, retry_after_s, status_of
 from carto.api.background.kubernetes.mirror import Mirror
 from carto.api.background.task import log
 from carto.cluster.labels import HEALTHY, withdrawal
@@ -40,7 +40,7 @@ class Labeller:
     async def run(self, every_s: float) -> None:
         logged = None
         while True:
-            await asyncio.sleep(RETRY_S if logged else every_s)
+            await asyncio.sleep(jittered(RETRY_S if logged else every_s))
             failure = self.nodes.error
             for node in list(self.nodes.items.values()):
                 if node.withdrawal and await self._is_silent(node.name):
@@ -55,6 +55,7 @@ class Labeller:
         try:
             await self._client.patch(Node, node.name, patch, patch_type=PatchType.MERGE)
         except Exception as error:  # the next round retries after any error
+            await asyncio.sleep(retry_after_s(error))
             return None if status_of(error) in (_GONE, _CHANGED) else explain(error)
         log.info("withdrew the labels of %s, which stopped reporting", safe(node.name))
         return None

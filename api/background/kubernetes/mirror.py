@@ -1,19 +1,26 @@
 """A local copy of one kind of object: list, then watch, and list again whenever that fails."""
 
 import asyncio
-import random
+import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
 
 from lightkube import AsyncClient
 
-from carto.api.background.kubernetes.client import explain, status_of
+from carto.api.background.kubernetes.client import (
+    explain,
+    jittered,
+    retry_after_s,
+    status_of,
+    watch,
+)
 
 T = TypeVar("T")
 
 WATCH_S = 45.0  # a watch is reopened this often, because a connection can die unnoticed
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 10.0
+_GRACE_S = 5.0  # for the API server to end a watch itself, which it does with a bookmark
 _PAGE = 250
 _EXPIRED = 410
 
@@ -46,9 +53,8 @@ class Mirror(Generic[T]):
             try:
                 await self._list()
                 while True:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(WATCH_S):
-                            await self._watch()
+                    # The pause matters where a proxy ends every watch at once.
+                    await asyncio.gather(self._watch(), asyncio.sleep(jittered(FIRST_RETRY_S)))
                     retry_s = FIRST_RETRY_S
             except Exception as error:  # listing again recovers from any error
                 if status_of(error) == _EXPIRED:
@@ -56,8 +62,7 @@ class Mirror(Generic[T]):
                 else:
                     self.error = f"{self._resource.__name__}: {explain(error)}"
                     self._changed()
-            # The jitter keeps replicas from all retrying at the same moment.
-            await asyncio.sleep(retry_s * random.uniform(0.5, 1))
+                await asyncio.sleep(max(jittered(retry_s), retry_after_s(error)))
             retry_s = min(2 * retry_s, LONGEST_RETRY_S)
 
     async def _list(self) -> None:
@@ -72,17 +77,24 @@ class Mirror(Generic[T]):
         self._changed()
 
     async def _watch(self) -> None:
-        events = self._client.watch(
-            self._resource, resource_version=self._version, **self._selection
-        )
-        async for event, found in events:
-            uid, self._version = _identity(found)
-            if event == "DELETED":
-                self.items.pop(uid, None)
-                self._versions.pop(uid, None)
-            else:
-                self.items[uid], self._versions[uid] = self._convert(found), self._version
-            self._changed()
+        """Bookmarks keep the version current while nothing changes, so that it does not expire."""
+        seconds = math.ceil(jittered(WATCH_S))
+        events = watch(self._client, self._resource, self._version, seconds, **self._selection)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds + _GRACE_S), aclosing(events):
+                async for event, version, found in events:
+                    self._version = version
+                    if event != "BOOKMARK":
+                        self._apply(event, found)
+
+    def _apply(self, event: str, found: Any) -> None:
+        uid, version = _identity(found)
+        if event == "DELETED":
+            self.items.pop(uid, None)
+            self._versions.pop(uid, None)
+        else:
+            self.items[uid], self._versions[uid] = self._convert(found), version
+        self._changed()
 
 
 def _identity(found: Any) -> tuple[str, str]:

@@ -21,6 +21,8 @@ from carto.api.background.kubernetes.client import (
     HostRecord,
     connect,
     explain,
+    jittered,
+    retry_after_s,
     status_of,
 )
 from carto.api.background.task import BackgroundTask, Threads, log
@@ -29,7 +31,11 @@ from carto.cluster.labels import labels, withdrawal
 from carto.cluster.names import DOMAIN
 from carto.errors import BadInput, TooLarge, quoted
 from carto.formats.host.packed_graph import pack
+from carto.graph.findings import Finding
+from carto.host.check import check
+from carto.host.host import Host
 from carto.queries.snapshot import Snapshot
+from carto.queries.status import scan_trouble
 from carto.text.table import safe
 
 MAX_RECORD_BYTES = 1400 << 10  # etcd takes 1.5 MiB, metadata included
@@ -41,6 +47,7 @@ _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
 class _Report(Struct, frozen=True):
+    host: Host
     generation: int
     graph: str
     labels: dict[str, str | None]
@@ -53,7 +60,7 @@ class Publisher(BackgroundTask):
         super().__init__()
         self._node = node
         self._state = state
-        self._on_updatetbeat_s = heartbeat_s or HEARTBEAT_S
+        self._heartbeat_s = heartbeat_s or HEARTBEAT_S
         self._client = connect(Client)
         self._report: _Report | None = None
         self._owner: dict[str, str] = {}
@@ -67,12 +74,14 @@ class Publisher(BackgroundTask):
         # The count stays 0 if this heartbeat fails, so that the next one checks everything.
         steady, self._steady_beats = self._steady_beats, 0
         snapshot = self._state.snapshot
-        if not _scans_succeed(snapshot):
+        if scan_trouble(snapshot):
             self._withdraw()
             return
-        if self._report is None or self._report.generation != snapshot.generation:
+        if self._report is None or _outdates(snapshot, self._report):
             self._report, steady = _report(snapshot), 0
-        if self._take_reload_request() or time.time() - self._renewed > 2 * self._on_updatetbeat_s:
+        elif steady % BEATS_PER_AUDIT == 0 and snapshot.host is not self._report.host:
+            self._report = _report(snapshot)  # details that are not worth a write of their own
+        if self._take_reload_request() or time.time() - self._renewed > 2 * self._heartbeat_s:
             steady = 0
         # Just after a gap, a server or the agent before this one may still withdraw the labels.
         if steady < BEATS_PER_LEASE or steady % BEATS_PER_AUDIT == 0:
@@ -93,7 +102,8 @@ class Publisher(BackgroundTask):
         return {"carto-publish": self._run}
 
     def _on_update(self, old: Snapshot, new: Snapshot) -> None:
-        if old.generation != new.generation or (_scans_succeed(new) and not _scans_succeed(old)):
+        changed = old.generation != new.generation or old.loaded_host is not new.loaded_host
+        if changed or (scan_trouble(old) and not scan_trouble(new)):
             self._wake.set()
 
     def _run(self) -> None:
@@ -114,14 +124,17 @@ class Publisher(BackgroundTask):
             except Exception as error:  # the next heartbeat retries after any error
                 if failure != (failure := explain(error)):
                     log.warning("cannot publish to Kubernetes: %s", safe(failure))
-                pause_s = retry_s = min(2 * retry_s, self._on_updatetbeat_s)
+                pause_s = retry_s = min(2 * retry_s, self._heartbeat_s)
+                least_s = retry_after_s(error)
             else:
                 if failure:
                     log.info("publishing to Kubernetes again")
-                failure, retry_s, pause_s = None, _FIRST_RETRY_S, self._on_updatetbeat_s
-            least_s = min(_LEAST_PAUSE_S, pause_s)
+                failure, retry_s, pause_s = None, _FIRST_RETRY_S, self._heartbeat_s
+                least_s = 0
+            pause_s = jittered(pause_s)
+            least_s = max(least_s, min(_LEAST_PAUSE_S, pause_s))
             if not self._stopped.wait(least_s):
-                self._wake.wait(pause_s - least_s)
+                self._wake.wait(max(pause_s - least_s, 0))
 
     def _reconcile(self, report: _Report) -> None:
         """Write only what differs."""
@@ -153,7 +166,7 @@ class Publisher(BackgroundTask):
     def _renew(self) -> None:
         spec = {
             "holderIdentity": self._node,
-            "leaseDurationSeconds": math.ceil(BEATS_PER_LEASE * self._on_updatetbeat_s),
+            "leaseDurationSeconds": math.ceil(BEATS_PER_LEASE * self._heartbeat_s),
             "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
         self._apply(Lease, "coordination.k8s.io/v1", "Lease", spec)
@@ -165,12 +178,19 @@ class Publisher(BackgroundTask):
         self._client.patch(resource, self._node, body, patch_type=PatchType.APPLY, force=True)
 
 
-def _scans_succeed(snapshot: Snapshot) -> bool:
-    return not (snapshot.scan and (snapshot.scan.stalled or snapshot.scan.error))
+def _outdates(snapshot: Snapshot, report: _Report) -> bool:
+    """A GPU whose link trains low raises no generation, as it may be idle, but it is a finding."""
+    if snapshot.generation != report.generation:
+        return True
+    return snapshot.host is not report.host and _faults(snapshot.host) != _faults(report.host)
+
+
+def _faults(host: Host) -> list[Finding]:
+    return [finding for finding in check(host) if finding.severity != "note"]
 
 
 def _report(snapshot: Snapshot) -> _Report:
     graph = pack(snapshot.host.graph())
     if len(graph) > MAX_RECORD_BYTES:
         raise TooLarge(f"the graph packs to {len(graph):,} bytes, past {MAX_RECORD_BYTES:,}")
-    return _Report(snapshot.generation, graph, labels(snapshot.host))
+    return _Report(snapshot.host, snapshot.generation, graph, labels(snapshot.host))

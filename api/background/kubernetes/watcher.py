@@ -16,6 +16,7 @@ from carto.api.background.kubernetes.client import (
     HostRecord,
     connect,
     explain,
+    retry_after_s,
     status_of,
 )
 from carto.api.background.kubernetes.labeller import Labeller
@@ -92,6 +93,8 @@ class Watcher(BackgroundTask):
             except Exception as error:
                 if in_doubt := status_of(error) != 404:
                     self._unreachable = f"Lease: {explain(error)}"
+                    self._changed.set()
+                    await asyncio.sleep(retry_after_s(error))
         if in_doubt:
             heartbeats.excuse(time.monotonic())
         else:
@@ -113,6 +116,7 @@ class Watcher(BackgroundTask):
         try:  # its agent may have come back since the last check
             _, latest = _beat(await self._client.get(Lease, host))
         except Exception as error:
+            await asyncio.sleep(retry_after_s(error))
             return status_of(error) == 404
         return latest == last
 
