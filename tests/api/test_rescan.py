@@ -17,11 +17,7 @@ from carto.queries.snapshot import Sources
 from tests.support.machines import CPU, Machine
 from tests.support.watching import seconds_until
 
-
-@pytest.fixture(autouse=True)
-def hurry(monkeypatch):
-    monkeypatch.setattr(reread, "SETTLE_S", 0)
-    monkeypatch.setattr(rescan, "POLL_S", 0.02)
+pytestmark = pytest.mark.usefixtures("hurry")
 
 
 @pytest.fixture

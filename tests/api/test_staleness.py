@@ -11,7 +11,6 @@ import threading
 import msgspec
 import pytest
 
-from carto.api.background import reread, rescan
 from carto.api.background.rescan import Rescanner
 from carto.api.routes.events import Broadcaster
 from carto.probes import change_poller
@@ -23,10 +22,7 @@ from tests.support.watching import seconds_until
 POLLS_PER_TURN = 15
 
 
-@pytest.fixture(autouse=True)
-def hurry(monkeypatch):
-    monkeypatch.setattr(reread, "SETTLE_S", 0)
-    monkeypatch.setattr(rescan, "POLL_S", 0.02)
+pytestmark = pytest.mark.usefixtures("hurry")
 
 
 @pytest.fixture
