@@ -33,8 +33,8 @@ _OTHER_ROUTES = (
     (
         events,
         "Follow changes as server-sent events",
-        "An endless stream: a `ready` event, then a message for each new generation. "
-        "Each `data` is an Event.",
+        "An endless stream: a `ready` event, then a message for each new generation, and a "
+        "`scan` event when rescans fail or recover. Each `data` is an Event.",
     ),
     (metrics, "Report to Prometheus", "Devices, scans and requests."),
 )

@@ -60,7 +60,7 @@ def serve(
         event_sources = stack.enter_context(kernel_events()) if sources.input is None else []
         rescanner = Rescanner(replace(sources, hosts=None), rescan_interval, event_sources)
         state = rescanner.state
-        tasks = [rescanner, *_cluster_tasks(state, sources.hosts, kubernetes or Kubernetes())]
+        tasks = [rescanner, *_cluster_tasks(state, sources, kubernetes or Kubernetes())]
         tasks += reloaders
         app = create_app(state, access)
         if configure:
@@ -72,10 +72,10 @@ def serve(
 
 
 def _cluster_tasks(
-    state: State, hosts: str | None, kubernetes: Kubernetes
+    state: State, sources: Sources, kubernetes: Kubernetes
 ) -> Iterator[BackgroundTask]:
-    if hosts is not None:
-        yield HostsFolderPoller(hosts, state)
+    if sources.hosts is not None:
+        yield HostsFolderPoller(sources.hosts, state, sources.stale_after)
     if kubernetes.watch:
         from carto.api.background.kubernetes.watcher import Watcher
 

@@ -22,6 +22,7 @@ from carto.queries.cluster import host_snapshot
 from carto.queries.host import QUICK_NODES
 from carto.queries.query import Parameters, Query
 from carto.queries.snapshot import Snapshot
+from carto.queries.status import OUT_OF_DATE, scan_trouble
 
 MAX_INLINE_BODY_BYTES = 1 << 20
 MAX_QUERY_BYTES = 32 << 10
@@ -86,7 +87,9 @@ class QueryEndpoint:
     def _answer(self, snapshot: Snapshot, params: Parameters, format: str) -> EncodedResponse:
         query, writer = self._query, self._query.format(format)
         content = writer.encode(query.answer(snapshot, params))
-        return success(content, writer.media_type, with_etag=query.method == "GET")
+        return success(
+            content, writer.media_type, *_doubt(snapshot), with_etag=query.method == "GET"
+        )
 
     async def _answer_in_process(
         self, snapshot: Snapshot, body: bytes | bytearray, format: str, receive: Receive
@@ -94,7 +97,9 @@ class QueryEndpoint:
         query, writer = self._query, self._query.format(format)
         work = self._processes.run(snapshot, query.path, format, body)
         content = await _cancel_on_disconnect(work, receive)
-        return success(content, writer.media_type, with_etag=query.method == "GET")
+        return success(
+            content, writer.media_type, *_doubt(snapshot), with_etag=query.method == "GET"
+        )
 
 
 class ClusterHostEndpoint(QueryEndpoint):
@@ -112,6 +117,14 @@ def refuse_parameters(scope: Scope) -> None:
     """For the routes that are not queries."""
     if scope["query_string"]:
         raise BadInput("this route takes no parameters", code="unknown-parameter")
+
+
+def _doubt(snapshot: Snapshot) -> list[tuple[bytes, bytes]]:
+    """The header leaves out the cause, because /healthz needs no token."""
+    cluster = snapshot.loaded_cluster
+    parts = {"scan": scan_trouble(snapshot), "cluster": cluster and cluster.error}
+    troubled = ", ".join(name for name, trouble in parts.items() if trouble)
+    return [(OUT_OF_DATE.encode(), troubled.encode())] if troubled else []
 
 
 async def _load_host(snapshot: Snapshot, name: str) -> Snapshot:

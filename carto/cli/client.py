@@ -9,11 +9,13 @@ from ipaddress import ip_address
 from typing import Any, TypeVar
 from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
+import click
 import msgspec
 
 from carto.errors import BadInput, Busy, CartoError, Infeasible, NotFound, TooLarge, quoted
 from carto.files import error_context
 from carto.queries.query import ERROR_TYPE_PREFIX, JSON, Parameters, Query
+from carto.queries.status import OUT_OF_DATE
 
 A = TypeVar("A")
 
@@ -81,6 +83,9 @@ class Client:
         if withheld and response.status == http.client.UNAUTHORIZED:
             cause = f"{self._url.geturl()} needs a token, and carto did not send it"
             raise CartoError(cause, code="missing-token", advice=withheld)
+        if response.getheader(OUT_OF_DATE):
+            doubt = "the server says that this answer may be out of date"
+            click.echo(f"warning: {self._url.geturl()}: {doubt}", err=True)
         return _decode(query, self._url, response.status, content, self._token)
 
     def _reason_to_withhold_token(self, connected: socket.socket) -> str | None:

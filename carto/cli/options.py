@@ -47,7 +47,16 @@ fabric_option = setting(
     multiple=True,
     help="A Slurm topology, ibnetdiscover output or torus:4x4x8. May be repeated.",
 )
-hosts_option = setting("--hosts", type=PATH, help="A folder with one saved machine for each host.")
+hosts_option = together(
+    setting("--hosts", type=PATH, help="A folder with one saved machine for each host."),
+    setting(
+        "--stale-after",
+        type=click.IntRange(0, 10**10),
+        metavar="SECONDS",
+        help="A host whose file is older fits no job; 0 means never.  "
+        "[default: a day; without a server, a day older than most files]",
+    ),
+)
 token_option = setting(
     "--token-file", type=PATH, help="The bearer token; CARTO_TOKEN may hold it instead."
 )
@@ -137,7 +146,8 @@ def overridden(**exclusive: object) -> set[str]:
     given = [name for name, value in exclusive.items() if value not in (None, ())]
     winners = [name for name in given if is_on_command_line(name)] or given
     if len(winners) > 1:
-        raise click.UsageError(f"--{winners[0]} and --{winners[1]} exclude each other")
+        flags = [name.replace("_", "-") for name in winners]
+        raise click.UsageError(f"--{flags[0]} and --{flags[1]} exclude each other")
     return set(given).difference(winners)
 
 

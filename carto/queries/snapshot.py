@@ -68,6 +68,7 @@ class Sources(Struct, frozen=True, kw_only=True):
     overlay: str | None = None
     fabric: tuple[str, ...] = ()
     hosts: str | None = None
+    stale_after: int | None = None
 
     def read_host(self) -> Host:
         from carto.inputs.host import discover, load
@@ -88,7 +89,7 @@ class Sources(Struct, frozen=True, kw_only=True):
             return None
         from carto.inputs.cluster import load_cluster
 
-        return load_cluster(self.hosts)
+        return load_cluster(self.hosts, stale_after=self.stale_after)
 
     def read(self, *, host: bool = True) -> Snapshot:
         return Snapshot(

@@ -11,6 +11,8 @@ from carto.queries.query import Parameters, query
 from carto.queries.snapshot import ScanHealth, Snapshot
 from carto.text.table import table
 
+OUT_OF_DATE = "carto-out-of-date"  # a header on each answer from a server whose reading fails
+
 
 class Health(Struct):
     """The graph is loaded."""

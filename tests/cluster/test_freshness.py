@@ -24,8 +24,8 @@ from carto.queries.snapshot import Snapshot
 from tests.support.clusters import save
 from tests.support.faults import GPU, small_server, train
 from tests.support.kubernetes import state_of
-from tests.support.serving import client_for
-from tests.support.watching import seconds_until
+from tests.support.serving import carto_command, client_for, running_server
+from tests.support.watching import get, seconds_until
 
 DAY = 86400
 
@@ -131,6 +131,20 @@ def test_a_command_takes_a_folder_that_was_saved_long_ago(folder):
     assert carto.load_cluster(folder).stale == {"n1"}
     assert carto.load_cluster(folder, stale_after=DAY).stale == {"n1", "n3"}
     assert not carto.load_cluster(folder, stale_after=0).stale
+
+
+def test_the_limit_is_an_option_and_each_answer_tells_of_a_stale_host(folder):
+    age(folder / "n1.json", 7200)
+    fit = "cluster", "fit", "--hosts", folder
+    assert carto_command(*fit).stdout.startswith("n[1-3]")
+    assert carto_command(*fit, "--stale-after", 3600).stdout.startswith("n[2-3]")
+    with running_server("--hosts", folder, "--stale-after", 3600) as (_, url):
+        hosts = f"{url}/v1/cluster/hosts"
+        for name, stale in (("n1", True), ("n2", False)):
+            codes = [finding["code"] for finding in get(f"{hosts}/{name}/check")["findings"]]
+            assert ("out-of-date" in codes) == stale
+            said = carto_command("plan", 1, "--url", f"{hosts}/{name}").stderr
+            assert ("out of date" in said) == stale
 
 
 def test_a_record_follows_findings_at_once_and_other_details_at_the_audit(api, tmp_path):
