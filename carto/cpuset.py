@@ -39,6 +39,7 @@ def id_set(ids: str | Iterable[int], name: str) -> frozenset[int]:
     """From the kernel's list form or from numbers, as a plan returns its `memory`."""
     if isinstance(ids, str):
         return parse_list(ids)
+    ids = list(ids) if isinstance(ids, set) else ids  # here the order does not count
     return frozenset(integers(ids, name, 0, MAX_ID + 1))
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
@@ -12,7 +12,7 @@ from carto.errors import BadInput, CartoError, TooLarge
 StrPath = str | os.PathLike[str]
 
 _MAX_LINKS = 40  # as in Linux
-_paths_read: ContextVar[set[str]] = ContextVar("paths_read")
+_on_read: ContextVar[Callable[[str], object] | None] = ContextVar("on_read", default=None)
 
 
 @contextmanager
@@ -27,19 +27,19 @@ def error_context(path: StrPath) -> Iterator[None]:
 
 
 @contextmanager
-def files_read() -> Iterator[set[str]]:
-    """The paths that this thread gives to `read_bytes` during the block."""
-    paths: set[str] = set()
-    outer = _paths_read.set(paths)
+def reporting_reads(report: Callable[[str], object]) -> Iterator[None]:
+    """Call `report` with each path that this thread gives to `read_bytes`, before it is opened."""
+    outer = _on_read.set(report)
     try:
-        yield paths
+        yield
     finally:
-        _paths_read.reset(outer)
+        _on_read.reset(outer)
 
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
     """The file's content, which may come from a pipe. Call it inside `error_context`."""
-    _paths_read.get(set()).add(os.fspath(path))
+    if report := _on_read.get():
+        report(os.fspath(path))
     with open(path, "rb") as file:
         data = b"" if (size := os.fstat(file.fileno()).st_size) > limit else file.read(limit + 1)
     if max(size, len(data)) > limit:

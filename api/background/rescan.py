@@ -16,7 +16,7 @@ from carto.api.background.reread import SETTLE_S, FileReader, SysfsReader, Watch
 from carto.api.background.task import BackgroundTask, Threads, log
 from carto.api.state import State
 from carto.errors import CartoError
-from carto.files import error_context, printable
+from carto.files import error_context, printable, reporting_reads
 from carto.host.compare.changes import changes
 from carto.host.host import Host
 from carto.probes.live.kernel_events import EventSocket, KernelEvent
@@ -163,9 +163,10 @@ def _read_host(sources: Sources, files: WatchedFiles) -> Host:
 
 
 def _read_fabric(sources: Sources, files: WatchedFiles) -> "Fabric":
-    from carto.inputs.fabric import read_fabric
+    from carto.inputs.fabric import load_fabric
 
-    return read_fabric(sources.fabric, files.add)
+    with reporting_reads(files.add):
+        return load_fabric(*sources.fabric)
 
 
 def _sysfs_root(sources: Sources) -> str | None:

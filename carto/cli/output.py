@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from carto.errors import BadInput
-from carto.files import error_context, files_read, own_descriptor, write_all, write_atomically
+from carto.files import error_context, own_descriptor, reporting_reads, write_all, write_atomically
 
 _READ_FILES = f"{__name__}.read"  # a key of click's Context.meta
 
@@ -31,7 +31,8 @@ def write(content: str | bytes, path: str | None = None) -> None:
 
 def remember_inputs(context: click.Context) -> None:
     """Note each file that the command reads, also one that no option names, such as an Include."""
-    context.meta[_READ_FILES] = context.with_resource(files_read())
+    paths = context.meta[_READ_FILES] = set[str]()
+    context.with_resource(reporting_reads(paths.add))
 
 
 def _refuse_own_input(output: str) -> None:

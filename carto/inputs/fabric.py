@@ -1,7 +1,7 @@
 """From files, or a torus's size, to a Fabric."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from math import prod
 
 from carto import hostlist
@@ -26,15 +26,10 @@ def load_fabric(*sources: StrPath) -> Fabric:
     Several sources are joined at the hosts that they share. `topology.yaml#name` picks one of the
     topologies in that file.
     """
-    return read_fabric(sources, lambda path: None)
-
-
-def read_fabric(sources: Sequence[StrPath], opening: Callable[[str], None]) -> Fabric:
-    """`opening` hears of each file before it is read, included ones too."""
     if not sources:
         raise BadInput("name at least one fabric file")
     distinct = dict.fromkeys(os.fspath(source) for source in sources)
-    cabling = merge([_read(source, _Files(opening)) for source in distinct])
+    cabling = merge([_read(source, _Files()) for source in distinct])
     if not cabling.tori:
         return SwitchedFabric(cabling)
     return NumberedTorus(cabling) if cabling.tori[0].hosts is None else TorusFabric(cabling)
@@ -43,8 +38,7 @@ def read_fabric(sources: Sequence[StrPath], opening: Callable[[str], None]) -> F
 class _Files:
     """Reads a file and those that it includes, which share its limits."""
 
-    def __init__(self, opening: Callable[[str], None]) -> None:
-        self._opening = opening
+    def __init__(self) -> None:
         self._includes = Budget(MAX_INCLUDES, "there are more than {} includes")
         self._bytes = Budget(MAX_FILE_BYTES, "the files have more than {} bytes")
         self._lines = Budget(MAX_LINES, "there are more than {} lines")
@@ -54,7 +48,6 @@ class _Files:
         return self.read(path)
 
     def read(self, path: str) -> str:
-        self._opening(path)
         self._bytes.spend(len(data := read_bytes(path, MAX_FILE_BYTES)))
         if b"\0" in data:
             raise BadInput("it is not UTF-8 text: it holds NUL bytes")
