@@ -13,7 +13,7 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
 import carto
-from carto.api import openapi
+from carto.api import memory, openapi
 from carto.api.middleware.access import AccessPolicy, check_host_header, require_token
 from carto.api.middleware.body_limit import limit_bodies
 from carto.api.middleware.cache import serve_from_cache
@@ -21,7 +21,7 @@ from carto.api.middleware.timing import Latencies, RequestStats, time_requests
 from carto.api.responses import problem
 from carto.api.routes import events, metrics, page
 from carto.api.routes.index import RouteIndex
-from carto.api.routes.queries import ClusterHostEndpoint, QueryEndpoint
+from carto.api.routes.queries import ClusterHostEndpoint, Pools, QueryEndpoint
 from carto.api.state import State
 from carto.api.workers.processes import ProcessPool
 from carto.api.workers.threads import ThreadPool
@@ -37,6 +37,9 @@ def create_app(state: State, access: AccessPolicy) -> FastAPI:
     queries, stats = all_queries(), RequestStats(Latencies)
     paths = [*(query.path for query in queries), events.PATH, metrics.PATH]
     paths += map(host_route, HOST_QUERIES)
+    budget = memory.MemoryBudget(memory.cgroup_limit())
+    urgent_paths = {query.path for query in queries if query.urgent}
+    body_limit = Middleware(limit_bodies, budget.bodies, urgent_paths)
     app = FastAPIOffline(
         title="carto",
         summary=carto.__doc__,
@@ -45,7 +48,7 @@ def create_app(state: State, access: AccessPolicy) -> FastAPI:
         static_url="/static/docs",
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
-        middleware=_middleware(state, access, stats, paths),
+        middleware=[*_middleware(state, access, stats, paths), body_limit],
         exception_handlers={
             CartoError: _carto_error,
             404: partial(_unknown_route, paths),
@@ -55,6 +58,7 @@ def create_app(state: State, access: AccessPolicy) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.broadcaster = events.Broadcaster(state)
+    app.state.budget = budget
     _add_routes(app, queries, state, stats)
     describe = openapi.describer(app, queries, state, guarded=bool(access.token))
     app.openapi = describe  # type: ignore[method-assign]
@@ -70,7 +74,7 @@ def _middleware(
         stack.append(Middleware(check_host_header, access.allowed_hosts))
     if access.token:
         stack.append(Middleware(require_token, access))
-    return [*stack, Middleware(serve_from_cache, state), Middleware(limit_bodies)]
+    return [*stack, Middleware(serve_from_cache, state)]
 
 
 def _add_routes(
@@ -80,13 +84,18 @@ def _add_routes(
         pattern = path.replace("{name}", "{name:path}")  # a name may hold a slash
         app.add_route(pattern, endpoint, [method])  # type: ignore[arg-type]
 
-    threads, processes, broadcaster = ThreadPool(), ProcessPool(), app.state.broadcaster
+    pools = Pools(ThreadPool(), ThreadPool(), ProcessPool(app.state.budget))
+    broadcaster = app.state.broadcaster
     for query in HOST_QUERIES:
-        add(query.method, host_route(query), ClusterHostEndpoint(query, state, threads, processes))
+        add(query.method, host_route(query), ClusterHostEndpoint(query, state, pools))
     # The index cannot find a path with a parameter, so those go where the router looks first.
     for query in sorted(queries, key=lambda query: "{" not in query.path):
-        add(query.method, query.path, QueryEndpoint(query, state, threads, processes))
-    add("GET", metrics.PATH, metrics.MetricsEndpoint(state, stats, broadcaster, threads))
+        add(query.method, query.path, QueryEndpoint(query, state, pools))
+    add(
+        "GET",
+        metrics.PATH,
+        metrics.MetricsEndpoint(state, stats, broadcaster, pools.urgent_threads),
+    )
     add("GET", page.PATH, page.page())
     app.add_api_route(
         events.PATH,

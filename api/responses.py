@@ -1,7 +1,6 @@
-"""The two kinds of response: an encoded answer, and an error."""
+"""The kinds of response: an encoded answer, a streamed one, and an error."""
 
-from collections.abc import Mapping
-from hashlib import sha1
+from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import Annotated
 
@@ -10,12 +9,14 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from carto.api.etag import etag_of
 from carto.errors import CartoError
 from carto.queries.query import ERROR_TYPE_PREFIX
 
 PROBLEM = "application/problem+json"
 NO_SNIFFING = {"x-content-type-options": "nosniff"}
 
+_CHUNK_BYTES = 256 << 10
 _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 _REVALIDATE = (b"cache-control", b"no-cache")
 
@@ -52,16 +53,39 @@ class EncodedResponse(Struct, frozen=True, gc=False):
 def success(
     body: bytes, media_type: str, *extra_headers: tuple[bytes, bytes], with_etag: bool = True
 ) -> EncodedResponse:
-    headers = (
-        (b"content-type", media_type.encode()),
-        (b"content-length", b"%d" % len(body)),
-        _NO_SNIFFING,
-        *extra_headers,
-    )
-    if not with_etag:
-        return EncodedResponse(headers, body)
-    etag = b'"%s"' % sha1(body, usedforsecurity=False).hexdigest()[:24].encode()
-    return EncodedResponse((*headers, (b"etag", etag), _REVALIDATE), body, etag)
+    etag = etag_of(body) if with_etag else None
+    return EncodedResponse(_headers(media_type, len(body), etag) + extra_headers, body, etag)
+
+
+async def stream(
+    scope: Scope,
+    send: Send,
+    read: Callable[[int], Awaitable[bytes]],
+    media_type: str,
+    size: int,
+    etag: bytes | None,
+    *extra_headers: tuple[bytes, bytes],
+) -> None:
+    """Send a 200 that is too large to hold, taking each piece only when the client is ready."""
+    status, headers = 200, _headers(media_type, size, etag) + extra_headers
+    known = dict(scope["headers"]).get(b"if-none-match", b"")
+    if etag and (etag in known or known == b"*"):
+        status, headers, size = 304, headers[2:], 0
+    await send({"type": "http.response.start", "status": status, "headers": [*headers]})
+    for _ in range(0, size, _CHUNK_BYTES):
+        try:
+            chunk = await read(_CHUNK_BYTES)
+        except CartoError:  # it is too late for a problem, so the client sees a short answer
+            return
+        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    await send({"type": "http.response.body"})
+
+
+def _headers(media_type: str, size: int, etag: bytes | None) -> tuple[tuple[bytes, bytes], ...]:
+    headers = (b"content-type", media_type.encode()), (b"content-length", b"%d" % size)
+    if etag is None:
+        return *headers, _NO_SNIFFING
+    return *headers, _NO_SNIFFING, (b"etag", etag), _REVALIDATE
 
 
 def problem(

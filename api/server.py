@@ -21,6 +21,7 @@ from carto.api.background.hosts_folder import HostsFolderPoller
 from carto.api.background.rescan import Rescanner
 from carto.api.background.task import BackgroundTask, log
 from carto.api.listener import BACKLOG, Listener
+from carto.api.memory import return_freed_memory
 from carto.api.state import State
 from carto.api.uvicorn_patches import Server
 from carto.probes.live.kernel_events import kernel_events
@@ -92,14 +93,22 @@ def _tune_process() -> None:
     sys.setswitchinterval(0.0001)
     # The imported modules live for ever, so the garbage collector need not keep visiting them.
     gc.freeze()
+    return_freed_memory()
     files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, min(2 * MAX_CONNECTIONS, most)), most))
+
+
+def _max_connections() -> int:
+    """Idle connections make room only at this limit, so files must not run out before it."""
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return min(MAX_CONNECTIONS, files // 2)
 
 
 def _create_server(app: FastAPI) -> Server:
     return Server(
         app,
         on_stop=app.state.broadcaster.close,
+        max_unread_bytes=app.state.budget.unread,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -108,7 +117,7 @@ def _create_server(app: FastAPI) -> Server:
         server_header=False,
         date_header=False,
         backlog=BACKLOG,
-        limit_concurrency=MAX_CONNECTIONS,
+        limit_concurrency=_max_connections(),
         timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
     )
 

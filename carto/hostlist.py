@@ -1,8 +1,8 @@
 """Slurm's host lists. Order and repeats are kept, because a rank order is made of them."""
 
 import re
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, product
 from math import prod
 
 from carto.budget import Budget
@@ -31,17 +31,20 @@ def expand(lists: str | Iterable[str], limit: int = MAX_HOSTS) -> list[str]:
     text = commas(lists)
     if _PLAIN.fullmatch(text) and len(plain := text.replace(",", " ").split(None, limit)) <= limit:
         return plain
-    names: list[str] = []
-    characters = Budget(MAX_CHARACTERS, "the host list expands to more than {} characters")
-    for match in _ITEM.finditer(text):
-        pattern = _Pattern(match[0])
-        if len(names) + pattern.count > limit:
-            raise TooLarge(
-                f"{quoted(match[0])} takes the host list past the limit of {limit:,} names"
-            )
-        characters.spend(pattern.count * pattern.length)
-        names.extend(pattern.names())
-    return names
+    return [name for pattern in _patterns(text, limit) for name in pattern.names()]
+
+
+def longer_than(lists: str | Iterable[str], count: int) -> bool:
+    """Whether `expand` would give more than `count` names, found without making them.
+
+    >>> longer_than("n[1-500000]", 1000), longer_than("a,b", 2)
+    (True, False)
+    """
+    text = commas(lists)
+    if "[" not in text:
+        return len(text.replace(",", " ").split(None, count)) > count
+    totals = accumulate(pattern.count for pattern in _patterns(text, MAX_HOSTS))
+    return any(total > count for total in totals)
 
 
 def compress(names: Iterable[str]) -> str:
@@ -88,6 +91,21 @@ class _Pattern:
         for pieces in numbered[:-1]:
             starts = [start + piece for piece in pieces for start in starts]
         return map("".join, product(starts, *numbered[-1:]))
+
+
+def _patterns(text: str, limit: int) -> Iterator[_Pattern]:
+    """The items of a list, each once it is known to stay within the limits."""
+    count = 0
+    characters = Budget(MAX_CHARACTERS, "the host list expands to more than {} characters")
+    for match in _ITEM.finditer(text):
+        pattern = _Pattern(match[0])
+        count += pattern.count
+        if count > limit:
+            raise TooLarge(
+                f"{quoted(match[0])} takes the host list past the limit of {limit:,} names"
+            )
+        characters.spend(pattern.count * pattern.length)
+        yield pattern
 
 
 def _check_characters(text: str, item: str) -> None:

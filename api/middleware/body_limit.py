@@ -5,28 +5,31 @@ a 413 in plain text, which has no error code.
 """
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Collection
 from contextlib import suppress
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from carto.api.memory import SMALL_BODY_BYTES
 from carto.errors import BadInput, Busy, CartoError, TooLarge
 
-MAX_BODY_BYTES = 64 << 20
-MAX_HELD_BYTES = 256 << 20
 BODY_TIMEOUT_S = 30
-_SMALL_BODY_BYTES = 16 << 10  # always accepted, so that large bodies cannot crowd these out
 _DISCARD_S = 3
 
 
-def limit_bodies(app: ASGIApp) -> ASGIApp:
-    """Make `receive` raise a CartoError past a limit. A body that no route reads costs nothing."""
-    held = _Total()
+def limit_bodies(app: ASGIApp, most_bytes: int, urgent_paths: Collection[str] = ()) -> ASGIApp:
+    """Make `receive` raise a CartoError past a limit. A body that no route reads costs nothing.
+
+    `most_bytes` is for each body and for all together. Bodies for `urgent_paths` may take the
+    total an eighth further, so that others cannot crowd them out.
+    """
+    held = _Total(most_bytes)
 
     def middleware(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
             return app(scope, receive, send)
-        return call_with_limits(scope, _Body(scope, receive, send, held))
+        reserve = most_bytes // 8 if scope["path"] in urgent_paths else 0
+        return call_with_limits(scope, _Body(scope, receive, send, held, reserve))
 
     async def call_with_limits(scope: Scope, body: _Body) -> None:
         try:
@@ -40,16 +43,21 @@ def limit_bodies(app: ASGIApp) -> ASGIApp:
 class _Total:
     """The size of all bodies whose requests are in flight."""
 
-    bytes = 0
+    def __init__(self, limit: int) -> None:
+        self.bytes = 0
+        self.limit = limit
 
 
 class _Body:
     """One request's body, as it arrives."""
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send, held: _Total) -> None:
+    def __init__(
+        self, scope: Scope, receive: Receive, send: Send, held: _Total, reserve: int
+    ) -> None:
         self._receive = receive
         self._send = send
         self._held = held
+        self._reserve = reserve
         self._declared_size = int(dict(scope["headers"]).get(b"content-length", 0))
         self._deadline = asyncio.get_running_loop().time() + BODY_TIMEOUT_S
         self._size = 0
@@ -98,7 +106,8 @@ class _Body:
         return message
 
     def _check_size(self) -> None:
-        if max(self._declared_size, self._size) > MAX_BODY_BYTES:
-            raise TooLarge(f"the body is larger than {MAX_BODY_BYTES:,} bytes")
-        if self._size > _SMALL_BODY_BYTES and self._held.bytes > MAX_HELD_BYTES:
-            raise Busy(f"requests in flight hold {MAX_HELD_BYTES:,} bytes; try again")
+        limit = self._held.limit
+        if max(self._declared_size, self._size) > limit:
+            raise TooLarge(f"the body is larger than {limit:,} bytes")
+        if self._size > SMALL_BODY_BYTES and self._held.bytes > limit + self._reserve:
+            raise Busy(f"requests in flight hold {limit:,} bytes; try again")

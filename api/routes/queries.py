@@ -6,15 +6,17 @@ takes five times as long.
 
 import asyncio
 from collections.abc import Coroutine, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote_plus
 
 import msgspec
 from starlette.types import Receive, Scope, Send
 
 from carto.api.middleware.cache import cache_response
-from carto.api.responses import EncodedResponse, success
+from carto.api.responses import EncodedResponse, stream, success
 from carto.api.state import State
+from carto.api.workers.child import WorkRequest
 from carto.api.workers.processes import ProcessPool
 from carto.api.workers.threads import ThreadPool
 from carto.errors import BadInput, CartoError, TooLarge, quoted
@@ -24,49 +26,67 @@ from carto.queries.query import Parameters, Query
 from carto.queries.snapshot import Snapshot
 from carto.queries.status import OUT_OF_DATE, scan_trouble
 
+T = TypeVar("T")
+
 MAX_INLINE_BODY_BYTES = 1 << 20
+MAX_INLINE_VALUES = 50_000
 MAX_QUERY_BYTES = 32 << 10
+MAX_WHOLE_ANSWER_BYTES = 2 << 20  # a larger one stays in its worker until the client reads it
+
+
+class Pools(NamedTuple):
+    threads: ThreadPool
+    urgent_threads: ThreadPool
+    processes: ProcessPool
 
 
 class QueryEndpoint:
     """Runs its query on the event loop, on a thread or in a process, as the query declares."""
 
-    def __init__(
-        self, query: Query[Any, Any], state: State, threads: ThreadPool, processes: ProcessPool
-    ) -> None:
+    def __init__(self, query: Query[Any, Any], state: State, pools: Pools) -> None:
         self._query = query
         self._state = state
-        self._threads = threads
-        self._processes = processes
+        self._threads = pools.urgent_threads if query.urgent else pools.threads
+        self._processes = pools.processes
         self._respond = self._get if query.method == "GET" else self._post
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await self._respond(scope, receive, scope["path_params"])
-        await response(scope, receive, send)
+        await self._respond(scope, receive, send, self._state.snapshot, scope["path_params"])
 
     async def _get(
-        self, scope: Scope, receive: Receive, path_params: Mapping[str, str]
-    ) -> EncodedResponse:
-        query, snapshot = self._query, self._state.snapshot
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        snapshot: Snapshot,
+        path_params: Mapping[str, str],
+    ) -> None:
+        query = self._query
         values, format = _parse_query_string(scope["query_string"])
         values.update(path_params)
         params = query.parse(values)
-        if query.isolated(snapshot, params):
-            await receive()  # the empty body, so that the next message is a disconnect
-            body = msgspec.json.encode(params)
-            response = await self._answer_in_process(snapshot, body, format, receive)
-        elif query.slow(snapshot, params):
+        if query.slow(snapshot, params):
             key = id(snapshot), scope["path"], scope["query_string"]
-            response = await self._threads.run(lambda: self._answer(snapshot, params, format), key)
+            work = self._threads.run(partial(self._answer, snapshot, params, format), key)
+            response = await _cancel_on_disconnect(work, receive)
         else:
             response = self._answer(snapshot, params, format)
-        if params.cacheable():
-            cache_response(scope, response)
-        return response
+        if response is None:
+            request = WorkRequest(query.path, format, msgspec.json.encode(params))
+            response = await self._answer_in_process(scope, receive, send, snapshot, request)
+        if response is not None:
+            if params.cacheable():
+                cache_response(scope, response)
+            await response(scope, receive, send)
 
     async def _post(
-        self, scope: Scope, receive: Receive, path_params: Mapping[str, str]
-    ) -> EncodedResponse:
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        snapshot: Snapshot,
+        path_params: Mapping[str, str],
+    ) -> None:
         values, format = _parse_query_string(scope["query_string"])
         if values:
             raise BadInput(
@@ -75,42 +95,73 @@ class QueryEndpoint:
                 advice="only format goes in the query string, and the rest in the JSON body",
             )
         body = await _read_body(receive)
-        query, snapshot = self._query, self._state.snapshot
-        # Decoding holds the GIL, so a large body would stall the event loop even from a thread.
-        params = query.parse_json(body) if len(body) <= MAX_INLINE_BODY_BYTES else None
-        if params is None or query.isolated(snapshot, params):
-            return await self._answer_in_process(snapshot, body, format, receive)
-        if query.slow(snapshot, params):
-            return await self._threads.run(lambda: self._answer(snapshot, params, format))
-        return self._answer(snapshot, params, format)
+        query, response = self._query, None
+        if _is_small(body):
+            params = query.parse_json(body)
+            slow = query.slow(snapshot, params)
+            response = None if slow else self._answer(snapshot, params, format)
+            del params  # it can be 30 times the size of the body, so only the body may wait
+            if slow:
+                work = self._threads.run(
+                    lambda: self._answer(snapshot, query.parse_json(body), format)
+                )
+                response = await _cancel_on_disconnect(work, receive)
+        if response is None:
+            request = WorkRequest(query.path, format, body)
+            response = await self._answer_in_process(scope, receive, send, snapshot, request)
+        if response is not None:
+            await response(scope, receive, send)
 
-    def _answer(self, snapshot: Snapshot, params: Parameters, format: str) -> EncodedResponse:
+    def _answer(
+        self, snapshot: Snapshot, params: Parameters, format: str
+    ) -> EncodedResponse | None:
+        """None if it takes a worker process."""
         query, writer = self._query, self._query.format(format)
+        if query.isolated(snapshot, params):
+            return None
         content = writer.encode(query.answer(snapshot, params))
         return success(
             content, writer.media_type, *_doubt(snapshot), with_etag=query.method == "GET"
         )
 
     async def _answer_in_process(
-        self, snapshot: Snapshot, body: bytes | bytearray, format: str, receive: Receive
-    ) -> EncodedResponse:
-        query, writer = self._query, self._query.format(format)
-        work = self._processes.run(snapshot, query.path, format, body)
-        content = await _cancel_on_disconnect(work, receive)
-        return success(
-            content, writer.media_type, *_doubt(snapshot), with_etag=query.method == "GET"
-        )
+        self, scope: Scope, receive: Receive, send: Send, snapshot: Snapshot, request: WorkRequest
+    ) -> EncodedResponse | None:
+        """None if the answer was large, and so has been streamed to the client already."""
+        media_type = self._query.format(request.format).media_type
+        streaming = asyncio.Event()
+
+        async def work() -> EncodedResponse | None:
+            async with self._processes.answer(snapshot, request, self._query.urgent) as answer:
+                size, etag = answer.head.size, answer.head.etag
+                if size <= MAX_WHOLE_ANSWER_BYTES:
+                    return success(
+                        await answer.read(size), media_type, *_doubt(snapshot), with_etag=bool(etag)
+                    )
+                streaming.set()
+                await stream(scope, send, answer.read, media_type, size, etag, *_doubt(snapshot))
+                return None
+
+        try:
+            return await _cancel_on_disconnect(work(), receive)
+        except CartoError:
+            if streaming.is_set():  # a problem cannot follow the start of an answer
+                return None
+            raise
 
 
 class ClusterHostEndpoint(QueryEndpoint):
     """Answers as a server that had loaded only the `{host}` in the path would."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path_params = dict(scope["path_params"])
-        snapshot = await _load_host(self._state.snapshot, path_params.pop("host"))
-        endpoint = QueryEndpoint(self._query, State(snapshot), self._threads, self._processes)
-        response = await endpoint._respond(scope, receive, path_params)
-        await response(scope, receive, send)
+        path_params, snapshot = dict(scope["path_params"]), self._state.snapshot
+        name = path_params.pop("host")
+        if sum(snapshot.cluster.record(name).hardware.counts.values()) > QUICK_NODES:
+            unpack = partial(host_snapshot, snapshot, name)
+            host = await self._threads.run(unpack, (id(snapshot), name))
+        else:
+            host = host_snapshot(snapshot, name)
+        await self._respond(scope, receive, send, host, path_params)
 
 
 def refuse_parameters(scope: Scope) -> None:
@@ -127,10 +178,11 @@ def _doubt(snapshot: Snapshot) -> list[tuple[bytes, bytes]]:
     return [(OUT_OF_DATE.encode(), troubled.encode())] if troubled else []
 
 
-async def _load_host(snapshot: Snapshot, name: str) -> Snapshot:
-    if sum(snapshot.cluster.record(name).hardware.counts.values()) > QUICK_NODES:
-        return await asyncio.to_thread(host_snapshot, snapshot, name)  # unpacking it is slow
-    return host_snapshot(snapshot, name)
+def _is_small(body: bytearray) -> bool:
+    """Whether the server may decode it itself. That holds the GIL, and `[],` becomes 64 bytes."""
+    if len(body) <= MAX_INLINE_VALUES:
+        return True
+    return len(body) <= MAX_INLINE_BODY_BYTES and sum(map(body.count, b",[{")) <= MAX_INLINE_VALUES
 
 
 def _parse_query_string(query_string: bytes) -> tuple[dict[str, str], str]:
@@ -156,15 +208,21 @@ async def _read_body(receive: Receive) -> bytearray:
     """Starlette's Request.body() joins the chunks at the end, which needs twice the memory."""
     body = bytearray()
     while True:
-        message = await receive()
+        try:
+            message = await receive()
+        except CartoError:
+            body.clear()  # the traceback would keep it while the rest is being discarded
+            raise
+        if message["type"] == "http.disconnect":
+            raise BadInput("the client left before it had sent the body")
         body += message.get("body", b"")
         if not message.get("more_body"):
             return body
 
 
-async def _cancel_on_disconnect(work: Coroutine[Any, Any, bytes], receive: Receive) -> bytes:
-    """Frees the worker for other requests as soon as this one's client has gone."""
-    result, disconnect = asyncio.ensure_future(work), asyncio.ensure_future(receive())
+async def _cancel_on_disconnect(work: Coroutine[Any, Any, T], receive: Receive) -> T:
+    """Drops the work, waiting or running, as soon as its client has gone."""
+    result, disconnect = asyncio.ensure_future(work), asyncio.ensure_future(_disconnect(receive))
     try:
         await asyncio.wait([result, disconnect], return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
@@ -175,3 +233,9 @@ async def _cancel_on_disconnect(work: Coroutine[Any, Any, bytes], receive: Recei
     finally:
         result.cancel()
         disconnect.cancel()
+        del result  # its error refers to this frame, and that cycle would keep the body alive
+
+
+async def _disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass  # the body of a GET, which nothing else reads

@@ -2,29 +2,42 @@
 
 import os
 import pickle
+import resource
 import socket
 import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, cast
 
 from msgspec import Struct
 
+from carto.api.etag import etag_of
 from carto.errors import CartoError
 from carto.queries.catalog import all_queries
+from carto.queries.query import Query
 from carto.queries.snapshot import Snapshot
 
+OUT_OF_MEMORY = 12  # an exit status, since a process without memory may be unable to reply
 _NICENESS = 10
+_STACK_BYTES = 256 << 10  # a thread's usual 8 MiB would count against the cap
 
 
 class WorkRequest(Struct):
-    """The worker replies with the rendered answer or an error. It may send FieldRequests first."""
+    """The worker replies with an AnswerHead or an error. It may send FieldRequests first."""
 
     path: str
     format: str
     body: bytes | bytearray
-    same_snapshot: bool  # as in the previous request, so the fields already fetched still hold
+    memory: int | None = None  # the most bytes that the worker may take
+
+
+class AnswerHead(Struct):
+    """The rendered answer follows this as plain bytes, so the server can take it in pieces."""
+
+    size: int
+    etag: bytes | None
 
 
 class FieldRequest(Struct):
@@ -55,15 +68,37 @@ def _send(stream: IO[bytes], message: object) -> None:
 def _serve(stream: IO[bytes]) -> None:
     queries = {query.path: query for query in all_queries()}
     while True:
-        request: WorkRequest = pickle.load(stream)
-        if not request.same_snapshot:
+        # With the same Snapshot as in the previous request, the fields already fetched still hold.
+        request, same_snapshot = pickle.load(stream)
+        if not same_snapshot:
             snapshot = cast(Snapshot, _RemoteSnapshot(stream))
-        query = queries[request.path]
+        if request.memory is not None:
+            _cap_memory(request.memory)
         try:
-            answer = query.answer(snapshot, query.parse_json(request.body))
-            _send(stream, query.format(request.format).encode(answer))
+            _answer(stream, queries[request.path], snapshot, request)
         except CartoError as error:
             _send(stream, error)
+        del request
+
+
+def _answer(
+    stream: IO[bytes], query: Query[Any, Any], snapshot: Snapshot, request: WorkRequest
+) -> None:
+    writer = query.format(request.format)
+    content = writer.encode(query.answer(snapshot, query.parse_json(request.body)))
+    _send(stream, AnswerHead(len(content), etag_of(content) if query.method == "GET" else None))
+    stream.write(content)
+    stream.flush()
+
+
+def _cap_memory(size: int) -> None:
+    """RLIMIT_DATA counts the heap and private mappings, but not the code of libraries."""
+    _, most = resource.getrlimit(resource.RLIMIT_DATA)
+    size = max(size, 1)  # Linux takes 0 for no limit
+    if most != resource.RLIM_INFINITY:
+        size = min(size, most)
+    resource.setrlimit(resource.RLIMIT_DATA, (size, most))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # C code may crash when it meets the cap
 
 
 def _exit_with_server(server: int) -> None:
@@ -78,6 +113,12 @@ if __name__ == "__main__":
     from carto.api.workers.child import _serve as serve
 
     os.nice(_NICENESS)
+    with suppress(OSError):  # if the kernel must kill something after all, let it be a worker
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    threading.stack_size(_STACK_BYTES)
     threading.Thread(target=_exit_with_server, args=[int(sys.argv[1])], daemon=True).start()
-    with suppress(EOFError, ConnectionError, pickle.UnpicklingError):
-        serve(cast(IO[bytes], socket.socket(fileno=0).makefile("rwb")))
+    try:
+        with suppress(EOFError, ConnectionError, pickle.UnpicklingError):
+            serve(cast(IO[bytes], socket.socket(fileno=0).makefile("rwb")))
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY)

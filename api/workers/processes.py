@@ -1,87 +1,131 @@
-"""Running isolated queries in worker processes, because they would hold the GIL for long."""
+"""Running isolated queries in worker processes, which can be capped and killed."""
 
 import asyncio
-import os
-import pickle
 import signal
-import socket
-import subprocess
-import sys
 import threading
-import weakref
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any
+from contextlib import asynccontextmanager
+from copy import copy
+from functools import partial
+from typing import NamedTuple
 
-from carto.api.workers.child import FieldRequest, WorkRequest
-from carto.errors import Busy, CartoError
-from carto.host.host import Host
+from msgspec.structs import replace
+
+from carto.api.memory import MemoryBudget
+from carto.api.workers.child import OUT_OF_MEMORY, AnswerHead, WorkRequest
+from carto.api.workers.turns import Turn, Turns
+from carto.api.workers.worker import Worker
+from carto.errors import Busy, CartoError, TooLarge
 from carto.queries.snapshot import Snapshot
 
 MAX_WORKERS = 2
-MAX_ISOLATED_QUERIES = 8  # running or waiting
+MAX_ISOLATED_QUERIES = 64  # running or waiting, and as many urgent ones
 IDLE_S = 10
+_LEAST_SHARE_BYTES = 256 << 20  # with less for each, one worker gets all the memory
+_CRASHES = -signal.SIGSEGV, -signal.SIGABRT
+
+
+class Answer(NamedTuple):
+    """An answer that is still in its worker. `read` takes up to so many bytes of it."""
+
+    head: AnswerHead
+    read: Callable[[int], Awaitable[bytes]]
 
 
 class ProcessPool:
     """Workers start on demand and end when idle, so that they cost a quiet server nothing."""
 
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(MAX_WORKERS, "carto-isolated")
-        self._idle: dict[_Worker, threading.Timer] = {}
-        self._lock = threading.Lock()
-        self._in_flight = 0
+    def __init__(self, budget: MemoryBudget) -> None:
+        memory = budget.workers()
+        roomy = memory is None or memory >= MAX_WORKERS * _LEAST_SHARE_BYTES
+        self._budget = budget
+        self._shares = MAX_WORKERS if roomy else 1
+        self._turns = Turns(self._shares, spare=1 if memory is None else 0)
+        self._threads = ThreadPoolExecutor(2 * (MAX_WORKERS + 1), "carto-isolated")
+        self._idle: dict[Worker, threading.Timer] = {}
+        self._lock = threading.Lock()  # for `_idle`, which the timers change too
+        self._in_flight = Counter[bool]()  # by urgency
 
-    async def run(
-        self, snapshot: Snapshot, path: str, format: str, body: bytes | bytearray
-    ) -> bytes:
-        """The rendered answer of the query at `path`. Cancelling this kills its worker."""
-        if self._in_flight >= MAX_ISOLATED_QUERIES:
+    @asynccontextmanager
+    async def answer(
+        self, snapshot: Snapshot, request: WorkRequest, urgent: bool = False
+    ) -> AsyncIterator[Answer]:
+        """Leaving this before the whole answer is read, or cancelling it, kills the worker.
+
+        A query that does not fit in its share of the memory runs once more, with all of it.
+        """
+        if self._in_flight[urgent] >= MAX_ISOLATED_QUERIES:
             raise Busy(f"{MAX_ISOLATED_QUERIES} long queries are already in flight; try again")
-        running: list[_Worker] = []
-        cancelled = False
-
-        def work() -> bytes | CartoError:
-            with self._lock:
-                if cancelled:
-                    return b""
-                running.append(worker := self._take_or_start())
-            reply = worker.run(snapshot, path, format, body)
-            with self._lock:
-                running.clear()
-                if cancelled:
-                    worker.end()
-                else:
-                    self._keep_idle(worker)
-            return reply
-
-        self._in_flight += 1
+        self._in_flight[urgent] += 1
         try:
-            reply = await asyncio.get_running_loop().run_in_executor(self._threads, work)
+            alone = False
+            while True:
+                async with self._turns.take(self._shares if alone else 1, urgent) as turn:
+                    worker = self._take_or_start(fresh=alone)
+                    had_all = turn.shares == self._shares and worker.snapshot is None
+                    reusable = False
+                    try:
+                        reply = await self._ask(worker, turn, snapshot, request)
+                        if turn.preempted:
+                            continue
+                        if isinstance(reply, AnswerHead):
+                            yield Answer(reply, partial(self._read, worker))
+                            reusable = not (worker.unread or alone or turn.preempted)
+                            return
+                        short = reply.code == "out-of-memory"
+                        reusable = not (short or alone)
+                        if had_all or not short:
+                            # A copy, because this frame and `reply` would refer to each other,
+                            # which keeps the body until the next garbage collection.
+                            raise copy(reply)
+                        alone = True
+                    finally:
+                        self._release(worker, reusable)
         finally:
-            self._in_flight -= 1
-            with self._lock:
-                cancelled = True
-                for worker in running:
-                    worker.process.kill()
-        if isinstance(reply, CartoError):
-            raise reply
+            self._in_flight[urgent] -= 1
+
+    async def _ask(
+        self, worker: Worker, turn: Turn, snapshot: Snapshot, request: WorkRequest
+    ) -> AnswerHead | CartoError:
+        turn.on_preempted = worker.process.kill
+        if turn.preempted:  # between being granted and getting here
+            worker.process.kill()
+        if (memory := self._budget.workers()) is not None:
+            request = replace(request, memory=memory * turn.shares // self._shares)
+        loop = asyncio.get_running_loop()
+        reply = await loop.run_in_executor(self._threads, worker.ask, snapshot, request)
+        # C code, such as msgspec's and METIS, may crash when the cap denies it memory.
+        code = worker.process.returncode
+        if code == OUT_OF_MEMORY or (memory is not None and code in _CRASHES):
+            return _out_of_memory(request.memory)
         return reply
 
-    def _take_or_start(self) -> "_Worker":
-        while self._idle:
-            worker, timer = self._idle.popitem()
-            timer.cancel()
-            if worker.process.poll() is None:
-                return worker
-            worker.end()
+    async def _read(self, worker: Worker, most: int) -> bytes:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, worker.read, most)
+
+    def _take_or_start(self, fresh: bool) -> Worker:
+        """For a `fresh` one, the idle workers end, which frees what earlier queries left behind."""
+        with self._lock:
+            while self._idle:
+                worker, timer = self._idle.popitem()
+                timer.cancel()
+                if not fresh and worker.process.poll() is None:
+                    return worker
+                self._release(worker, reusable=False)
         try:
-            return _Worker()
+            return Worker()
         except OSError as error:
             cause = f"cannot start a worker process: {error.strerror}"
             raise CartoError(cause, code="worker-failed") from None
 
-    def _keep_idle(self, worker: "_Worker") -> None:
+    def _release(self, worker: Worker, reusable: bool) -> None:
+        if not reusable:
+            worker.process.kill()
+            self._threads.submit(worker.end)
+            return
+
         def retire() -> None:
             with self._lock:
                 idle = self._idle.get(worker) is timer and self._idle.pop(worker)
@@ -89,60 +133,17 @@ class ProcessPool:
                 worker.end()
                 worker.snapshot = None  # the timer may keep the worker alive for a while
 
-        timer = self._idle[worker] = threading.Timer(IDLE_S, retire)
+        timer = threading.Timer(IDLE_S, retire)
         timer.daemon = True
+        with self._lock:
+            self._idle[worker] = timer
         timer.start()
 
 
-class _Worker:
-    def __init__(self) -> None:
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "carto.api.workers.child", str(os.getpid())],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
-                process_group=0,  # so that Ctrl-C reaches only the server
-            )
-            self._stream = ours.makefile("rwb")
-        self.snapshot: Snapshot | None = None  # the one whose fields the process holds
-        self.end = weakref.finalize(self, _end, self.process, self._stream)  # also runs at exit
-
-    def run(
-        self, snapshot: Snapshot, path: str, format: str, body: bytes | bytearray
-    ) -> bytes | CartoError:
-        message: Any = WorkRequest(path, format, body, self.snapshot is snapshot)
-        self.snapshot = snapshot
-        try:
-            while True:
-                _Pickler(self._stream, pickle.HIGHEST_PROTOCOL).dump(message)
-                self._stream.flush()
-                reply: FieldRequest | bytes | CartoError = pickle.load(self._stream)
-                if not isinstance(reply, FieldRequest):
-                    return reply
-                try:
-                    message = getattr(snapshot, reply.name)
-                except CartoError as error:
-                    message = error
-        except (EOFError, OSError, pickle.UnpicklingError):
-            self.end()
-        code = self.process.returncode
-        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        cause = f"the worker process ended ({how}), perhaps for lack of memory"
-        return CartoError(cause, code="worker-failed")
-
-
-def _end(process: "subprocess.Popen[bytes]", stream: Any) -> None:
-    process.kill()
-    process.wait()
-    with suppress(OSError):
-        stream.close()
-
-
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """Send only a graph's records, because other threads change its caches meanwhile."""
-        if isinstance(value, Host):
-            return Host.from_graph, (value.graph(),)
-        return NotImplemented
+def _out_of_memory(cap: int | None) -> TooLarge:
+    limit = "the machine has" if cap is None else f"the {cap >> 20:,} MiB that a worker may take"
+    return TooLarge(
+        f"the query needs more memory than {limit}",
+        code="out-of-memory",
+        advice="ask for less at a time, or raise the memory limit of the server",
+    )

@@ -54,6 +54,15 @@ class Fabric(Graph, ABC):
         """A copy for another process is rebuilt from the cabling, without the caches."""
         return type(self), (self.cabling,)
 
+    @property
+    def computed_nodes(self) -> int:
+        """How many nodes come from a formula. They take no memory until an answer lists them."""
+        return 0
+
+    @property
+    def longest_computed_path(self) -> int:
+        return 0
+
     def find_node(self, name: str | Node) -> Node:
         """The node with this name, description or GUID. A host's domain is optional."""
         name = name_of(name)

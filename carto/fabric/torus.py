@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,6 +45,14 @@ class TorusFabric(Fabric):
                     raise BadInput(f"the host {quoted(name)} is on both {both}")
         self._hosts = {cell: name for name, cell in self._cells.items()}
         super().__init__(Cabling(list(map(self._node, self._hosts)), tori=tori))
+
+    @cached_property
+    def computed_nodes(self) -> int:
+        return sum(torus.grid.size for torus in self._tori) - len(self._cells)
+
+    @cached_property
+    def longest_computed_path(self) -> int:
+        return max(sum(torus.grid.dims) // 2 for torus in self._tori)
 
     def distance(self, source: str | Node, target: str | Node) -> Route:
         source, target = self.find_node(source).name, self.find_node(target).name

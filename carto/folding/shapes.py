@@ -18,7 +18,7 @@ def factorizations(np: int) -> list[list[int]]:
     [[2, 2, 3], [2, 3, 2], [2, 6], [4, 3], [3, 2, 2], [3, 4], [6, 2], [12]]
     """
     np = factorable(np, "np")
-    _check_size(counts.in_factorizations(np), f"the factorizations of {np:,}")
+    factorizations_size(np)
     factors = divisors(np)[1:]  # a divisor comes after its own divisors
     known: dict[int, list[list[int]]] = {1: [[]]}
     for number in factors:
@@ -34,7 +34,7 @@ def peel(shape: Iterable[int]) -> list[list[int]]:
     [[2, 3, 4], [6, 4], [2, 12], [24]]
     """
     lens = lengths(shape, "lens")
-    _check_size(counts.in_peel(lens), f"the mergers of {len(lens)} dimensions")
+    peel_size(lens)
     return _peel_each([lens])
 
 
@@ -45,13 +45,31 @@ def peel_permutations(shape: Iterable[int]) -> list[list[int]]:
     [[2, 3], [6], [3, 2]]
     """
     lens = lengths(shape, "lens")
-    _check_size(counts.in_permuted_peel(lens), f"the orders and mergers of {len(lens)} dimensions")
+    peel_permutations_size(lens)
     return _peel_each(_permutations(lens))
 
 
-def _check_size(count: int, what: str) -> None:
+def factorizations_size(np: int) -> int:
+    """How many lengths the list would hold. Like the next two, it may raise TooLarge."""
+    np = factorable(np, "np")
+    return _checked_size(counts.in_factorizations(np), f"the factorizations of {np:,}")
+
+
+def peel_size(shape: Iterable[int]) -> int:
+    lens = lengths(shape, "lens")
+    return _checked_size(counts.in_peel(lens), f"the mergers of {len(lens)} dimensions")
+
+
+def peel_permutations_size(shape: Iterable[int]) -> int:
+    lens = lengths(shape, "lens")
+    what = f"the orders and mergers of {len(lens)} dimensions"
+    return _checked_size(counts.in_permuted_peel(lens), what)
+
+
+def _checked_size(count: int, what: str) -> int:
     if count > MAX_LIST:
         raise TooLarge(f"{what} would hold more than {MAX_LIST:,} lengths, which is the limit")
+    return count
 
 
 def _permutations(shape: Shape) -> list[Shape]:
@@ -88,4 +106,7 @@ def _peel_each(shapes: list[Shape]) -> list[list[int]]:
     for shape in shapes:
         found[shape] = None
         descend(shape, 0)
-    return list(map(list, found))
+    lists = []
+    while found:  # each tuple is freed as its list is made
+        lists.append(list(found.popitem()[0]))
+    return lists[::-1]

@@ -71,9 +71,14 @@ class Topology(Struct):
         ranks = integers(ranks, "ranks", 0, grid.size)
         dims = range(self.order) if dims is None else dims
         dims = integers(dims, "dims", 0, self.order, MAX_DIMENSIONS)
-        each = sum(self.lens[dim] + len(Group.__struct_fields__) - 1 for dim in dims)
-        check_answer_size(len(ranks) * each, "numbers")
+        self.groups_size(len(ranks), dims)
         return [[_group(grid, rank, dim) for dim in dims] for rank in ranks]
+
+    def groups_size(self, count: int, dims: Iterable[int]) -> int:
+        """How many numbers the groups of `count` ranks hold. Past the limit it raises TooLarge."""
+        size = count * sum(self.lens[dim] + len(Group.__struct_fields__) - 1 for dim in dims)
+        check_answer_size(size, "numbers")
+        return size
 
 
 def _group(grid: Grid, rank: int, dim: int) -> Group:

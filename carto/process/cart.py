@@ -97,18 +97,26 @@ class Cart(CartSpec, Numbering, GroupTopology, frozen=True, dict=True):
         """The ranks that agree on every dropped coordinate: all groups, or each rank's own."""
         keep = flags(remain_dims, "remain_dims", self.ndims)
         kept = [axis for axis in range(self.ndims) if keep[axis]]
+        ranks = None if ranks is None else self._ranks(ranks)
+        self.sub_groups_size(keep, ranks)
         if ranks is None:
-            check_answer_size(self.size, "ranks", self._max_ranks)
             firsts = self.grid.span(0, set(range(self.ndims)).difference(kept))
         else:
-            ranks = self._ranks(ranks)
-            check_answer_size(len(ranks) * self.sub(keep).size, "ranks")
             firsts = [
                 rank - sum(self.grid.coordinate(rank, a) * self.grid.strides[a] for a in kept)
                 for rank in ranks
             ]
         offsets = self.grid.span(0, kept) if firsts else []
         return [[first + offset for offset in offsets] for first in firsts]
+
+    def sub_groups_size(self, remain_dims: Iterable[bool], ranks: Sequence[int] | None) -> int:
+        """How many ranks `sub_groups` would list. Past the limit it raises TooLarge."""
+        each = self.sub(remain_dims).size
+        if ranks is None:
+            check_answer_size(self.size, "ranks", self._max_ranks)
+            return self.size
+        check_answer_size(len(ranks) * each, "ranks")
+        return len(ranks) * each
 
     def _is_periodic(self, axis: int) -> bool:
         return self.periods[axis]

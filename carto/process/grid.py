@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_DIMENSIONS = 64
 MAX_RANKS = 1 << 53  # every JSON reader keeps integers exact up to here
+_CHUNK = 1 << 14  # ranks at a time, so that a table is never held twice
 
 N = TypeVar("N", int, "NDArray[int64]")
 
@@ -67,8 +68,12 @@ class Grid:
     def table(self, ranks: Sequence[int], axes: Iterable[int]) -> list[list[int]]:
         """`coords` for a list of ranks, along `axes` only."""
         chosen = [self.axes[axis] for axis in axes]
-        columns = [[rank // stride % length for rank in ranks] for stride, length in chosen]
-        return list(map(list, zip(*columns, strict=True))) if columns else [[] for _ in ranks]
+        rows: list[list[int]] = []
+        for start in range(0, len(ranks), _CHUNK):
+            chunk = ranks[start : start + _CHUNK]
+            columns = [[rank // stride % length for rank in chunk] for stride, length in chosen]
+            rows += map(list, zip(*columns, strict=True)) if columns else [[] for _ in chunk]
+        return rows
 
     def rank(self, coords: Iterable[N]) -> N:
         rank: N = sum(map(mul, coords, self.strides))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from carto.errors import TooLarge
 from carto.integers import MAX_LIST, integer, integers, listed, one_each
 from carto.process.grid import Grid
 
@@ -30,6 +31,12 @@ class Numbering:
     def coords_of(self, ranks: Iterable[int] | None = None) -> list[list[int]]:
         """The coordinates of each of `ranks`, or of all."""
         return self.grid.table(self._ranks(ranks), range(len(self.grid.dims)))
+
+    def all_ranks(self) -> range:
+        """Raises TooLarge if they are more than one call takes."""
+        if self.size > self._max_ranks:
+            raise TooLarge(f"the list of all ranks has more than {self._max_ranks:,} entries")
+        return range(self.size)
 
     def rank(self, coords: Iterable[int]) -> int:
         """The inverse of `coords`."""
@@ -63,7 +70,7 @@ class Numbering:
 
     def _ranks(self, ranks: Iterable[int] | None, name: str = "ranks") -> Sequence[int]:
         if ranks is None:
-            return listed(range(self.size), "the list of all ranks", self._max_ranks)
+            return self.all_ranks()
         return integers(ranks, name, 0, self.size, self._max_ranks)
 
     def _checked_coords(self, coords: Iterable[int], name: str) -> list[int]:

@@ -7,7 +7,7 @@ from carto.queries.status import scan_trouble
 from carto.text.findings import findings
 
 
-@query("GET /v1/check", slow=True, text=findings)
+@query("GET /v1/check", slow=True, urgent=True, text=findings)
 def check(snapshot: Snapshot, params: Parameters) -> Findings:
     """Look for slow links, dead ports, uneven memory and hidden topology."""
     from carto.host.check import check

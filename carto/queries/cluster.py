@@ -13,7 +13,7 @@ from carto.cluster.fit import Need, refusals
 from carto.cluster.records import Record
 from carto.graph.findings import Finding
 from carto.queries import check, export, host, picture, plan, status
-from carto.queries.fabric import FreeHosts
+from carto.queries.fabric import FreeHosts, many_hosts
 from carto.queries.query import Parameters, Query, query
 from carto.queries.snapshot import ScanHealth, Snapshot
 from carto.text import cluster as text
@@ -175,7 +175,13 @@ def distance(snapshot: Snapshot, params: Ends) -> Crossing:
     return cross(snapshot.cluster, snapshot.loaded_fabric, params.source, params.target)
 
 
-@query("POST /v1/cluster/fit", slow=True, text=_fit_text)
+@query(
+    "POST /v1/cluster/fit",
+    slow=True,
+    isolated=lambda snapshot, params: many_hosts(params.candidates, len(snapshot.cluster.entries)),
+    urgent=True,
+    text=_fit_text,
+)
 def fit(snapshot: Snapshot, params: FitJob) -> Fit:
     """List the healthy hosts whose hardware can take a job, and say why the others cannot."""
     cluster = snapshot.cluster

@@ -12,6 +12,7 @@ from carto.cluster.names import GROUP_LABEL, NEEDS_ANNOTATION, group_key
 from carto.cluster.pod_need import pod_need
 from carto.cluster.pods import GpuRequest, Pod, gpu_request
 from carto.errors import BadInput, CartoError
+from carto.queries.fabric import THREAD_HOSTS
 from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
 
@@ -117,7 +118,13 @@ def _opted_in(snapshot: Snapshot, params: _AboutPod) -> bool:
     return params.needs() is not None
 
 
-@query("POST /filter", slow=_opted_in)
+def _many_nodes(snapshot: Snapshot, params: ExtenderArgs) -> bool:
+    """Each may get a sentence in the answer. Kubernetes itself supports 5,000 nodes."""
+    nodes = params.node_names if params.nodes is None else params.nodes.items
+    return len(nodes or ()) > THREAD_HOSTS
+
+
+@query("POST /filter", slow=_opted_in, isolated=_many_nodes, urgent=True)
 def filter_nodes(snapshot: Snapshot, params: ExtenderArgs) -> FilterResult:
     """Drop the nodes that cannot give a pod what its annotation asks for. Other pods pass."""
     if not _opted_in(snapshot, params):
@@ -135,7 +142,7 @@ def filter_nodes(snapshot: Snapshot, params: ExtenderArgs) -> FilterResult:
     return FilterResult(left, None, failed, failed)
 
 
-@query("POST /preempt", slow=_opted_in)
+@query("POST /preempt", slow=_opted_in, urgent=True)
 def preempt(snapshot: Snapshot, params: PreemptionArgs) -> PreemptionResult:
     """Keep the scheduler from evicting pods on nodes that the filter would then refuse."""
     victims = params.victims()
@@ -148,7 +155,7 @@ def preempt(snapshot: Snapshot, params: PreemptionArgs) -> PreemptionResult:
     return PreemptionResult({name: victims[name] for name in victims if name not in refused})
 
 
-@query("POST /prioritize", slow=_opted_in)
+@query("POST /prioritize", slow=_opted_in, isolated=_many_nodes, urgent=True)
 def prioritize_nodes(snapshot: Snapshot, params: ExtenderArgs) -> list[HostPriority]:
     """Score nodes from 0 to 10 by how near they are to the pod's group on the fabric."""
     names, about, needs = params.names(), params.pod.metadata, params.needs()

@@ -8,7 +8,7 @@ from carto.fabric.hierarchy import Hierarchy
 from carto.formats.fabric import topology_conf
 from carto.graph.findings import Findings
 from carto.graph.model import Node, Route
-from carto.hostlist import compress
+from carto.hostlist import compress, longer_than
 from carto.queries import host
 from carto.queries.host import QUICK_NODES, DistanceList, NodeList
 from carto.queries.query import Parameters, query
@@ -23,6 +23,7 @@ Name = Annotated[str, Meta(description="A host or switch: a name or a GUID", exa
 Types = Annotated[str | None, Meta(description="`host` or `switch`", examples=["host"])]
 HostList = Annotated[str, Meta(description="A Slurm host list", examples=["n[01-16]"])]
 
+THREAD_HOSTS = 10_000  # an answer about more than are loaded goes to another process past this
 
 FreeHosts = Annotated[
     HostList | list[str] | None, Meta(description="The free hosts; all by default")
@@ -72,7 +73,37 @@ def _needs_index(snapshot: Snapshot, *names: str) -> bool:
     return _large(snapshot, None) and not all(name in snapshot.fabric for name in names)
 
 
-@query("GET /v1/fabric/nodes", slow=_large, text=lambda answer: text.nodes(answer.nodes))
+def many_hosts(hosts: str | list[str] | None, loaded: int) -> bool:
+    """A few bytes, such as `n[1-1000000]`, can name far more hosts than the server knows."""
+    return hosts is not None and longer_than(hosts, loaded + THREAD_HOSTS)
+
+
+def _stored(snapshot: Snapshot) -> int:
+    return max(len(snapshot.fabric) - snapshot.fabric.computed_nodes, 0)
+
+
+def _many_computed(snapshot: Snapshot, _: object) -> bool:
+    return snapshot.fabric.computed_nodes > THREAD_HOSTS
+
+
+def _many_distances(snapshot: Snapshot, params: FabricAround) -> bool:
+    few = params.limit is not None and params.limit <= QUICK_NODES
+    return _many_computed(snapshot, params) and not few
+
+
+def _long_selection(snapshot: Snapshot, params: SelectParameters) -> bool:
+    """On a torus, choosing among candidates looks at every place."""
+    few = params.candidates is None and params.count <= QUICK_NODES
+    large = _many_computed(snapshot, params) and not few
+    return large or many_hosts(params.candidates, _stored(snapshot))
+
+
+@query(
+    "GET /v1/fabric/nodes",
+    slow=_large,
+    isolated=_many_computed,
+    text=lambda answer: text.nodes(answer.nodes),
+)
 def fabric_nodes(snapshot: Snapshot, params: FabricOfType) -> NodeList:
     """List the fabric's hosts and switches."""
     return NodeList(snapshot.fabric.nodes(params.type))
@@ -91,6 +122,7 @@ def fabric_find_node(snapshot: Snapshot, params: FabricNamed) -> Node:
 @query(
     "GET /v1/fabric/distance",
     slow=lambda snapshot, params: _needs_index(snapshot, params.source, params.target),
+    isolated=lambda snapshot, params: snapshot.fabric.longest_computed_path > QUICK_NODES,
     text=route,
 )
 def fabric_distance(snapshot: Snapshot, params: FabricPair) -> Route:
@@ -98,14 +130,24 @@ def fabric_distance(snapshot: Snapshot, params: FabricPair) -> Route:
     return snapshot.fabric.distance(params.source, params.target)
 
 
-@query("GET /v1/fabric/distances", slow=_large, text=lambda a: text.neighbors(a.distances))
+@query(
+    "GET /v1/fabric/distances",
+    slow=_large,
+    isolated=_many_distances,
+    text=lambda a: text.neighbors(a.distances),
+)
 def fabric_distances(snapshot: Snapshot, params: FabricAround) -> DistanceList:
     """List the other hosts and switches, nearest first."""
     start = snapshot.fabric.find_node(params.source).name
     return DistanceList(start, snapshot.fabric.distances(start, params.type, params.limit))
 
 
-@query("POST /v1/fabric/select", slow=True, text=lambda answer: lines([answer.hosts]))
+@query(
+    "POST /v1/fabric/select",
+    slow=True,
+    isolated=_long_selection,
+    text=lambda answer: lines([answer.hosts]),
+)
 def fabric_select(snapshot: Snapshot, params: SelectParameters) -> SelectedHosts:
     """Choose the most compact hosts among the candidates, sparing large free groups."""
     names = snapshot.fabric.select(params.count, params.candidates)
@@ -118,7 +160,12 @@ def fabric_export(snapshot: Snapshot, params: Parameters) -> Hierarchy:
     return snapshot.fabric.hierarchy()
 
 
-@query("GET /v1/fabric/check", slow=True, text=findings)
+@query(
+    "GET /v1/fabric/check",
+    slow=True,
+    isolated=lambda snapshot, params: many_hosts(params.hosts, _stored(snapshot)),
+    text=findings,
+)
 def fabric_check(snapshot: Snapshot, params: ExpectedHosts) -> Findings:
     """Look for slow cables, missing uplinks and missing hosts."""
     return Findings(snapshot.fabric.check(params.hosts))

@@ -7,7 +7,9 @@ from msgspec import Meta, Struct, field
 from carto import folding
 from carto.folding import ChainLink, Group, Proposal, Topology
 from carto.folding.machines import KINDS
+from carto.folding.shapes import factorizations_size, peel_permutations_size, peel_size
 from carto.queries.query import Parameters, query
+from carto.queries.rank_lists import THREAD_NUMBERS
 from carto.queries.snapshot import Snapshot
 
 Count = Annotated[int, Meta(description="The number of ranks", examples=[12])]
@@ -122,31 +124,62 @@ class Morphed(Struct):
     edge_map: list[list[ChainLink]]
 
 
+def _large_groups(_: Snapshot, params: ShapeRanks) -> bool:
+    shape = Topology(params.lens, params.size)
+    return shape.groups_size(len(params.ranks), range(shape.order)) > THREAD_NUMBERS
+
+
+def _large_free_groups(_: Snapshot, params: TwoMaps) -> bool:
+    dims = folding.free_dims(params.lens, params.map_a, params.map_b)
+    return Topology(params.lens).groups_size(len(params.ranks), dims) > THREAD_NUMBERS
+
+
+def _many_links(_: Snapshot, params: MorphParameters) -> bool:
+    """Each link may turn into one for every new dimension."""
+    return sum(map(len, params.edge_map)) * len(params.new) > THREAD_NUMBERS
+
+
 @query("POST /v1/folding/physical")
 def physical(snapshot: Snapshot, params: OnMachine) -> FoldedTopology:
     """Give the shape that CTF assumes for a kind of machine: get_phys_topo."""
     return FoldedTopology.of(folding.physical(params.np, params.machine), [])
 
 
-@query("POST /v1/folding/topology", slow=lambda snapshot, params: bool(params.ranks))
+@query(
+    "POST /v1/folding/topology",
+    slow=lambda snapshot, params: bool(params.ranks),
+    isolated=_large_groups,
+)
 def topology(snapshot: Snapshot, params: ShapeRanks) -> FoldedTopology:
     """Lay a shape over ranks, and give their groups along each dimension: dim_comm."""
     return FoldedTopology.of(Topology(params.lens, params.size), params.ranks)
 
 
-@query("POST /v1/folding/factorizations", slow=True)
+@query(
+    "POST /v1/folding/factorizations",
+    slow=True,
+    isolated=lambda snapshot, params: factorizations_size(params.np) > THREAD_NUMBERS,
+)
 def factorizations(snapshot: Snapshot, params: OfCount) -> Shapes:
     """List every shape of a number of ranks: get_generic_topovec."""
     return Shapes(folding.factorizations(params.np))
 
 
-@query("POST /v1/folding/peel", slow=lambda snapshot, params: len(params.lens) > 8)
+@query(
+    "POST /v1/folding/peel",
+    slow=lambda snapshot, params: len(params.lens) > 8,
+    isolated=lambda snapshot, params: peel_size(params.lens) > THREAD_NUMBERS,
+)
 def peel(snapshot: Snapshot, params: OfShape) -> Shapes:
     """List every result of merging adjacent dimensions: peel_torus."""
     return Shapes(folding.peel(params.lens))
 
 
-@query("POST /v1/folding/peel-permutations", slow=lambda snapshot, params: len(params.lens) > 5)
+@query(
+    "POST /v1/folding/peel-permutations",
+    slow=lambda snapshot, params: len(params.lens) > 5,
+    isolated=lambda snapshot, params: peel_permutations_size(params.lens) > THREAD_NUMBERS,
+)
 def peel_permutations(snapshot: Snapshot, params: OfShape) -> Shapes:
     """List every result of reordering and merging dimensions: peel_perm_torus."""
     return Shapes(folding.peel_permutations(params.lens))
@@ -164,7 +197,7 @@ def best(snapshot: Snapshot, params: Proposals) -> BestTopology:
     return BestTopology(folding.best(params.proposals))
 
 
-@query("POST /v1/folding/free-dims", slow=True)
+@query("POST /v1/folding/free-dims", slow=True, isolated=_large_free_groups)
 def free_dims(snapshot: Snapshot, params: TwoMaps) -> FreeDims:
     """Find the dimensions that two edge maps leave unused: extract_free_comms."""
     dims = folding.free_dims(params.lens, params.map_a, params.map_b)
@@ -178,7 +211,7 @@ def can_morph(snapshot: Snapshot, params: TwoShapes) -> CanMorph:
     return CanMorph(folding.can_morph(params.keep, params.change))
 
 
-@query("POST /v1/folding/morph", slow=True)
+@query("POST /v1/folding/morph", slow=True, isolated=_many_links)
 def morph(snapshot: Snapshot, params: MorphParameters) -> Morphed:
     """Restate an edge map in the dimensions of a finer shape: morph_topo."""
     return Morphed(folding.morph(params.new, params.old, params.edge_map))

@@ -22,7 +22,9 @@ Selection = Annotated[
 ]
 
 QUICK_NODES = 2_000  # a list this long takes a few milliseconds
-_THREAD_CELLS = 200_000  # a larger matrix takes over 0.1 s, so it runs in another process
+# Past these a query takes over 0.1 s or 10 MiB, so it runs in another process.
+_THREAD_CELLS = 50_000
+_THREAD_PAIRS = 500_000
 
 
 class NodesParams(Parameters, frozen=True):
@@ -82,17 +84,22 @@ def _large_host(snapshot: Snapshot, _: object) -> bool:
     return len(snapshot.host) > QUICK_NODES
 
 
-def _many_pairs(snapshot: Snapshot, params: NearestParams) -> bool:
+def _pairs(snapshot: Snapshot, params: NearestParams) -> int:
     starts = len(snapshot.host.nodes("cpu")) if params.pid else len(parse_list(params.cpus or "0"))
-    return (
-        _large_host(snapshot, params)
-        or starts * len(snapshot.host.nodes(params.type)) > 2 * QUICK_NODES
-    )
+    return min(starts, len(snapshot.host)) * len(snapshot.host.nodes(params.type))
+
+
+def _many_pairs(snapshot: Snapshot, params: NearestParams) -> bool:
+    return _large_host(snapshot, params) or _pairs(snapshot, params) > 2 * QUICK_NODES
+
+
+def _very_many_pairs(snapshot: Snapshot, params: NearestParams) -> bool:
+    return params.source is None and _pairs(snapshot, params) > _THREAD_PAIRS
 
 
 def _many_cells(snapshot: Snapshot, params: MatrixParams) -> bool:
     rows, columns = snapshot.host.axes(params.rows, params.columns)
-    return len(rows) * len(columns) > _THREAD_CELLS
+    return len(rows) * (len(columns) + 4) > _THREAD_CELLS  # a row has a name, CPUs and NUMA nodes
 
 
 @query("GET /v1/nodes", slow=_large_host, text=lambda answer: text.nodes(answer.nodes))
@@ -120,7 +127,12 @@ def distances(snapshot: Snapshot, params: DistancesParams) -> DistanceList:
     return DistanceList(start, snapshot.host.distances(start, params.type, params.limit))
 
 
-@query("GET /v1/nearest", slow=_many_pairs, text=lambda answer: text.neighbors(answer.nearest))
+@query(
+    "GET /v1/nearest",
+    slow=_many_pairs,
+    isolated=_very_many_pairs,
+    text=lambda answer: text.neighbors(answer.nearest),
+)
 def nearest(snapshot: Snapshot, params: NearestParams) -> Nearest:
     """List all usable nodes that tie for nearest to a node, a set of CPUs or a process."""
     if [params.source, params.cpus, params.pid].count(None) != 2:

@@ -13,6 +13,9 @@ from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
 from carto.text import plan as text
 
+_THREAD_RANKS = 1024
+_THREAD_BOUND_CPUS = 50_000
+
 _Ids = Annotated[str, Meta(max_length=65_536)]
 _Numbers = Annotated[list[int], Meta(max_length=1024)]
 _Names = Annotated[list[str], Meta(max_length=1024)]
@@ -47,9 +50,17 @@ class Job(Parameters, frozen=True):
     ] = None
 
 
+def _many_ranks(snapshot: Snapshot, params: Job) -> bool:
+    """Each binding may name every CPU."""
+    bound = len(params.bindings) * len(snapshot.host.nodes("cpu")) if params.bindings else 0
+    return params.ranks > _THREAD_RANKS or bound > _THREAD_BOUND_CPUS
+
+
 @query(
     "POST /v1/plan",
     slow=True,
+    isolated=_many_ranks,
+    urgent=True,
     text=text.plan,
     shell=formats.shell,
     srun=formats.srun,

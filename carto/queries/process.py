@@ -4,13 +4,23 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from carto.integers import check_answer_size
 from carto.mapping import Machine, reorder
 from carto.process.cart import CartSpec
 from carto.process.dims import dims_create
 from carto.process.graph import ProcessGraphSpec
 from carto.queries.map import fabric_and_host
 from carto.queries.query import Parameters, query
-from carto.queries.rank_lists import CoordsList, RankList, RanksOrAll, many, many_coords, many_ranks
+from carto.queries.rank_lists import (
+    THREAD_NUMBERS,
+    CoordsList,
+    RankList,
+    RanksOrAll,
+    large_table,
+    many,
+    many_coords,
+    many_ranks,
+)
 from carto.queries.snapshot import Snapshot
 
 Size = Annotated[int, Meta(description="The number of ranks in the group", examples=[8])]
@@ -169,6 +179,29 @@ def _reordered(snapshot: Snapshot, params: CartMap | GraphMap) -> NewRanks | Non
     return NewRanks(ranks)
 
 
+def _long_mapping(snapshot: Snapshot, params: CartMap | GraphMap) -> bool:
+    if _reorders(snapshot, params):
+        return True
+    if params.ranks is not None:
+        return False
+    check_answer_size(params.size, "ranks")
+    return params.size > THREAD_NUMBERS
+
+
+def _large_table(_: Snapshot, params: CartRanks | CartShift) -> bool:
+    return large_table(params.cart.build(), params.ranks)
+
+
+def _large_groups(_: Snapshot, params: CartSub) -> bool:
+    cart = params.cart.build()
+    return cart.sub_groups_size(params.remain_dims, params.ranks) > THREAD_NUMBERS
+
+
+def _many_neighbors(_: Snapshot, params: GraphNeighbors) -> bool:
+    """A request may name one rank with many neighbours many times."""
+    return sum(params.graph.build().neighbor_counts(params.ranks)) > THREAD_NUMBERS
+
+
 def _large_graph(_: Snapshot, params: OnGraph) -> bool:
     return many(params.graph.index) or many(params.graph.edges)
 
@@ -183,7 +216,7 @@ def dims(snapshot: Snapshot, params: DimsParameters) -> Dims:
     return Dims(dims_create(params.nnodes, params.dims))
 
 
-@query("POST /v1/cart/create", slow=many_ranks, isolated=_reorders)
+@query("POST /v1/cart/create", slow=many_ranks, isolated=_long_mapping)
 def cart_create(snapshot: Snapshot, params: CartCreate) -> NewRanks:
     """Lay a grid over a group of ranks: MPI_Cart_create."""
     return _reordered(snapshot, params) or NewRanks(
@@ -191,7 +224,7 @@ def cart_create(snapshot: Snapshot, params: CartCreate) -> NewRanks:
     )
 
 
-@query("POST /v1/cart/map", slow=many_ranks, isolated=_reorders)
+@query("POST /v1/cart/map", slow=many_ranks, isolated=_long_mapping)
 def cart_map(snapshot: Snapshot, params: CartMap) -> NewRanks:
     """Give ranks their numbers in a grid: MPI_Cart_map."""
     return _reordered(snapshot, params) or NewRanks(
@@ -206,7 +239,7 @@ def cart_dims(snapshot: Snapshot, params: OnCart) -> CartSize:
     return CartSize(cart.ndims, cart.size)
 
 
-@query("POST /v1/cart/get", slow=many_ranks)
+@query("POST /v1/cart/get", slow=many_ranks, isolated=_large_table)
 def cart_get(snapshot: Snapshot, params: CartRanks) -> CartLayout:
     """Describe a grid and the coordinates of ranks in it: MPI_Cart_get."""
     cart = params.cart.build()
@@ -214,7 +247,7 @@ def cart_get(snapshot: Snapshot, params: CartRanks) -> CartLayout:
     return CartLayout(lens, periods, cart.coords_of(params.ranks, params.maxdims))
 
 
-@query("POST /v1/cart/coords", slow=many_ranks)
+@query("POST /v1/cart/coords", slow=many_ranks, isolated=_large_table)
 def cart_coords(snapshot: Snapshot, params: CartRanks) -> CoordsList:
     """Turn ranks into coordinates: MPI_Cart_coords."""
     return CoordsList(params.cart.build().coords_of(params.ranks, params.maxdims))
@@ -226,20 +259,20 @@ def cart_rank(snapshot: Snapshot, params: CartCoords) -> RankList:
     return RankList(params.cart.build().ranks_at(params.coords))
 
 
-@query("POST /v1/cart/shift", slow=many_ranks)
+@query("POST /v1/cart/shift", slow=many_ranks, isolated=_large_table)
 def cart_shift(snapshot: Snapshot, params: CartShift) -> Shifts:
     """Find the ranks behind and ahead along a dimension: MPI_Cart_shift."""
     return Shifts(*params.cart.build().shifts(params.ranks, params.direction, params.disp))
 
 
-@query("POST /v1/cart/sub", slow=True)
+@query("POST /v1/cart/sub", slow=True, isolated=_large_groups)
 def cart_sub(snapshot: Snapshot, params: CartSub) -> SubGrids:
     """Split a grid into grids of fewer dimensions: MPI_Cart_sub."""
     cart = params.cart.build()
     return SubGrids(cart.sub(params.remain_dims), cart.sub_groups(params.remain_dims, params.ranks))
 
 
-@query("POST /v1/process-graph/create", slow=_large_graph_or_many_ranks, isolated=_reorders)
+@query("POST /v1/process-graph/create", slow=_large_graph_or_many_ranks, isolated=_long_mapping)
 def graph_create(snapshot: Snapshot, params: GraphCreate) -> NewRanks:
     """Lay a graph over a group of ranks: MPI_Graph_create."""
     return _reordered(snapshot, params) or NewRanks(
@@ -247,7 +280,7 @@ def graph_create(snapshot: Snapshot, params: GraphCreate) -> NewRanks:
     )
 
 
-@query("POST /v1/process-graph/map", slow=_large_graph_or_many_ranks, isolated=_reorders)
+@query("POST /v1/process-graph/map", slow=_large_graph_or_many_ranks, isolated=_long_mapping)
 def graph_map(snapshot: Snapshot, params: GraphMap) -> NewRanks:
     """Give ranks their numbers in a graph: MPI_Graph_map."""
     return _reordered(snapshot, params) or NewRanks(
@@ -268,7 +301,9 @@ def graph_get(snapshot: Snapshot, params: GraphGet) -> GraphLists:
     return GraphLists(*params.graph.build().get(params.maxindex, params.maxedges))
 
 
-@query("POST /v1/process-graph/neighbors", slow=_large_graph_or_many_ranks)
+@query(
+    "POST /v1/process-graph/neighbors", slow=_large_graph_or_many_ranks, isolated=_many_neighbors
+)
 def graph_neighbors(snapshot: Snapshot, params: GraphNeighbors) -> NeighborLists:
     """List the neighbours of ranks: MPI_Graph_neighbors."""
     return NeighborLists(params.graph.build().neighbors_of(params.ranks, params.maxneighbors))

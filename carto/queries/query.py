@@ -1,6 +1,7 @@
 """How a question is declared, checked and answered."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any, Generic, TypeVar, get_type_hints
@@ -51,12 +52,14 @@ class Query(Generic[P, A]):
         formats: Mapping[str, Format[A]],
         slow: Callable[[Snapshot, P], bool],
         isolated: Callable[[Snapshot, P], bool],
+        urgent: bool,
     ) -> None:
         self.method, self.path = route.split()
         self.answer = answer
         self.formats: dict[str, Format[A]] = {"json": Format(to_json, JSON), **formats}
         self.slow = slow
         self.isolated = isolated
+        self.urgent = urgent
         _, parameters, returns = get_type_hints(answer).values()
         self.parameters: type[P] = parameters
         self.returns: type[A] = returns
@@ -72,7 +75,9 @@ class Query(Generic[P, A]):
             raise self._explain(error, values) from None
 
     def parse_json(self, body: bytes | bytearray) -> P:
-        body = body.removeprefix(b"\xef\xbb\xbf") or b"{}"
+        if body.startswith(BOM_UTF8):
+            body = body[len(BOM_UTF8) :]
+        body = body or b"{}"
         try:
             return self._decoder.decode(body)
         except msgspec.ValidationError as error:
@@ -118,16 +123,24 @@ def _keys(body: bytes | bytearray) -> Collection[str] | None:
 
 
 def query(
-    route: str, *, slow: When = False, isolated: When | Any = False, **formats: Any
+    route: str,
+    *,
+    slow: When = False,
+    isolated: When | Any = False,
+    urgent: bool | Any = False,
+    **formats: Any,
 ) -> Callable[[Callable[[Snapshot, P], A]], Query[P, A]]:
     """Declare a query at a route such as "GET /v1/distance".
 
     Each keyword adds a `format=`: a Format, or a function from the answer to plain text.
-    A server runs a `slow` query off its event loop, and bounds how many run at once. It runs
-    an `isolated` one in another process, which sees a copy of the Snapshot.
+    A server runs a `slow` query on a thread. It runs an `isolated` one in another process, which
+    sees a copy of the Snapshot. That is the only place for work that a request can make long or
+    large, since only a process can be capped and killed. An `urgent` query is one that a scheduler
+    or a health probe waits for, and it never queues behind the others.
     """
     known = {n: f if isinstance(f, Format) else Format(f) for n, f in formats.items()}
-    return lambda answer: Query(route, answer, known, _predicate(slow), _predicate(isolated))
+    when_slow, when_isolated = _predicate(slow), _predicate(isolated)
+    return lambda answer: Query(route, answer, known, when_slow, when_isolated, urgent)
 
 
 def _predicate(when: When) -> Callable[[Snapshot, Any], bool]:

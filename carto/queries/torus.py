@@ -9,10 +9,12 @@ from carto.process import grid
 from carto.process.torus import Order, Torus, TorusSpec
 from carto.queries.query import Parameters, query
 from carto.queries.rank_lists import (
+    THREAD_NUMBERS,
     CoordsList,
     RankList,
     Ranks,
     RanksOrAll,
+    large_table,
     many,
     many_coords,
     many_ranks,
@@ -110,6 +112,12 @@ class AreNeighbors(Struct):
     neighbors: list[bool]
 
 
+def _many_steps(_: Snapshot, params: RankPairs | Candidates | NearMidpoint) -> bool:
+    """Hops are summed over each rank and each dimension."""
+    ranks = params.targets if isinstance(params, RankPairs) else params.ranks
+    return len(ranks) * len(params.torus.dims) > 4 * THREAD_NUMBERS
+
+
 @query("POST /v1/torus/preset")
 def preset(snapshot: Snapshot, params: Preset) -> TorusLayout:
     """Describe one of TopoManager's machines: a ring, a 3D torus or a Blue Gene/Q partition."""
@@ -126,7 +134,11 @@ def get(snapshot: Snapshot, params: OnTorus) -> TorusLayout:
     return TorusLayout.of(params.torus.build())
 
 
-@query("POST /v1/torus/coords", slow=many_ranks)
+@query(
+    "POST /v1/torus/coords",
+    slow=many_ranks,
+    isolated=lambda snapshot, params: large_table(params.torus.build(), params.ranks),
+)
 def coords(snapshot: Snapshot, params: TorusRanks) -> CoordsList:
     """Turn ranks into coordinates, which end with the place in the node."""
     return CoordsList(params.torus.build().coords_of(params.ranks))
@@ -138,7 +150,9 @@ def rank(snapshot: Snapshot, params: TorusCoords) -> RankList:
     return RankList(params.torus.build().ranks_at(params.coords))
 
 
-@query("POST /v1/torus/hops", slow=lambda snapshot, params: many(params.targets))
+@query(
+    "POST /v1/torus/hops", slow=lambda snapshot, params: many(params.targets), isolated=_many_steps
+)
 def hops(snapshot: Snapshot, params: RankPairs) -> Hops:
     """Count the hops from one rank to many, or within many pairs."""
     torus = params.torus.build()
@@ -148,14 +162,14 @@ def hops(snapshot: Snapshot, params: RankPairs) -> Hops:
     return Hops(torus.hops_to(source, integers(params.targets, "to", 0, torus.size)))
 
 
-@query("POST /v1/torus/sort", slow=many_ranks)
+@query("POST /v1/torus/sort", slow=many_ranks, isolated=_many_steps)
 def sort(snapshot: Snapshot, params: Candidates) -> ByHops:
     """Sort ranks by their hops from one rank. Ties keep their order."""
     indices = params.torus.build().sort_by_hops(params.rank, params.ranks)
     return ByHops(indices, [params.ranks[index] for index in indices])
 
 
-@query("POST /v1/torus/closest", slow=many_ranks)
+@query("POST /v1/torus/closest", slow=many_ranks, isolated=_many_steps)
 def closest(snapshot: Snapshot, params: Candidates) -> Closest:
     """Pick the first of the candidates that is nearest to a rank."""
     torus = params.torus.build()
@@ -163,7 +177,7 @@ def closest(snapshot: Snapshot, params: Candidates) -> Closest:
     return Closest(index, params.ranks[index], torus.hops(params.rank, params.ranks[index]))
 
 
-@query("POST /v1/torus/are-neighbors", slow=many_ranks)
+@query("POST /v1/torus/are-neighbors", slow=many_ranks, isolated=_many_steps)
 def are_neighbors(snapshot: Snapshot, params: NearMidpoint) -> AreNeighbors:
     """Tell which ranks lie within some hops of the midpoint of two others.
 

@@ -1,8 +1,10 @@
 """Clients that stall or send too much, against a real server with small limits."""
 
 import socket
+import ssl
+import subprocess
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection, IncompleteRead
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -14,7 +16,7 @@ from tests.support.shared import ROOT
 
 SERVER = """
 import sys
-from carto.api import server, uvicorn_patches
+from carto.api import memory, server, uvicorn_patches
 from carto.cli import main
 %s
 main(["serve", "--port", "0", "--input", "examples/server.json", *sys.argv[1:]])
@@ -37,11 +39,14 @@ def port():
         yield int(port)
 
 
-def exchange(port, data):
+def exchange(port, *pieces):
     """All that the server sends before it hangs up, which it must."""
     received = b""
     with socket.create_connection(("127.0.0.1", port), timeout=20) as client:
-        client.sendall(data)
+        with suppress(ConnectionError):
+            for piece in pieces:
+                client.sendall(piece)
+                time.sleep(0.02)  # so that the server reads each on its own
         with suppress(ConnectionError):
             while chunk := client.recv(1 << 16):
                 received += chunk
@@ -60,6 +65,32 @@ def test_endless_headers_are_refused(port):
     assert answer.startswith(b"HTTP/1.1 431")
     assert b"longer than 61,440 bytes" in answer
     assert b"urn:carto:error:headers-too-large" in answer
+
+
+@pytest.mark.parametrize(("size", "status"), [(61_440, 200), (61_441, 431), (100 << 10, 431)])
+def test_complete_headers_are_held_to_the_limit(port, size, status):
+    head = (HEALTH[:-2] + b"X: ").ljust(size - 4, b"y") + b"\r\n\r\n"
+    assert exchange(port, head).startswith(b"HTTP/1.1 %d" % status)
+
+
+def test_endless_trailers_are_refused(port):
+    head = b"POST /v1/plan HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+    assert exchange(port, head + b"0\r\n" + b"X: y\r\n" * 12_000).startswith(b"HTTP/1.1 431")
+
+
+def test_deep_pipelining_is_answered_in_full(port):
+    assert exchange(port, HEALTH * 10_000).count(b"200 OK") == 10_000
+
+
+def test_too_many_headers_are_refused(port):
+    assert exchange(port, HEALTH[:-2] + b"X:y\r\n" * 600 + b"\r\n").startswith(b"HTTP/1.1 431")
+
+
+def test_unfinished_requests_are_limited_in_total():
+    limits = "uvicorn_patches.MAX_BUFFERED_BYTES = 50_000; uvicorn_patches.STALL_TIMEOUT_S = 600"
+    with server_with(limits) as port:
+        # These 2 KB become 60 KB of Python's objects.
+        assert exchange(int(port), HEALTH[:-2] + b"X:y\r\n" * 400).startswith(b"HTTP/1.1 429")
 
 
 def test_a_large_body_is_no_header(port):
@@ -85,10 +116,13 @@ def test_a_client_that_stops_reading_is_dropped(port):
     assert received < 50 * (ROOT / "examples/server.json").stat().st_size
 
 
-def test_an_offer_of_http2_costs_no_body(port):
-    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
-    head = b"POST /v1/plan HTTP/1.1\r\nHost: localhost\r\nContent-Length: 12\r\n" + offer
-    assert exchange(port, head + b'\r\n{"ranks": 1}').startswith(b"HTTP/1.1 200")
+@pytest.mark.parametrize("upgrade", [b"Upgrade: h2c", b"upgrade: h2c", b"UPGRADE:websocket"])
+@pytest.mark.parametrize("cut", [0, 110, -5])
+def test_an_offer_to_upgrade_costs_no_body(port, upgrade, cut):
+    head = b"POST /v1/plan HTTP/1.1\r\nHost: localhost\r\nContent-Length: 12\r\n"
+    head += b"Connection: Upgrade, HTTP2-Settings\r\n%s\r\nHTTP2-Settings: AAMAAABk\r\n" % upgrade
+    request = head + b'\r\n{"ranks": 1}'
+    assert exchange(port, request[:cut], request[cut:] + HEALTH).count(b"200 OK") == 2
 
 
 def test_a_client_that_sends_too_much_still_reads_why(port):
@@ -98,7 +132,7 @@ def test_a_client_that_sends_too_much_still_reads_why(port):
 
 
 def test_unread_answers_past_the_limit_drop_the_reader_that_waited_longest(tmp_path):
-    limits = "uvicorn_patches.MAX_UNREAD_BYTES = 1 << 20; uvicorn_patches.STALL_TIMEOUT_S = 600"
+    limits = "memory.MAX_UNREAD_BYTES = 1 << 20; uvicorn_patches.STALL_TIMEOUT_S = 600"
     # The kernel buffers megabytes for TCP, but only about 200 KB for a Unix socket.
     with (
         server_with(limits, "--unix-socket", tmp_path / "s") as path,
@@ -109,17 +143,47 @@ def test_unread_answers_past_the_limit_drop_the_reader_that_waited_longest(tmp_p
         for connection in (first, second):
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.connect(path)
-            connection.request("GET", "/v1/matrix?rows=cpu,core,cpu")
+            connection.request("POST", "/v1/cart/coords", '{"cart": {"dims": [400, 400]}}')
             responses.append(connection.getresponse())
-        assert len(responses[1].read()) > 2 << 20
+        assert len(responses[1].read()) > 1 << 20
         with pytest.raises((ConnectionError, IncompleteRead)):
             responses[0].read()
 
 
-def test_a_connection_past_the_limit_gets_a_problem():
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"",
+        HEALTH[:20],
+        HEALTH,
+        b"POST /v1/plan HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n",
+    ],
+)
+def test_idle_connections_make_room(sent):
+    with server_with("server.MAX_CONNECTIONS = 8") as port, ExitStack() as stack:
+        for _ in range(20):
+            stack.enter_context(socket.create_connection(("127.0.0.1", int(port)))).sendall(sent)
+            time.sleep(0.01)
+        assert urlopen(f"http://127.0.0.1:{port}/healthz").status == 200
+
+
+def test_connections_that_never_start_tls_make_room(tmp_path):
+    key, cert = tmp_path / "key", tmp_path / "cert"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    subprocess.run(["openssl", *request, "-keyout", key, "-out", cert], check=True)
+    tls = "--tls-cert", cert, "--tls-key", key
+    with server_with("uvicorn_patches.MAX_TLS_CONNECTIONS = 4", *tls) as port, ExitStack() as stack:
+        address = "127.0.0.1", int(port)
+        first, *_ = [stack.enter_context(socket.create_connection(address, 20)) for _ in range(9)]
+        assert first.recv(1) == b""
+        context = ssl.create_default_context(cafile=cert)
+        assert urlopen(f"https://localhost:{port}/healthz", context=context).status == 200
+
+
+def test_a_connection_past_the_limit_gets_a_problem_if_none_is_idle():
     with (
         server_with("server.MAX_CONNECTIONS = 2") as port,
-        socket.create_connection(("127.0.0.1", int(port))),
+        urlopen(f"http://127.0.0.1:{port}/v1/events"),
     ):
         answer = exchange(int(port), HEALTH)
     assert answer.startswith(b"HTTP/1.1 503")

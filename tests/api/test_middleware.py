@@ -8,6 +8,7 @@ import httpx2 as httpx
 import pytest
 from fastapi import FastAPI, Response
 
+from carto.api import memory
 from carto.api.middleware import body_limit
 from carto.api.middleware.access import AccessPolicy
 from carto.api.routes.index import RouteIndex
@@ -112,36 +113,37 @@ def test_the_example_of_added_middleware_runs():
         assert httpx.get(f"{url}/v1/host").status_code == 403
 
 
-def test_a_body_of_undeclared_size_is_limited(client, monkeypatch):
-    monkeypatch.setattr(body_limit, "MAX_BODY_BYTES", 100)
+def test_a_body_of_undeclared_size_is_limited(state, monkeypatch):
+    monkeypatch.setattr(memory, "MAX_BODY_BYTES", 100)
+    client = client_for(state)
     assert code_of(client.post("/v1/plan", content=iter([b" " * 101]))) == "too-large"
     assert client.post("/v1/plan", content=iter([b'{"ranks": 1}'.ljust(100)])).status_code == 200
 
 
 def test_bodies_are_limited_in_total_size_and_in_time(monkeypatch):
-    monkeypatch.setattr(body_limit, "MAX_HELD_BYTES", 100_000)
     monkeypatch.setattr(body_limit, "BODY_TIMEOUT_S", 0.05)
 
     async def route(scope, receive, send):
         await receive()
         await scope["meanwhile"]()
 
-    middleware = body_limit.limit_bodies(route)
+    middleware = body_limit.limit_bodies(route, 200_000, ["/filter"])
 
-    async def post(size, meanwhile=lambda: asyncio.sleep(0)):
+    async def post(size, meanwhile=lambda: asyncio.sleep(0), path="/v1/map"):
         body = asyncio.Queue()
         if size is not None:
             body.put_nowait({"body": bytes(size)})
-        scope = {"type": "http", "method": "POST", "headers": [], "meanwhile": meanwhile}
-        await middleware(scope, body.get, None)
+        scope = {"type": "http", "method": "POST", "path": path, "headers": []}
+        await middleware({**scope, "meanwhile": meanwhile}, body.get, None)
 
     async def while_full():
         with pytest.raises(Busy):
-            await post(60_000)
+            await post(20_000)
         await post(100)
+        await post(20_000, path="/filter")
 
-    asyncio.run(post(100_000, while_full))
-    asyncio.run(post(100_000))  # the first body no longer counts
+    asyncio.run(post(200_000, while_full))
+    asyncio.run(post(200_000))  # the first body no longer counts
     with pytest.raises(BadInput, match="did not arrive"):
         asyncio.run(post(None))
 

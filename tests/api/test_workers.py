@@ -6,13 +6,12 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
-import pytest
 
-import carto
+from carto.api.state import State
 from carto.api.workers import processes
 from carto.api.workers.threads import ThreadPool
 from carto.queries.snapshot import Snapshot
-from tests.support.serving import client_for, running_server
+from tests.support.serving import client_for, code_of, running_server
 from tests.support.shared import EXAMPLES
 
 SERVER = EXAMPLES / "server.json"
@@ -60,7 +59,7 @@ def paused_workers(server, count):
 
 
 def test_running_maps_stall_nothing_are_bounded_and_end_with_the_server():
-    with running_server("--input", SERVER) as (server, url), ThreadPoolExecutor(16) as threads:
+    with running_server("--input", SERVER) as (server, url), ThreadPoolExecutor(80) as threads:
         waiting = [send(url, "/v1/map", LONG) for _ in range(processes.MAX_ISOLATED_QUERIES + 1)]
         workers = paused_workers(server, processes.MAX_WORKERS)
         replies = as_completed([threads.submit(receive, each) for each in waiting])
@@ -101,16 +100,12 @@ def test_an_idle_worker_ends(monkeypatch):
 
 
 def test_a_large_body_is_answered_by_a_worker_from_the_latest_snapshot(server):
-    empty, loaded = Snapshot(), Snapshot(loaded_host=server)
-    pool = processes.ProcessPool()
-    body = bytearray(b'{"ranks": 2}')
-    with pytest.raises(carto.Infeasible, match="no host graph"):
-        asyncio.run(pool.run(empty, "/v1/plan", "json", body))
-    answer = asyncio.run(pool.run(loaded, "/v1/plan", "json", body))
-
-    client = client_for(loaded)
-    assert client.post("/v1/plan", content=bytes(body)).content == answer
-    assert client.post("/v1/plan", content=bytes(body) + b" " * (2 << 20)).content == answer
+    state, body = State(Snapshot()), b'{"ranks": 2}'
+    client = client_for(state)
+    assert code_of(client.post("/v1/plan", content=body + b" " * (2 << 20))) == "no-host"
+    state.update(loaded_host=server)
+    answer = client.post("/v1/plan", content=body).content
+    assert client.post("/v1/plan", content=body + b" " * (2 << 20)).content == answer
 
 
 def test_a_crowd_with_one_slow_question_shares_one_answer():

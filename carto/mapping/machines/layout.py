@@ -83,19 +83,22 @@ def _hosts(fabric: "Fabric", names: list[str], slots_per_node: int, host: "Host 
         host_order = np.arange(len(names))
     else:
         network, host_order = _switched(fabric, names)
-    inside, slot_order, shares = None, np.arange(slots_per_node), []
+    inside, slot_order, shares = None, None, []
     if host is not None:
         from carto.host.plan import plan
 
         shares = plan(host, slots_per_node).ranks
         inside, slot_order = _inside(host, [min(parse_list(share.cpus)) for share in shares])
 
-    def renumbering(hosts: Array, within: Array) -> Callable[[Array], Array]:
-        return lambda slots: (
-            hosts[slots // slots_per_node] * slots_per_node + within[slots % slots_per_node]
-        )
+    def renumbering(hosts: Array, within: Array | None) -> Callable[[Array], Array]:
+        def renumber(slots: Array) -> Array:
+            nodes, offsets = np.divmod(slots, slots_per_node)
+            places: Array = offsets if within is None else within[offsets]
+            return np.asarray(hosts[nodes] * slots_per_node + places)
 
-    inward = renumbering(inverse(host_order), inverse(slot_order))
+        return renumber
+
+    inward = renumbering(inverse(host_order), None if slot_order is None else inverse(slot_order))
     return Layout(
         Target(network, slots_per_node, inside), inward, renumbering(host_order, slot_order), shares
     )

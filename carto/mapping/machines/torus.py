@@ -11,6 +11,7 @@ from carto.mapping.arrays import Array
 from carto.process.grid import Grid, axis_hops
 
 _TABLE_ENTRIES = 1 << 21
+_TABLE_LENGTH = 1 << 16
 
 
 class TorusNetwork:
@@ -28,7 +29,11 @@ class TorusNetwork:
         # Coordinates are packed so that one subtraction and one look-up cover several axes.
         self._strides: list[dict[int, int]] = []
         self._tables: list[Array] = []
+        # An axis too long for a table is packed alone, after the others, and uses the formula.
+        self._long = [axis for axis, length in enumerate(self.dims) if length > _TABLE_LENGTH]
         for axis, (length, wrap) in enumerate(zip(self.dims, self.wraps, strict=True)):
+            if axis in self._long:
+                continue
             offsets: Any = np.arange(1 - length, length, dtype=np.int32)
             hops = axis_hops(offsets, length, wrap)
             if not self._tables or len(self._tables[-1]) * len(hops) > _TABLE_ENTRIES:
@@ -38,7 +43,8 @@ class TorusNetwork:
             self._tables[-1] = np.add.outer(hops.astype(np.float32), self._tables[-1]).ravel()
         # Offsets of opposite sign are equally far, so half of each table is enough.
         self._tables = [table[len(table) // 2 :] for table in self._tables]
-        self.width = len(self._tables)
+        self._strides += [{axis: 1} for axis in self._long]
+        self.width = len(self._strides)
 
     def coords(self, nodes: Array) -> Array:
         return np.array(self.grid.coords(nodes if self.subset is None else self.subset[nodes]))
@@ -49,8 +55,11 @@ class TorusNetwork:
         return self._pack(nodes)
 
     def between(self, here: Sequence[Array], there: Sequence[Array]) -> Array:
-        rows = zip(self._tables, here, there, strict=True)
-        first, *rest = (table.take(np.abs(a - b)) for table, a, b in rows)
+        offsets = (a - b for a, b in zip(here, there, strict=True))
+        hops = [table.take(np.abs(next(offsets))) for table in self._tables]
+        for axis, offset in zip(self._long, offsets, strict=True):
+            hops.append(axis_hops(offset, self.dims[axis], self.wraps[axis]).astype(np.float32))
+        first, *rest = hops
         return np.asarray(sum(rest, first))
 
     @cached_property
@@ -68,7 +77,7 @@ class TorusNetwork:
         """Coordinates from 0, counted from the far side of the widest gap among `nodes`."""
         coords = self.coords(nodes)
         for row, length, wraps in zip(coords, self.dims, self.wraps, strict=True):
-            held = np.flatnonzero(np.bincount(row))
+            held = np.unique(row)
             gaps = np.diff(held, prepend=held[-1] - length)
             row[:] = (row - held[gaps.argmax() if wraps else 0]) % length
         return coords
