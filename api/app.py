@@ -21,7 +21,7 @@ from carto.api.middleware.timing import Latencies, RequestStats, time_requests
 from carto.api.responses import problem
 from carto.api.routes import events, metrics, page
 from carto.api.routes.index import RouteIndex
-from carto.api.routes.queries import ClusterHostEndpoint, Pools, QueryEndpoint
+from carto.api.routes.queries import ClusterHostEndpoint, Pools, QueryEndpoint, doubt
 from carto.api.state import State
 from carto.api.workers.processes import ProcessPool
 from carto.api.workers.threads import ThreadPool
@@ -50,7 +50,7 @@ def create_app(state: State, access: AccessPolicy) -> FastAPI:
         redirect_slashes=False,
         middleware=[*_middleware(state, access, stats, paths), body_limit],
         exception_handlers={
-            CartoError: _carto_error,
+            CartoError: partial(_carto_error, state),
             404: partial(_unknown_route, paths),
             405: _wrong_method,
         },
@@ -106,8 +106,11 @@ def _add_routes(
     app.routes.insert(0, RouteIndex(app.routes))
 
 
-async def _carto_error(request: Request, error: CartoError) -> Response:
-    return problem(error)
+async def _carto_error(state: State, request: Request, error: CartoError) -> Response:
+    """Such an error as an unknown name can come from a graph that is out of date."""
+    response = problem(error)
+    response.raw_headers += doubt(state.snapshot)
+    return response
 
 
 async def _unknown_route(paths: Sequence[str], request: Request, error: HTTPException) -> Response:

@@ -135,12 +135,14 @@ async def _run(
         for task in tasks:
             task.reload()
 
-    loop.add_signal_handler(signal.SIGHUP, reload)
+    # A handler that the loop owned would turn into the default, which kills, when the loop closes.
+    signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reload))
     if state.snapshot.live:
         threading.Thread(
             target=lambda: state.update(processor=identify()), name="carto-cpuinfo", daemon=True
         ).start()
     with ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGHUP, signal.SIG_IGN)
         for task in tasks:
             stack.enter_context(task.running())
         log.info("serving on %s", url)

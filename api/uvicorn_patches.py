@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import httptools
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http import httptools_impl
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
@@ -26,13 +26,14 @@ from carto.errors import Busy, CartoError
 
 MAX_HEAD_BYTES = 60 << 10  # httptools cannot parse a longer URL
 MAX_HEADERS = 500
-MAX_TLS_CONNECTIONS = 512  # and as many in their handshake, as each takes 50 KB
+MAX_TLS_CONNECTIONS = 512  # and as many in their handshake, as each takes up to 100 KB
 MAX_BUFFERED_BYTES = 12 << 20  # of requests that no route has taken yet, on all connections
 STALL_TIMEOUT_S = 10
 MIN_STREAMED_BYTES = 1 << 20  # in each STALL_TIMEOUT_S, as a streamed answer occupies a worker
 
 _PLAIN_REQUEST_BYTES = 1 << 10
 _SLICE_BYTES = 4 << 10
+_TLS_RECORD_BYTES = 16 << 10
 _PARSED_AHEAD = 16  # pipelined requests
 _REQUEST_OVERHEAD = 3000  # the bytes that Python's objects take for a request, and for a header
 _HEADER_OVERHEAD = 150
@@ -75,7 +76,7 @@ class Server(uvicorn.Server):
         config, context = self.config, self.config.ssl
 
         def with_tls(**arguments: Any) -> _TlsLayer:
-            connection, loop = Connection(**arguments), asyncio.get_running_loop()
+            connection, loop = _TlsConnection(**arguments), asyncio.get_running_loop()
             layer = _TlsLayer(loop, connection, context, None, server_side=True)
             layer.connection = connection
             return layer
@@ -90,16 +91,17 @@ class _TlsLayer(SSLProtocol):  # type: ignore[misc]
     """Past the limit, the client that has been in its handshake for longest is disconnected."""
 
     handshakes: ClassVar[dict["Connection", asyncio.Transport]] = {}
-    connection: "Connection"
+    connection: "_TlsConnection"
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         if len(self.handshakes) >= MAX_TLS_CONNECTIONS:
             self.handshakes.pop(next(iter(self.handshakes))).abort()
-        self.handshakes[self.connection] = transport
+        self.handshakes[self.connection] = self.connection.wire = transport
         super().connection_made(transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.handshakes.pop(self.connection, None)
+        del self.connection  # a cycle would keep the buffers until the next garbage collection
         super().connection_lost(exc)
 
 
@@ -124,7 +126,6 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        _TlsLayer.handshakes.pop(self, None)
         self._opened = monotonic()
         self._head_bytes = 0  # received since the last end of a head, piece of a body or request
         self._unparsed = b""  # pipelined requests past _PARSED_AHEAD
@@ -188,10 +189,10 @@ class Connection(HttpToolsProtocol):
         """Disconnect other slow readers while their unread responses exceed the limit."""
         super().pause_writing()
         self._slow_readers[self] = None
-        unread = sum(other.transport.get_write_buffer_size() for other in self._slow_readers)
+        unread = sum(other._unread() for other in self._slow_readers)
         for other in list(self._slow_readers)[:-1]:
             if unread > self.max_unread_bytes:
-                unread -= other.transport.get_write_buffer_size()
+                unread -= other._unread()
                 other.transport.abort()
 
     def resume_writing(self) -> None:
@@ -276,6 +277,10 @@ class Connection(HttpToolsProtocol):
                 size += 3 * len(request.scope["path"]) + SMALL_BODY_BYTES * request.more_body
         return size
 
+    def _unread(self) -> int:
+        """The bytes of answers that wait here for the client."""
+        return self.transport.get_write_buffer_size()
+
     def _all(self) -> list["Connection"]:
         return [other for other in self.connections if isinstance(other, Connection)]
 
@@ -295,7 +300,7 @@ class Connection(HttpToolsProtocol):
     def _close_if_idle(self) -> None:
         idle_s = 0 if self._idle_since is None else monotonic() - self._idle_since
         if idle_s >= self.timeout_keep_alive:
-            self.transport.close()
+            self.shutdown()
         else:
             wait_s = self.timeout_keep_alive - idle_s
             self._idle_timer = self.loop.call_later(wait_s, self._close_if_idle)
@@ -303,7 +308,7 @@ class Connection(HttpToolsProtocol):
     def _progress(self) -> _Progress:
         answered = self.cycle is None or self.cycle.response_complete
         unsent = 0 if answered else self.cycle.expected_content_length
-        return _Progress(self.cycle, answered, self.transport.get_write_buffer_size(), unsent)
+        return _Progress(self.cycle, answered, self._unread(), unsent)
 
     def _drop_if_stalled(self, before: _Progress) -> None:
         """Disconnect a client that has sent no new request and read too little since `before`."""
@@ -321,3 +326,53 @@ class Connection(HttpToolsProtocol):
             head = b"".join(b"%s: %s\r\n" % header for header in response.raw_headers)
             self.transport.write(STATUS_LINE[status] + head + b"\r\n" + response.body)
             self.transport.close()
+
+
+class _TlsConnection(Connection):
+    """Encrypts an answer only as fast as the client reads it.
+
+    OpenSSL's buffer never shrinks, so each connection would otherwise keep its largest answer.
+    """
+
+    wire: asyncio.Transport  # carries the encrypted bytes
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._unencrypted = 0  # bytes
+        super().connection_made(transport)
+        _TlsLayer.handshakes.pop(self, None)
+        transport.set_write_buffer_limits(_TLS_RECORD_BYTES)
+        self.wire.set_write_buffer_limits(_TLS_RECORD_BYTES)
+        self.app = self._answer_in_records
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.app = self.config.loaded_app  # which breaks a cycle
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        """TLS would wait for the client's own goodbye, which an idle client never sends."""
+        all_sent = not self._unread()
+        super().shutdown()
+        if all_sent and self.transport.is_closing():
+            self.wire.close()
+
+    async def _answer_in_records(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_in_records(message: Message) -> None:
+            body, start = message.get("body", b""), 0
+            self._unencrypted = len(body)
+            while self._unencrypted > _TLS_RECORD_BYTES:
+                record = body[start : start + _TLS_RECORD_BYTES]
+                await send({**message, "body": record, "more_body": True})
+                start += _TLS_RECORD_BYTES
+                self._unencrypted = len(body) - start
+            await send({**message, "body": body[start:]} if start else message)
+            self._unencrypted = 0
+
+        await self.config.loaded_app(scope, receive, send_in_records)
+
+    def _unread(self) -> int:
+        return self._unencrypted + super()._unread() + self.wire.get_write_buffer_size()
+
+    def _progress(self) -> _Progress:
+        """An answer that waits here occupies no worker, so its client may read slowly."""
+        now = super()._progress()
+        return now._replace(unsent=max(0, now.unsent - self._unencrypted))

@@ -121,7 +121,7 @@ class QueryEndpoint:
             return None
         content = writer.encode(query.answer(snapshot, params))
         return success(
-            content, writer.media_type, *_doubt(snapshot), with_etag=query.method == "GET"
+            content, writer.media_type, *doubt(snapshot), with_etag=query.method == "GET"
         )
 
     async def _answer_in_process(
@@ -136,10 +136,10 @@ class QueryEndpoint:
                 size, etag = answer.head.size, answer.head.etag
                 if size <= MAX_WHOLE_ANSWER_BYTES:
                     return success(
-                        await answer.read(size), media_type, *_doubt(snapshot), with_etag=bool(etag)
+                        await answer.read(size), media_type, *doubt(snapshot), with_etag=bool(etag)
                     )
                 streaming.set()
-                await stream(scope, send, answer.read, media_type, size, etag, *_doubt(snapshot))
+                await stream(scope, send, answer.read, media_type, size, etag, *doubt(snapshot))
                 return None
 
         try:
@@ -170,7 +170,7 @@ def refuse_parameters(scope: Scope) -> None:
         raise BadInput("this route takes no parameters", code="unknown-parameter")
 
 
-def _doubt(snapshot: Snapshot) -> list[tuple[bytes, bytes]]:
+def doubt(snapshot: Snapshot) -> list[tuple[bytes, bytes]]:
     """The header leaves out the cause, because /healthz needs no token."""
     cluster = snapshot.loaded_cluster
     parts = {"scan": scan_trouble(snapshot), "cluster": cluster and cluster.error}

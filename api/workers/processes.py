@@ -23,6 +23,8 @@ from carto.queries.snapshot import Snapshot
 MAX_WORKERS = 2
 MAX_ISOLATED_QUERIES = 64  # running or waiting, and as many urgent ones
 IDLE_S = 10
+MAX_RESTARTS = 3  # of a query that urgent ones keep displacing
+_SENDING_GRACE_S = 1  # in which a displaced answer may still reach its client
 _LEAST_SHARE_BYTES = 256 << 20  # with less for each, one worker gets all the memory
 _CRASHES = -signal.SIGSEGV, -signal.SIGABRT
 
@@ -60,7 +62,7 @@ class ProcessPool:
             raise Busy(f"{MAX_ISOLATED_QUERIES} long queries are already in flight; try again")
         self._in_flight[urgent] += 1
         try:
-            alone = False
+            alone, restarts = False, 0
             while True:
                 async with self._turns.take(self._shares if alone else 1, urgent) as turn:
                     worker = self._take_or_start(fresh=alone)
@@ -69,8 +71,14 @@ class ProcessPool:
                     try:
                         reply = await self._ask(worker, turn, snapshot, request)
                         if turn.preempted:
+                            if (restarts := restarts + 1) > MAX_RESTARTS:
+                                raise Busy("urgent queries keep taking the worker; try again")
                             continue
                         if isinstance(reply, AnswerHead):
+                            later = asyncio.get_running_loop().call_later
+                            turn.on_preempted = partial(
+                                later, _SENDING_GRACE_S, worker.process.kill
+                            )
                             yield Answer(reply, partial(self._read, worker))
                             reusable = not (worker.unread or alone or turn.preempted)
                             return

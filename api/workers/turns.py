@@ -13,7 +13,7 @@ class Turn:
         self.urgent = urgent
         self.granted = asyncio.Event()
         self.preempted = False
-        self.on_preempted: Callable[[], None] = lambda: None
+        self.on_preempted: Callable[[], object] = lambda: None
 
 
 class Turns:

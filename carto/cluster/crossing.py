@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from weakref import WeakKeyDictionary
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from carto.cluster.cluster import Cluster
 from carto.cluster.records import Record
@@ -32,6 +33,7 @@ class Crossing(Struct, frozen=True):
     path: Annotated[list[str], Meta(description="HOST/NODE within hosts, and switches")] = []
     leaving: Annotated[Route | None, Meta(description="From the first device to its port")] = None
     arriving: Annotated[Route | None, Meta(description="From the last port to its device")] = None
+    stale: Annotated[list[str], Meta(description="The ends' hosts that stopped reporting")] = []
 
 
 class _Uplink(Struct, frozen=True):
@@ -58,7 +60,19 @@ def on_fabric(cluster: Cluster, fabric: "Fabric", records: Iterable[Record]) -> 
 
 def cross(cluster: Cluster, fabric: "Fabric | None", source: str, target: str) -> Crossing:
     """Each end is HOST or HOST/NODE. Traffic takes the ports nearest to the devices."""
-    (first, start), (last, goal) = _end(cluster, source), _end(cluster, target)
+    ends = _end(cluster, source), _end(cluster, target)
+    hosts = dict.fromkeys(record.name for record, _ in ends)
+    stale = [name for name in hosts if name in cluster.stale]
+    return replace(_best_way(cluster, fabric, *ends), stale=stale)
+
+
+def _best_way(
+    cluster: Cluster,
+    fabric: "Fabric | None",
+    origin: tuple[Record, Node | None],
+    destination: tuple[Record, Node | None],
+) -> Crossing:
+    (first, start), (last, goal) = origin, destination
     source, target = _full_name(first, start), _full_name(last, goal)
     if first is last:
         if start is None or goal is None:

@@ -68,6 +68,7 @@ class HostsFolder:
         self._reads = Batch(self._read, timeout_s)
         self._files: dict[str, Files] = {}  # as they were when each entry was read
         self._listed_at: tuple[int, ...] | None = None
+        self._identity: tuple[int, ...] = ()  # of the folder that the entries came from
         self.listed = False
         self.entries: dict[str, Entry] = {}
         self.error: str | None = None
@@ -79,6 +80,8 @@ class HostsFolder:
         if listing is None:
             self.error = printable(f"{self._path}: {STALLED}")
             return False
+        if listing == [] and self.entries and self._identify() != self._identity:
+            listing = BadInput(f"{self._path}: an empty folder took its place; is it mounted?")
         if isinstance(listing, BadInput):
             self.error = printable(str(listing))
             raise listing
@@ -102,7 +105,7 @@ class HostsFolder:
             printable(f"{self._path}: {STALLED} for {some(sorted(hung))}") if hung else None
         )
         changed, self.entries, self._files = entries != self.entries, entries, files
-        self.listed = True
+        self.listed, self._identity = True, (self._listed_at or ())[:2]
         return changed
 
     def cluster(self, stale_after: float | None) -> Cluster:
@@ -130,6 +133,9 @@ class HostsFolder:
         for name, entry in self.entries.items():
             if isinstance(entry, Unreadable) or not only_unreadable:
                 self._files.pop(name, None)
+
+    def _identify(self) -> tuple[int, ...]:
+        return self._folder_stamps.results([self._path]).get(self._path, ())[:2]
 
     def _files_by_host(self, listing: list[str]) -> tuple[dict[str, Files], list[str]]:
         """Also the files that did not answer."""
@@ -186,7 +192,7 @@ def _folder_stamp(folder: str) -> tuple[int, ...]:
         found = os.stat(folder)
     except OSError:
         return ()
-    return found.st_ino, found.st_mtime_ns
+    return found.st_dev, found.st_ino, found.st_mtime_ns
 
 
 def _json_record(registry: HardwareRegistry, name: str, data: bytes, updated: datetime) -> Record:

@@ -41,6 +41,7 @@ def crossing(way: Crossing) -> str:
             ("cables", "no way is known" if way.distance is None else way.distance),
             ("bandwidth", way.bandwidth_gbps and f"{way.bandwidth_gbps:g} Gb/s"),
             ("path", " > ".join(way.path) or None),
+            *[("stale", name) for name in way.stale],
         ],
     )
 

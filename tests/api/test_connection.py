@@ -1,14 +1,17 @@
 """Clients that stall or send too much, against a real server with small limits."""
 
+import json
+import signal
 import socket
 import ssl
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
-from http.client import HTTPConnection, IncompleteRead
+from http.client import HTTPConnection, HTTPSConnection, IncompleteRead
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import psutil
 import pytest
 
 from tests.support.serving import running_python
@@ -167,16 +170,71 @@ def test_idle_connections_make_room(sent):
         assert urlopen(f"http://127.0.0.1:{port}/healthz").status == 200
 
 
-def test_connections_that_never_start_tls_make_room(tmp_path):
-    key, cert = tmp_path / "key", tmp_path / "cert"
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    """The server's options, and a client's context."""
+    folder = tmp_path_factory.mktemp("tls")
+    key, cert = folder / "key", folder / "cert"
     request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
     subprocess.run(["openssl", *request, "-keyout", key, "-out", cert], check=True)
-    tls = "--tls-cert", cert, "--tls-key", key
-    with server_with("uvicorn_patches.MAX_TLS_CONNECTIONS = 4", *tls) as port, ExitStack() as stack:
+    return ("--tls-cert", cert, "--tls-key", key), ssl.create_default_context(cafile=cert)
+
+
+def test_tls_connections_keep_no_large_answer_and_delay_no_exit(tls):
+    options, context = tls
+    with (
+        running_python("-c", SERVER % "", *options, cwd=ROOT) as (server, url),
+        ExitStack() as stack,
+    ):
+        answers, resident = set(), []
+        for _ in range(40):
+            client = HTTPSConnection("localhost", int(url.rpartition(":")[2]), context=context)
+            stack.enter_context(closing(client)).request("GET", "/v1/matrix?rows=cpu")
+            answers.add(client.getresponse().read())
+            resident.append(psutil.Process(server.pid).memory_info().rss)
+        (answer,) = answers
+        assert len(answer) > 1 << 20
+        assert json.loads(answer)
+        assert resident[-1] - resident[0] < 10 * len(answer)
+        server.terminate()
+        assert server.stderr.read() == ""  # uvicorn logs it when its patience runs out
+
+
+def test_unread_tls_answers_count_towards_the_limit(tls, tmp_path):
+    options, context = tls
+    limits = "memory.MAX_UNREAD_BYTES = 2 << 20; uvicorn_patches.STALL_TIMEOUT_S = 600"
+    with server_with(limits, "--unix-socket", tmp_path / "s", *options), ExitStack() as stack:
+        responses = []
+        for _ in range(3):
+            client, wire = HTTPConnection("localhost"), socket.socket(socket.AF_UNIX)
+            wire.connect(str(tmp_path / "s"))
+            client.sock = context.wrap_socket(wire, server_hostname="localhost")
+            stack.enter_context(closing(client)).request("GET", "/v1/matrix?rows=cpu")
+            responses.append(client.getresponse())
+        assert len(responses[-1].read()) > 1 << 20
+        with pytest.raises((OSError, IncompleteRead)):
+            responses[0].read()
+
+
+def test_sighup_while_stopping_does_not_kill():
+    with running_python("-c", SERVER % "", cwd=ROOT) as (server, url):
+        urlopen(f"{url}/healthz").close()
+        server.terminate()
+        while server.poll() is None:
+            server.send_signal(signal.SIGHUP)
+            time.sleep(0.005)
+        assert server.returncode == 0
+
+
+def test_connections_that_never_start_tls_make_room(tls):
+    options, context = tls
+    with (
+        server_with("uvicorn_patches.MAX_TLS_CONNECTIONS = 4", *options) as port,
+        ExitStack() as stack,
+    ):
         address = "127.0.0.1", int(port)
         first, *_ = [stack.enter_context(socket.create_connection(address, 20)) for _ in range(9)]
         assert first.recv(1) == b""
-        context = ssl.create_default_context(cafile=cert)
         assert urlopen(f"https://localhost:{port}/healthz", context=context).status == 200
 
 

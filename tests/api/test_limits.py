@@ -5,6 +5,7 @@ import json
 import threading
 import tracemalloc
 from contextlib import ExitStack, closing
+from select import select
 
 import httpx2 as httpx
 import psutil
@@ -177,6 +178,15 @@ def test_a_preempted_query_runs_again():
         paused_workers(server, 1)
         assert receive(send(url, "/filter", {"Pod": {}, "NodeNames": ["n"] * 60_000}))[0] == 200
         assert len(receive(peeling)[1]["shapes"]) == 1 << 15
+
+
+def test_a_query_that_is_displaced_too_often_is_told_to_come_back():
+    with server_under(256 * MIB) as (_, url):
+        mapping, urgent = send(url, "/v1/map", LONG), {"Pod": {}, "NodeNames": ["n"] * 60_000}
+        wait_for(
+            lambda: receive(send(url, "/filter", urgent)) and select([mapping.sock], [], [], 0)[0]
+        )
+        assert receive(mapping)[0] == 429
 
 
 def test_queued_work_is_dropped_with_its_last_caller():

@@ -104,6 +104,26 @@ def test_a_hung_folder_keeps_the_view_and_is_never_an_empty_cluster(folder, monk
         seconds_until(lambda: not state.snapshot.cluster.error)
 
 
+def test_an_unmounted_folder_keeps_the_view_and_an_emptied_one_does_not(folder, kinds):
+    state = State(Snapshot())
+    poller, client = HostsFolderPoller(str(folder), state), client_for(state)
+    folder.rename(folder.with_name("unmounted"))
+    folder.mkdir()
+    for _ in range(2):
+        poller.refresh()
+        assert "mounted" in state.snapshot.cluster.error
+        assert len(state.snapshot.cluster.records) == 3
+    unknown = client.get("/v1/cluster/hosts/n9")
+    assert (unknown.status_code, unknown.headers["carto-out-of-date"]) == (404, "cluster")
+
+    save(folder, kinds["close"], 9)
+    poller.refresh()
+    assert (len(state.snapshot.cluster.records), state.snapshot.cluster.error) == (1, None)
+    (folder / "n9.json").unlink()
+    poller.refresh()
+    assert (state.snapshot.cluster.records, state.snapshot.cluster.error) == ([], None)
+
+
 def test_a_server_takes_an_old_file_for_silence(folder, monkeypatch):
     age(folder / "n1.json", 200 * DAY)
     age(folder / "n2.json", -200 * DAY)
@@ -112,6 +132,7 @@ def test_a_server_takes_an_old_file_for_silence(folder, monkeypatch):
     assert "--stale-after" in client.post("/v1/cluster/fit", json={}).json()["refused"]["n1"]
     assert "stopped" in client.get("/v1/cluster/hosts/n1/host").json()["scan"]["error"]
     assert client.get("/v1/cluster/outliers").json()["stale"] == ["n1", "n2"]
+    assert client.get("/v1/cluster/distance?from=n3/gpu0&to=n2").json()["stale"] == ["n2"]
 
     age(folder / "n1.json", DAY / 2)
     poller.refresh()
