@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 import uvloop
-from carto.api.uvicorn_patches.server import Server
 from fastapi import FastAPI
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,6 +23,7 @@ from carto.api.background.task import BackgroundTask, log
 from carto.api.listener import BACKLOG, Listener
 from carto.api.memory import return_freed_memory
 from carto.api.state import State
+from carto.api.uvicorn_patches import Server
 from carto.probes.live.kernel_events import kernel_events
 from carto.probes.live.processor import identify
 from carto.queries.snapshot import Sources

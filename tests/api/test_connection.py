@@ -19,8 +19,7 @@ from tests.support.shared import ROOT
 
 SERVER = """
 import sys
-from carto.api import memory, server
-from carto.api.uvicorn_patches import connection, server as patched, tls
+from carto.api import memory, server, uvicorn_patches
 from carto.cli import main
 %s
 main(["serve", "--port", "0", "--input", "examples/server.json", *sys.argv[1:]])
@@ -39,7 +38,7 @@ def server_with(setting, *options):
 
 @pytest.fixture(scope="module")
 def port():
-    with server_with("connection.STALL_TIMEOUT_S = 0.3") as port:
+    with server_with("uvicorn_patches.STALL_TIMEOUT_S = 0.3") as port:
         yield int(port)
 
 
@@ -91,7 +90,7 @@ def test_too_many_headers_are_refused(port):
 
 
 def test_unfinished_requests_are_limited_in_total():
-    limits = "connection.MAX_BUFFERED_BYTES = 50_000; connection.STALL_TIMEOUT_S = 600"
+    limits = "uvicorn_patches.MAX_BUFFERED_BYTES = 50_000; uvicorn_patches.STALL_TIMEOUT_S = 600"
     with server_with(limits) as port:
         # These 2 KB become 60 KB of Python's objects.
         assert exchange(int(port), HEALTH[:-2] + b"X:y\r\n" * 400).startswith(b"HTTP/1.1 429")
@@ -136,7 +135,7 @@ def test_a_client_that_sends_too_much_still_reads_why(port):
 
 
 def test_unread_answers_past_the_limit_drop_the_reader_that_waited_longest(tmp_path):
-    limits = "memory.MAX_UNREAD_BYTES = 1 << 20; connection.STALL_TIMEOUT_S = 600"
+    limits = "memory.MAX_UNREAD_BYTES = 1 << 20; uvicorn_patches.STALL_TIMEOUT_S = 600"
     # The kernel buffers megabytes for TCP, but only about 200 KB for a Unix socket.
     with (
         server_with(limits, "--unix-socket", tmp_path / "s") as path,
@@ -203,7 +202,7 @@ def test_tls_connections_keep_no_large_answer_and_delay_no_exit(tls):
 
 def test_unread_tls_answers_count_towards_the_limit(tls, tmp_path):
     options, context = tls
-    limits = "memory.MAX_UNREAD_BYTES = 2 << 20; connection.STALL_TIMEOUT_S = 600"
+    limits = "memory.MAX_UNREAD_BYTES = 2 << 20; uvicorn_patches.STALL_TIMEOUT_S = 600"
     with server_with(limits, "--unix-socket", tmp_path / "s", *options), ExitStack() as stack:
         responses = []
         for _ in range(3):
@@ -230,7 +229,7 @@ def test_sighup_while_stopping_does_not_kill():
 def test_connections_that_never_start_tls_make_room(tls):
     options, context = tls
     with (
-        server_with("tls.MAX_TLS_CONNECTIONS = patched.MAX_TLS_CONNECTIONS = 4", *options) as port,
+        server_with("uvicorn_patches.MAX_TLS_CONNECTIONS = 4", *options) as port,
         ExitStack() as stack,
     ):
         address = "127.0.0.1", int(port)
@@ -250,5 +249,5 @@ def test_a_connection_past_the_limit_gets_a_problem_if_none_is_idle():
 
 
 def test_a_connection_that_is_idle_after_its_answer_is_closed():
-    with server_with("connection.STALL_TIMEOUT_S = 600") as port:
+    with server_with("uvicorn_patches.STALL_TIMEOUT_S = 600") as port:
         assert exchange(int(port), HEALTH).count(b"200 OK") == 1

@@ -1,16 +1,24 @@
-"""One client's HTTP connection."""
+"""Everything that relies on uvicorn's internals. Check it before allowing a newer uvicorn."""
 
 import asyncio
+import signal
+import socket
+import ssl
 from collections import deque
+from collections.abc import Callable
 from time import monotonic
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import httptools
+import uvicorn
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http import httptools_impl
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
     RequestResponseCycle,
 )
+from uvloop.loop import SSLProtocol  # type: ignore[attr-defined]
 
 from carto.api.memory import SMALL_BODY_BYTES
 from carto.api.responses import problem
@@ -18,20 +26,91 @@ from carto.errors import Busy, CartoError
 
 MAX_HEAD_BYTES = 60 << 10  # httptools cannot parse a longer URL
 MAX_HEADERS = 500
+MAX_TLS_CONNECTIONS = 512  # and as many in their handshake, as each takes up to 100 KB
 MAX_BUFFERED_BYTES = 12 << 20  # of requests that no route has taken yet, on all connections
 STALL_TIMEOUT_S = 10
 MIN_STREAMED_BYTES = 1 << 20  # in each STALL_TIMEOUT_S, as a streamed answer occupies a worker
 
 _PLAIN_REQUEST_BYTES = 1 << 10
 _SLICE_BYTES = 4 << 10
+_TLS_RECORD_BYTES = 16 << 10
 _PARSED_AHEAD = 16  # pipelined requests
 _REQUEST_OVERHEAD = 3000  # the bytes that Python's objects take for a request, and for a header
 _HEADER_OVERHEAD = 150
 
-CLOSE = {"connection": "close"}
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_CLOSE = {"connection": "close"}
 
 
-class Progress(NamedTuple):
+class Server(uvicorn.Server):
+    """Stops on SIGTERM or SIGINT from the moment it is made. `settings` are uvicorn's."""
+
+    def __init__(
+        self, app: ASGIApp, on_stop: Callable[[], None], max_unread_bytes: int, **settings: Any
+    ) -> None:
+        Connection.max_unread_bytes = max_unread_bytes
+        super().__init__(uvicorn.Config(app, http=Connection, **settings))
+        self._on_stop = on_stop
+        # uvicorn's own answer past `limit_concurrency` is plain text, and no setting changes it.
+        httptools_impl.service_unavailable = _too_many_connections  # type: ignore[attr-defined,assignment]
+        # uvicorn raises the signal again once it has shut down; that must not kill the process.
+        for stop in _STOP_SIGNALS:
+            signal.signal(stop, self.handle_exit)
+
+    def use_tls(self, context: ssl.SSLContext | None) -> None:
+        """Older releases of uvicorn take no context, only the names of files to read once."""
+        self.config.load()
+        self.config.ssl = context
+
+    async def main_loop(self) -> None:
+        """Sleep until told to stop. uvicorn's own loop wakes ten times a second."""
+        stopped = asyncio.Event()
+        for stop in _STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
+        if not self.should_exit:
+            await stopped.wait()
+        self._on_stop()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Add TLS here and not in the listener, which would hide handshakes from the limits."""
+        config, context = self.config, self.config.ssl
+
+        def with_tls(**arguments: Any) -> _TlsLayer:
+            connection, loop = _TlsConnection(**arguments), asyncio.get_running_loop()
+            layer = _TlsLayer(loop, connection, context, None, server_side=True)
+            layer.connection = connection
+            return layer
+
+        if context:
+            config.ssl, config.http_protocol_class = None, with_tls  # type: ignore[assignment]
+            config.limit_concurrency = min(config.limit_concurrency or 0, MAX_TLS_CONNECTIONS)
+        await super().startup(sockets)
+
+
+class _TlsLayer(SSLProtocol):  # type: ignore[misc]
+    """Past the limit, the client that has been in its handshake for longest is disconnected."""
+
+    handshakes: ClassVar[dict["Connection", asyncio.Transport]] = {}
+    connection: "_TlsConnection"
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        if len(self.handshakes) >= MAX_TLS_CONNECTIONS:
+            self.handshakes.pop(next(iter(self.handshakes))).abort()
+        self.handshakes[self.connection] = self.connection.wire = transport
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.handshakes.pop(self.connection, None)
+        del self.connection  # a cycle would keep the buffers until the next garbage collection
+        super().connection_lost(exc)
+
+
+async def _too_many_connections(scope: Scope, receive: Receive, send: Send) -> None:
+    error = CartoError("too many connections are open", code="too-many-connections")
+    await problem(error, headers=_CLOSE)(scope, receive, send)
+
+
+class _Progress(NamedTuple):
     request: object
     answered: bool
     unread: int
@@ -226,12 +305,12 @@ class Connection(HttpToolsProtocol):
             wait_s = self.timeout_keep_alive - idle_s
             self._idle_timer = self.loop.call_later(wait_s, self._close_if_idle)
 
-    def _progress(self) -> Progress:
+    def _progress(self) -> _Progress:
         answered = self.cycle is None or self.cycle.response_complete
         unsent = 0 if answered else self.cycle.expected_content_length
-        return Progress(self.cycle, answered, self._unread(), unsent)
+        return _Progress(self.cycle, answered, self._unread(), unsent)
 
-    def _drop_if_stalled(self, before: Progress) -> None:
+    def _drop_if_stalled(self, before: _Progress) -> None:
         """Disconnect a client that has sent no new request and read too little since `before`."""
         now = self._progress()
         stalled = now == before and (now.unread or now.answered)
@@ -243,7 +322,57 @@ class Connection(HttpToolsProtocol):
 
     def _refuse(self, error: CartoError, status: int) -> None:
         if not self.transport.is_closing():
-            response = problem(error, status, CLOSE)
+            response = problem(error, status, _CLOSE)
             head = b"".join(b"%s: %s\r\n" % header for header in response.raw_headers)
             self.transport.write(STATUS_LINE[status] + head + b"\r\n" + response.body)
             self.transport.close()
+
+
+class _TlsConnection(Connection):
+    """Encrypts an answer only as fast as the client reads it.
+
+    OpenSSL's buffer never shrinks, so each connection would otherwise keep its largest answer.
+    """
+
+    wire: asyncio.Transport  # carries the encrypted bytes
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._unencrypted = 0  # bytes
+        super().connection_made(transport)
+        _TlsLayer.handshakes.pop(self, None)
+        transport.set_write_buffer_limits(_TLS_RECORD_BYTES)
+        self.wire.set_write_buffer_limits(_TLS_RECORD_BYTES)
+        self.app = self._answer_in_records
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.app = self.config.loaded_app  # which breaks a cycle
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        """TLS would wait for the client's own goodbye, which an idle client never sends."""
+        all_sent = not self._unread()
+        super().shutdown()
+        if all_sent and self.transport.is_closing():
+            self.wire.close()
+
+    async def _answer_in_records(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_in_records(message: Message) -> None:
+            body, start = message.get("body", b""), 0
+            self._unencrypted = len(body)
+            while self._unencrypted > _TLS_RECORD_BYTES:
+                record = body[start : start + _TLS_RECORD_BYTES]
+                await send({**message, "body": record, "more_body": True})
+                start += _TLS_RECORD_BYTES
+                self._unencrypted = len(body) - start
+            await send({**message, "body": body[start:]} if start else message)
+            self._unencrypted = 0
+
+        await self.config.loaded_app(scope, receive, send_in_records)
+
+    def _unread(self) -> int:
+        return self._unencrypted + super()._unread() + self.wire.get_write_buffer_size()
+
+    def _progress(self) -> _Progress:
+        """An answer that waits here occupies no worker, so its client may read slowly."""
+        now = super()._progress()
+        return now._replace(unsent=max(0, now.unsent - self._unencrypted))
