@@ -1,0 +1,1 @@
+"""Placing a job: its hosts, their order, and its share of each."""
