@@ -152,5 +152,6 @@ def ratios(pairs):
     for what in "network", "total", "traffic":
         values = [(getattr(ours, what), getattr(theirs, what)) for ours, theirs in pairs]
         each = [ours / theirs for ours, theirs in values if theirs]
-        rest = f"{min(each):.2f} to {max(each):.2f}; more in {sum(r > 1.001 for r in each)} of {len(each)}"
+        more = sum(ratio > 1.001 for ratio in each)
+        rest = f"{min(each):.2f} to {max(each):.2f}; more in {more} of {len(each)}"
         yield Figure(f"  {TITLES[what]}", mean_ratio(values), "`select` 1", rest)
