@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from carto.cli.plan import JobOptions
 from carto.cpuset import format_list, parse_list
 from carto.errors import Infeasible
+from carto.formats.ranks.variables import Variables
 from carto.host.plan.model import Device, Plan, cpus_of
 from carto.host.plan.units import free_units
 from carto.probes import nvidia
@@ -26,7 +27,8 @@ class LocalRank:
 
     def __init__(self, options: JobOptions, sources: Sources) -> None:
         launches = launcher.launches(os.environ, options.rank, options.ranks)
-        self.number, self._count = launches[0].rank, launches[0].ranks
+        self._launch = launches[0]
+        self.number, self._count = self._launch.rank, self._launch.ranks
         self._job = query.parse(options.params() | {"ranks": self._count, "rank": None})
         self._cpus = JobCpus(os.environ, launches)
         launcher_pid = Confinement().launcher(launches[0].variable)
@@ -41,15 +43,14 @@ class LocalRank:
         job = replace(self._job, gpus=self.free_gpus)
         if one_gpu_each and job.gpus_per_rank is None and len(self.free_gpus) >= self._count:
             job = replace(job, gpus_per_rank=1)
-        if keep_binding is None:
-            keep_binding = self._cpus.bound_by_user(self._snapshot.host, self._others.bindings)
-        if keep_binding:
-            plan = self._plan_for_bound_ranks(job)
-        else:
-            cpus = job.cpus or format_list(self._cpus.shared(self._snapshot.host))
-            plan = self._here.plan(replace(job, cpus=cpus))
-        self._claim(plan, kept=keep_binding)
+        kept = self._is_bound_by_user() if keep_binding is None else keep_binding
+        plan = self._plan_for_bound_ranks(job) if kept else self._plan_for_free_ranks(job)
+        self._claim(plan, kept=kept)
         return plan
+
+    def job_variables(self, *, picks_by_rank: bool) -> Variables:
+        """What tells the program its rank in the whole job. The launcher's own will do."""
+        return {}
 
     def gpu_devices(self) -> dict[str, Device]:
         return self._gpus.devices(self._job.gpu_ids) if self._gpus else {}
@@ -72,6 +73,15 @@ class LocalRank:
                 "a plan; ask for --gpus-per-node, or add --gpu-bind=none"
             )
         return names
+
+    def _is_bound_by_user(self) -> bool:
+        return self._cpus.bound_by_user(self._snapshot.host, self._others.bindings)
+
+    def _free_cpus(self) -> str:
+        return self._job.cpus or format_list(self._cpus.shared(self._snapshot.host))
+
+    def _plan_for_free_ranks(self, job: Job) -> Plan:
+        return self._here.plan(replace(job, cpus=self._free_cpus()))
 
     def _plan_for_bound_ranks(self, job: Job) -> Plan:
         each = (

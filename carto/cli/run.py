@@ -8,12 +8,12 @@ from typing import NoReturn
 import click
 from msgspec.structs import replace
 
-from carto.cli.options import checked_sources, host_options
+from carto.cli.options import PATH, checked_sources, host_options, setting
 from carto.cli.plan import JobOptions, job_options
 from carto.cli.rank import LocalRank
 from carto.cli.records import with_records
 from carto.cpuset import parse_list
-from carto.errors import Infeasible
+from carto.errors import BadInput, Infeasible
 from carto.formats.ranks import libfabric, ucx, variables
 from carto.graph.names import natural
 from carto.host.pci_types import AMD, INTEL, NVIDIA
@@ -27,6 +27,11 @@ from carto.text.table import safe
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
 @job_options
+@setting(
+    "--placement",
+    type=PATH,
+    help="The JSON answer of `carto cluster place`: take its GPUs, NICs and order of ranks.",
+)
 @click.option(
     "--rank", type=click.IntRange(0), metavar="N", help="The local rank.  [default: the launcher's]"
 )
@@ -54,6 +59,7 @@ from carto.text.table import safe
 @with_records
 def run(
     command: tuple[str, ...],
+    placement: str | None,
     keep_binding: bool | None,
     reorder_gpus: bool | None,
     memory_policy: str | None,
@@ -65,12 +71,13 @@ def run(
 
     Put it between mpirun, srun or torchrun and the program: mpirun -n 8 carto run -- ./app
     """
-    rank = LocalRank(job, checked_sources(sources))
+    rank = _local_rank(job, checked_sources(sources), placement)
     reorder = launcher.TORCH_RANK in os.environ if reorder_gpus is None else reorder_gpus
     plan = rank.plan(keep_binding, one_gpu_each=reorder)
     own = plan.ranks[rank.number]
 
     environment = dict(os.environ) | variables.of_rank(own, plan.devices)
+    environment |= rank.job_variables(picks_by_rank=reorder or not own.gpus)
     shown, devices = own.gpus, rank.gpu_devices() | plan.devices
     if reorder and own.gpus:
         # PyTorch takes device LOCAL_RANK, however many GPUs a rank has.
@@ -92,6 +99,17 @@ def run(
     elif rank.number == 0:
         click.echo("".join(f"carto run: {note}\n" for note in notes), err=True, nl=False)
     _become(command, environment)
+
+
+def _local_rank(job: JobOptions, sources: Sources, placement: str | None) -> LocalRank:
+    # click takes an empty variable for an unset one, and the job would run in any order.
+    if (os.environ.get("CARTO_PLACEMENT") if placement is None else placement) == "":
+        raise BadInput("the name of the placement's file is empty")
+    if placement is None:
+        return LocalRank(job, sources)
+    from carto.cli.placed_rank import PlacedRank
+
+    return PlacedRank(job, sources, placement)
 
 
 def _gpu_order(

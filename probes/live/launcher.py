@@ -27,6 +27,17 @@ _LAUNCHERS = {
     PALS_RANK: ("PALS_LOCAL_SIZE",),
     "FLUX_TASK_LOCAL_ID": (),
 }
+# By the variable of the local rank: those of the rank in the whole job, and of the job's size.
+_IN_JOB = {
+    TORCH_RANK: ("RANK", "WORLD_SIZE"),
+    "HOROVOD_LOCAL_RANK": ("HOROVOD_RANK", "HOROVOD_SIZE"),
+    OPEN_MPI_RANK: ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    "MV2_COMM_WORLD_LOCAL_RANK": ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    HYDRA_RANK: ("PMI_RANK", "PMI_SIZE"),
+    PALS_RANK: ("PALS_RANKID", "PMI_SIZE"),
+    "FLUX_TASK_LOCAL_ID": ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    SLURM_RANK: ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+}
 _SIGNS_OF_A_LAUNCHER = (*_LAUNCHERS, "PMI_RANK", "PMIX_RANK", "RANK", "FLUX_TASK_RANK")
 _TORCH_LAUNCHERS = ("TORCHELASTIC_RUN_ID", "CROSS_RANK")  # torchrun sets one, DeepSpeed the other
 _JOB_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
@@ -80,6 +91,14 @@ def _refuse_if_one_of_several(environment: Environment, sign: str | None, *, ask
             f"{f'{sign} is set, but ' if sign else ''}no launcher that carto knows tells the "
             "local rank and how many ranks this host has; give --rank and --ranks"
         )
+
+
+def job_rank(environment: Environment, launch: Launch) -> tuple[int | None, int | None]:
+    """The rank in the whole job and the job's size, as far as the launcher tells them."""
+    of_any_mpi = "PMIX_RANK" if "PMIX_RANK" in environment else "PMI_RANK", "PMI_SIZE"
+    names = _IN_JOB.get(launch.variable, of_any_mpi)
+    rank, size = (_number(environment, name) if name in environment else None for name in names)
+    return rank, size
 
 
 def per_task_gpus(environment: Environment, visible: int) -> str | None:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from carto.fabric.hierarchy import short_names
 from carto.fabric.host_names import short_name
-from carto.formats.ranks.launcher_names import open_mpi_names, plain, without_domains
-
-TORCH_PORT = 29500  # torchrun's default
+from carto.formats.ranks.launcher_names import open_mpi_names, plain
+from carto.formats.ranks.variables import TORCH_PORT
 
 # Only the static rendezvous obeys --node-rank. The others number hosts by their names.
 _TORCHRUN = """\
@@ -43,7 +43,7 @@ def srun(hosts: Sequence[str], ranks: int) -> str:
     n1
     n1
     """
-    names = without_domains(hosts, "a Slurm host file")
+    names = short_names([plain(host, "a Slurm host file") for host in hosts])
     return "".join(f"{names[host]}\n" * ranks for host in hosts)
 
 

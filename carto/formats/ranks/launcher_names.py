@@ -17,22 +17,16 @@ def plain(host: str, file: str) -> str:
     return host
 
 
-def without_domains(hosts: Iterable[str], file: str) -> dict[str, str]:
+def open_mpi_names(hosts: Iterable[str], file: str) -> dict[str, str]:
+    """Open MPI 4 drops a host's domain, and 5 may refuse a name that has one."""
     owners: dict[str, str] = {}
     for host in dict.fromkeys(hosts):
         short = host if _ADDRESS.fullmatch(plain(host, file)) else host.partition(".")[0]
-        if owners.setdefault(short, host) != host:
-            raise Infeasible(
-                f"the launcher would take {quoted(owners[short])} and {quoted(host)} for one "
-                f"host, as {file} names hosts without their domain"
-            )
-    return {host: short for short, host in owners.items()}
-
-
-def open_mpi_names(hosts: Iterable[str], file: str) -> dict[str, str]:
-    """Open MPI 4 drops a host's domain, and 5 may refuse a name that has one."""
-    names = without_domains(hosts, file)
-    for host, short in names.items():
         if _MISREAD.fullmatch(short):
             raise Infeasible(f"{file} cannot name the host {quoted(host)}")
-    return names
+        if owners.setdefault(short, host) != host:
+            raise Infeasible(
+                f"mpirun would take {quoted(owners[short])} and {quoted(host)} for one host, "
+                f"as {file} names hosts without their domain"
+            )
+    return {host: short for short, host in owners.items()}

@@ -13,6 +13,8 @@ from carto.host.plan.model import Device, GpuIds, Rank
 
 Variables = dict[str, str | None]  # None unsets one
 
+TORCH_PORT = 29500  # where torchrun has its store by default
+
 # HIP applies these on top of ROCR_VISIBLE_DEVICES, counting within what that leaves.
 HIP_FILTERS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 _OF_ACCELERATORS = {HABANA: "HABANA_VISIBLE_MODULES", TENSTORRENT: "TT_VISIBLE_DEVICES"}
