@@ -1,5 +1,6 @@
 """Every error that carto raises on purpose. Each message names the cause and the place."""
 
+import re
 from typing import Self
 
 
@@ -66,3 +67,8 @@ def quoted(fragment: object, limit: int = 60) -> str:
     """Someone else's text, made short and harmless enough for a message."""
     text = str(fragment)
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def explained(error: Exception) -> str:
+    """The place comes first: "Expected `int` - at `$.ranks`" becomes "ranks: Expected `int`"."""
+    return re.sub(r"(?s)^(.{,200}).* - at `\$\.(.*)`$", r"\2: \1", str(error))[:400]

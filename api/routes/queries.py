@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 MAX_INLINE_BODY_BYTES = 1 << 20
 MAX_INLINE_VALUES = 50_000
+LEDGER_HOSTS = 1000  # a ledger may have as much again for each so many hosts
 MAX_QUERY_BYTES = 32 << 10
 MAX_WHOLE_ANSWER_BYTES = 2 << 20  # a larger one stays in its worker until the client reads it
 
@@ -96,11 +97,14 @@ class QueryEndpoint:
             )
         body = await _read_body(receive)
         query, response = self._query, None
-        if _is_small(body):
-            params = query.parse_json(body)
-            slow = query.slow(snapshot, params)
-            response = None if slow else self._answer(snapshot, params, format)
-            del params  # it can be 30 times the size of the body, so only the body may wait
+        hosts = len(snapshot.cluster.entries) if query.ledger else 0
+        if _is_small(body, 1 + hosts // LEDGER_HOSTS):
+            slow = query.ledger
+            if not slow:
+                params = query.parse_json(body)
+                slow = query.slow(snapshot, params)
+                response = None if slow else self._answer(snapshot, params, format)
+                del params  # it can be 30 times the size of the body, so only the body may wait
             if slow:
                 work = self._threads.run(
                     lambda: self._answer(snapshot, query.parse_json(body), format)
@@ -178,11 +182,13 @@ def doubt(snapshot: Snapshot) -> list[tuple[bytes, bytes]]:
     return [(OUT_OF_DATE.encode(), troubled.encode())] if troubled else []
 
 
-def _is_small(body: bytearray) -> bool:
+def _is_small(body: bytearray, allowances: int) -> bool:
     """Whether the server may decode it itself. That holds the GIL, and `[],` becomes 64 bytes."""
     if len(body) <= MAX_INLINE_VALUES:
         return True
-    return len(body) <= MAX_INLINE_BODY_BYTES and sum(map(body.count, b",[{")) <= MAX_INLINE_VALUES
+    if len(body) > allowances * MAX_INLINE_BODY_BYTES:
+        return False
+    return sum(map(body.count, b",[{")) <= allowances * MAX_INLINE_VALUES
 
 
 def _parse_query_string(query_string: bytes) -> tuple[dict[str, str], str]:

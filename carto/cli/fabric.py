@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from carto.cli.fabric_export import export
 from carto.cli.host import print_found
+from carto.cli.job_hosts import JobHosts, job_hosts_options
 from carto.cli.options import (
     PATH,
-    candidates_option,
     ends_arguments,
     fabric_option,
     hosts_option,
@@ -21,7 +21,9 @@ from carto.cli.output import write
 from carto.cli.querying import (
     Backend,
     Printer,
+    format_option,
     json_option,
+    output_option,
     print_query,
     server_options,
 )
@@ -83,17 +85,20 @@ def distances(
 
 
 @fabric.command()
-@click.argument("count", type=click.IntRange(1))
-@candidates_option
+@job_hosts_options
+@format_option(queries.fabric_select)
+@output_option
 @fabric_options
 @with_records
-def select(count: int, candidates: list[str] | None, backend: Backend, printer: Printer) -> None:
-    """Choose the COUNT most compact hosts, and print them as a Slurm host list."""
-    params = {"count": count, "candidates": candidates}
-    answer = print_query(queries.fabric_select, params, backend, printer)
+def select(hosts: JobHosts, backend: Backend, printer: Printer) -> None:
+    """Choose the COUNT most compact hosts, and print them as a Slurm host list.
+
+    With --parallel they are those that keep its groups together, in launch order.
+    """
+    answer = print_query(queries.fabric_select, hosts.params(), backend, printer)
     if answer.faulty:
-        hosts = safe(abridged(answer.faulty))
-        click.echo(f"too few hosts are sound, so these have faulty cables: {hosts}", err=True)
+        faulty = safe(abridged(answer.faulty))
+        click.echo(f"too few hosts are sound, so these have faults: {faulty}", err=True)
     if answer.max_cables and not printer.as_json and sys.stdout.isatty():
         click.echo(f"at most {answer.max_cables} cables apart", err=True)
 

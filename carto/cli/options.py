@@ -91,14 +91,17 @@ limit_option = click.option(
 )
 
 
+def read_text(path: str) -> str:
+    """A list or a ledger, from a file or, for `-`, from standard input."""
+    with error_context("standard input" if path == "-" else path):
+        return decode(read_bytes("/dev/stdin" if path == "-" else path, _MAX_LIST_BYTES))
+
+
 def _read_candidates(
     context: click.Context, option: click.Parameter, hosts: str | None
 ) -> list[str] | None:
-    if hosts == "-":
-        with error_context("standard input"):
-            hosts = decode(read_bytes("/dev/stdin", _MAX_LIST_BYTES))
     # A bare "" would count as not given, which means all hosts. [""] means that none is free.
-    return None if hosts is None else [hosts]
+    return None if hosts is None else [read_text(hosts) if hosts == "-" else hosts]
 
 
 candidates_option = click.option(

@@ -12,7 +12,9 @@ from carto.cli.options import (
     Decorator,
     checked_sources,
     client_cert_option,
+    fabric_option,
     host_options,
+    hosts_option,
     overridden,
     setting,
     together,
@@ -40,6 +42,7 @@ json_option = click.option(
 )
 output_option = click.option("--output", "-o", type=PATH, help="Write to this file, atomically.")
 query_options = together(host_options, server_options, json_option)
+cluster_options = together(hosts_option, fabric_option, server_options, json_option)
 
 
 def format_option(query: Query[Any, Any], default: str = "text") -> Decorator:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,10 @@ from carto.errors import BadInput, Infeasible, quoted
 from carto.fabric.host_names import HostNames
 from carto.graph.names import natural, unknown_name
 from carto.host.host import Host
+
+if TYPE_CHECKING:
+    from carto.cluster.place.model import Fit, JobPlacement
+    from carto.fabric.fabric import Fabric
 
 STOPPED = "the host stopped reporting"
 
@@ -79,6 +83,19 @@ class Cluster:
         """One host's own graph."""
         return self.record(name).host()
 
+    def fit(self, *, fabric: "Fabric | None" = None, **job: Any) -> "Fit":
+        """The hosts that can take a job. The keywords are the fields of POST /v1/cluster/fit."""
+        from carto.cluster.place import placing, request
+
+        return placing.fit(self, self._known(fabric), request.parsed(job, request.FitRequest))
+
+    def place(self, count: int, *, fabric: "Fabric | None" = None, **job: Any) -> "JobPlacement":
+        """Hosts, GPUs and NICs for a job, in launch order, as POST /v1/cluster/place gives them."""
+        from carto.cluster.place import placing, request
+
+        wanted = request.parsed(job | {"count": count}, request.PlaceRequest)
+        return placing.place(self, self._known(fabric), wanted)
+
     def spelt(self, name: str) -> str:
         """The cluster's own name for a host. Letter case and a domain on one side do not count."""
         if name in self.entries:
@@ -88,6 +105,14 @@ class Cluster:
             cause = f"{quoted(name)} is ambiguous: it could be {', '.join(fitting)}"
             raise BadInput(cause, code="ambiguous-name")
         return fitting[0] if fitting else name
+
+    def _known(self, fabric: "Fabric | None") -> "Fabric | None":
+        from carto.cluster.neighbors import fabric_of
+        from carto.fabric.fabric import Fabric
+
+        if not isinstance(fabric, Fabric | None):
+            raise BadInput("fabric must be what carto.load_fabric returns")
+        return fabric_of(self) if fabric is None else fabric
 
     @cached_property
     def _ordered(self) -> list[Entry]:

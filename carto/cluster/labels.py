@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from carto.cluster.fit import nic_classes
 from carto.cluster.names import DOMAIN, label_value
 from carto.errors import Infeasible
 from carto.graph.model import is_management
 from carto.host.check import health
 from carto.host.host import Host
+from carto.host.plan.need import nic_classes
 from carto.host.plan.paths import worst
 
 HEALTHY = f"{DOMAIN}/healthy"

@@ -27,6 +27,7 @@ from carto.fabric.cabling import (
 )
 from carto.fabric.hierarchy import Hierarchy, hierarchy
 from carto.fabric.host_names import HostNames
+from carto.fabric.levels import Levels
 from carto.fabric.switched import SwitchedFabric
 from carto.graph.details import FabricDetails, LldpNeighbor
 from carto.graph.findings import Finding
@@ -58,6 +59,10 @@ class LldpFabric(SwitchedFabric):
         groups = {self._groups.of[name] for name in names}
         joined = any(groups <= zone.groups for zone in self._groups.zones)
         return super().span(names) if joined else None
+
+    @cached_property
+    def levels(self) -> Levels:
+        return self._rooted.levels
 
     def adapter(self, host: str, end: str) -> Adapter | None:
         return next((port for port in self._ports.of_host[host] if port.end == end), None)

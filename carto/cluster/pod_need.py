@@ -1,26 +1,21 @@
 """What a pod needs of a host: its annotation, completed by the GPUs that it requests."""
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from carto.cluster.fit import TOUCHED, Need, Requirement, touches
+from carto.cluster.annotation import read_annotation
+from carto.cluster.fit import Requirement
 from carto.cluster.pods import GpuRequest
-from carto.errors import BadInput
 from carto.graph.model import gpu_details
 from carto.host.host import Host
+from carto.host.plan.faults import touches
+from carto.host.plan.need import TOUCHED, Need
 from carto.host.plan.units import processors
 
 
 def pod_need(annotation: str, gpus: GpuRequest) -> Requirement:
     """BadInput says what is wrong with the annotation."""
-    try:
-        need = msgspec.json.decode(annotation or "{}", type=Need, strict=False)
-    except msgspec.ValidationError as error:
-        fields = ", ".join(Need.__struct_fields__)
-        raise BadInput(f"{str(error)[:200]}; its fields are {fields}") from None
-    except (msgspec.DecodeError, RecursionError):
-        raise BadInput('it must be JSON, such as {"gpus_per_rank": 1}') from None
+    need, _ = read_annotation(annotation)
     found = PodNeed(need, gpus)
     found.check()
     return found
@@ -35,6 +30,9 @@ class PodNeed(Struct, frozen=True):
     def check(self) -> None:
         if not self.gpus.possible or self.need.gpus_per_rank is not None:
             self.need.check()
+
+    def uses_every_rail(self, gpus: int) -> bool:
+        return self.need.uses_every_rail(gpus - self.gpus.whole * (not self.need.gpus))
 
     def shortfall(self, host: Host) -> str:
         """The kubelet picks the GPUs, so the pod may get any that is not lost."""

@@ -6,16 +6,17 @@ from datetime import datetime
 from functools import cache, cached_property, lru_cache
 from hashlib import sha256
 from itertools import count
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
 from carto.errors import BadInput
 from carto.graph import tags
-from carto.graph.details import Details, PortDetails
+from carto.graph.details import Details, GpuDetails, PortDetails
 from carto.graph.findings import Finding, faults, has_errors
 from carto.graph.model import gpu_details
-from carto.host.attachments import Attachment, attachments
+from carto.host.attachments import attachments
 from carto.host.check import check
 from carto.host.check.counters import unusual
 from carto.host.check.machine import memory_differs
@@ -28,6 +29,8 @@ UNPACKED_HOSTS = 32
 _SWEEP_EVERY = 64
 _ID_STEP = 1 << 28  # bytes; memory sizes that count as different are at least this far apart
 _PLAIN_NAME = 64  # characters
+
+T = TypeVar("T")
 
 _generations = count(1)
 
@@ -78,8 +81,12 @@ class Record:
         self.updated = updated
         self.nvlink_domain = graph.nvlink_domain
         self.generation = next(_generations)
-        ports = [node.details for node in graph.nodes if isinstance(node.details, PortDetails)]
-        self.guids = tuple(guid for port in ports for guid in (port.guid, port.node_guid) if guid)
+        ports = {n.name: n.details for n in graph.nodes if isinstance(n.details, PortDetails)}
+        self.ports = _shared(tuple(ports))  # their names, in the order of its hardware's
+        self.guids = tuple(
+            id for port in ports.values() for id in (port.guid, port.node_guid) if id
+        )
+        self.uuids = tuple(n.details.uuid for n in graph.nodes if isinstance(n.details, GpuDetails))
         self.attachments = _shared(attachments(graph.nodes))
         # Alike hosts may differ in which read failed, and in what their servers have seen.
         failed = any(HostWarning.parse(text).code == "unreadable" for text in graph.warnings)
@@ -94,14 +101,22 @@ class Record:
         self._own = own
         self._observed = graph.observed
 
+    @property
+    def judged(self) -> "Hardware | Record":
+        """What stands for it in plans, so that alike hosts share one."""
+        return self if self.stands_apart else self.hardware
+
+    def sample(self) -> Host:
+        return self.host()
+
     def host(self) -> Host:
         return _unpacked(self.hardware, self._own, self.name, self._observed)
 
 
-@lru_cache(16)
-def _shared(cables: tuple[Attachment, ...]) -> tuple[Attachment, ...]:
-    """Without lldpd, alike hosts have equal ones, and can keep one copy."""
-    return cables
+@lru_cache(32)
+def _shared(value: T) -> T:
+    """Alike hosts mostly have equal ones, and can keep one copy."""
+    return value
 
 
 def _findings(graph: HostGraph) -> tuple[Finding, ...]:

@@ -1,7 +1,8 @@
 """The questions that every fabric answers. Distance counts cables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import ClassVar, Self
 
@@ -15,13 +16,17 @@ from carto.fabric.cabling import HOST, MAX_TORUS_DIMENSIONS, SWITCH, Adapter, Ca
 from carto.fabric.check import Inspection, Plugged
 from carto.fabric.hierarchy import Hierarchy, hierarchy, slurm_names
 from carto.fabric.host_names import HostNames, short_name
+from carto.fabric.levels import Levels
+from carto.fabric.select.request import Within
 from carto.fabric.select.sound import sound_hosts
+from carto.fabric.traffic import NO_DOMAINS, Domains, in_one_domain, least_traffic
 from carto.graph.findings import Finding
 from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Neighbor, Node, Route
 from carto.graph.names import natural
 from carto.integers import integer
-from carto.words import Words, some
+from carto.process.parallel import MAX_HOSTS, Parallel, Parallelism, parallelism
+from carto.words import Words, counted, some
 
 MAX_SPREAD_GROUPS = 4096
 
@@ -173,19 +178,66 @@ class Fabric(Graph, ABC):
         """The coordinates of these hosts, if they are all on one torus or ring."""
         return None
 
-    def select(self, count: int, candidates: str | Iterable[str] | None = None) -> list[str]:
+    def select(
+        self,
+        count: int,
+        candidates: str | Iterable[str] | None = None,
+        *,
+        ranks: int = 1,
+        parallel: Parallel = None,
+        order: str | None = None,
+        within: int | None = None,
+    ) -> list[str]:
         """The most compact `count` hosts among the candidates, which are one or more host lists.
 
-        Hosts with a faulty cable are taken only if the others are too few.
+        With `parallel`, those that send least above the leaves, in launch order. Hosts with a
+        faulty cable are taken only if the others are too few.
         """
         count = integer(count, "count", 1)
+        job = parallelism(parallel, count, integer(ranks, "ranks", 1), order)
+        within = None if within is None else integer(within, "within", 0)
+        spelled = self.spellings(candidates)
+        free = None if spelled is None else set(spelled)
+        return self.as_spelled(self.choose(count, free, job, within), spelled)
+
+    def spellings(self, candidates: str | Iterable[str] | None) -> dict[str, str] | None:
+        """For the fabric's own name of each candidate, the one to answer with."""
         if candidates is None:
-            return [self._discovered.get(name, name) for name in self._choose_sound(count, None)]
-        names = set(listed := hostlist.expand(candidates))
-        if names <= self._host_names:
-            return self._choose_sound(count, names)
-        spelled = dict(zip(self.host_names(listed), self.scheduler_names(listed), strict=True))
-        return [spelled[name] for name in self._choose_sound(count, set(spelled))]
+            return None
+        listed = hostlist.expand(candidates)
+        if self._host_names.issuperset(listed):
+            return dict(zip(listed, listed, strict=True))
+        return dict(zip(self.host_names(listed), self.scheduler_names(listed), strict=True))
+
+    def as_spelled(self, names: Iterable[str], spelled: Mapping[str, str] | None) -> list[str]:
+        spelled = self._discovered if spelled is None else spelled
+        return [spelled.get(name, name) for name in names]
+
+    def choose(
+        self,
+        count: int,
+        free: set[str] | None,
+        job: Parallelism | None = None,
+        within: Within = None,
+        domains: Domains = NO_DOMAINS,
+        unsound: Set[str] = frozenset(),
+    ) -> list[str]:
+        """Does the work of `select` and of `place`, in the fabric's own names.
+
+        The hosts' records tell the NVLink domains, and which hosts are `unsound`.
+        """
+        best = partial(self._best, count, job, within, domains)
+        if self.cabling.adapters:  # Slurm's files show a plan, and not the cables
+            return sound_hosts(self.inspection, free, best, self.span, unsound)
+        if unsound:
+            with suppress(Infeasible):
+                return best((self._host_names if free is None else free) - unsound)
+        return best(free)
+
+    @property
+    def levels(self) -> Levels | None:
+        """None for a fabric without switches."""
+        return None
 
     @abstractmethod
     def span(self, hosts: Iterable[str]) -> int | None:
@@ -245,14 +297,32 @@ class Fabric(Graph, ABC):
             raise BadInput(f"{quoted(name)} is a {node.type}, not a host")
         return node.name
 
-    def _choose_sound(self, count: int, candidates: set[str] | None) -> list[str]:
-        if not self.cabling.adapters:  # Slurm's files show a plan, and not the cables
-            return self._choose(count, candidates)
-        return sound_hosts(self.inspection, candidates, partial(self._choose, count), self.span)
+    def _best(
+        self,
+        count: int,
+        job: Parallelism | None,
+        within: Within,
+        domains: Domains,
+        free: set[str] | None,
+    ) -> list[str]:
+        if isinstance(within, str):
+            free, within = in_one_domain(domains if free is None else free, domains, count), None
+        hosts = self._choose(count, free)
+        if within is not None and ((cables := self.span(hosts)) is None or cables > within):
+            nearest = f"up to {cables} cables" if cables else "an unknown distance"
+            cause = f"no {count:,} free hosts are within {counted(within, 'cable')}"
+            raise Infeasible(f"{cause}; the most compact are {nearest} apart")
+        if not (job or (domains and count <= MAX_HOSTS)) or self.levels is None:
+            return hosts
+        # A fabric's file does not show NVLink, which a job without groups needs all the same.
+        groups = job or Parallelism(f"all={count}:all-to-all", count, 1)
+        others = self.cabling.schedulable() if free is None else free
+        hosts = least_traffic(groups, self.levels, domains, others, hosts, within)
+        return hosts if job else sorted(hosts, key=natural)
 
     @abstractmethod
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
-        """Does the work of `select`, in the fabric's own names. None stands for all hosts."""
+        """The most compact hosts. None stands for all hosts."""
 
     def _shortage(self, count: int, candidates: int, connected: int) -> Infeasible:
         cause = f"at most {connected:,} of the {candidates:,} candidates are connected"

@@ -1,13 +1,15 @@
 """Fabrics of switches and cables. No path passes through a host."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain, islice
 
 from carto.fabric.cabling import Cabling
 from carto.fabric.fabric import Fabric, Spread, check_spread
 from carto.fabric.groups import Groups
+from carto.fabric.levels import Levels
 from carto.fabric.select import switched
-from carto.graph.model import Link, both_ways
+from carto.graph.model import Link, both_ways, fabric_details
 from carto.graph.names import natural
 from carto.graph.paths import cable_router
 
@@ -41,6 +43,11 @@ class SwitchedFabric(Fabric):
         if len(groups) <= _MEASURED_GROUPS:
             return max(cables or 0 for row in self._table(list(groups)) for cables in row)
         return next(zone.span for zone in self._groups.zones if groups <= zone.groups)
+
+    @cached_property
+    def levels(self) -> Levels:
+        heights = {n.name: fabric_details(n).level or 0 for n in self.cabling.nodes if n.transit}
+        return Levels(self._groups, heights)
 
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
         groups = self._groups

@@ -1,6 +1,7 @@
 """The graph of one machine."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
@@ -97,10 +98,15 @@ class Host(Graph):
 
     def with_observed(self, findings: Sequence[Finding]) -> "Host":
         """A copy that also holds these, and shares the paths that are cached."""
-        if not findings:
-            return self
+        return self._copy(observed=(*self.observed, *findings)) if findings else self
+
+    def remembering(self) -> "Host":
+        """A copy that keeps every route, for whoever plans on it many times."""
+        return self._copy(distance=cache(self.distance))
+
+    def _copy(self, **changes: object) -> "Host":
         other = object.__new__(Host)
-        vars(other).update(vars(self), observed=(*self.observed, *findings))
+        vars(other).update(vars(self), **changes)
         return other
 
     def has_warning(self, code: str) -> bool:

@@ -5,22 +5,22 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
-from msgspec import Meta, Struct, convert, field
+from msgspec import Meta, Struct, field
 
 from carto import hostlist
 from carto.cluster import outliers as outlying
-from carto.cluster.check import ClusterFinding, ClusterFindings, blamed, check_cluster
-from carto.cluster.cluster import Cluster, Unreadable
+from carto.cluster.check import ClusterFinding, ClusterFindings, blamed, check_cluster, last_check
+from carto.cluster.cluster import Unreadable
 from carto.cluster.crossing import Crossing, cross, on_fabric
-from carto.cluster.fit import Need, refusals
+from carto.cluster.place.model import OutOfDate
 from carto.cluster.records import Record
+from carto.fabric.select.request import HostList
 from carto.graph.findings import Finding, Verdict, verdict_of, worst_first
 from carto.graph.names import natural
 from carto.host.host import NvlinkDomain
 from carto.queries import check, export, host, picture, plan, status
-from carto.queries.fabric import FreeHosts, HostList, many_hosts
+from carto.queries.fabric import many_hosts
 from carto.queries.query import Parameters, Query, query
 from carto.queries.snapshot import ScanHealth, Snapshot
 from carto.text import cluster as text
@@ -42,11 +42,7 @@ HOST_QUERIES: tuple[Query[Any, Any], ...] = (
     picture.picture,
 )
 
-_OF_RAILS = ("miscabled", "missing-rail", "missing-adapters", "slow-cable", "peer-slow")
-_checks: "WeakKeyDictionary[Cluster, tuple[object, ClusterFindings]]" = WeakKeyDictionary()
-
 End = Annotated[str, Meta(description="HOST, or HOST/NODE", examples=["n01/gpu0"])]
-OutOfDate = Annotated[str | None, Meta(description="Why this view may be out of date")]
 
 
 class OneHost(Parameters, frozen=True):
@@ -78,12 +74,6 @@ class Ends(Parameters, frozen=True):
     target: Annotated[End, Meta(examples=["n05/gpu3"])] = field(name="to")
 
 
-class FitJob(Need, Parameters, frozen=True, kw_only=True):
-    """What a job needs on each host. A class is the farthest that it accepts."""
-
-    candidates: FreeHosts = None
-
-
 class Member(Struct, frozen=True, gc=False):
     """A host of the cluster."""
 
@@ -112,15 +102,6 @@ class ClusterOutliers(outlying.Outliers, frozen=True):
 
     unreadable: list[Unreadable]
     stale: Annotated[tuple[str, ...], Meta(description="Compared as they last reported")] = ()
-    error: OutOfDate = None
-
-
-class Fit(Struct, frozen=True):
-    """The hosts whose hardware can take the job, as a list for Slurm and one by one."""
-
-    hosts: Annotated[str, Meta(examples=["n[01-16]"])]
-    names: list[str]
-    refused: Annotated[dict[str, str], Meta(description="The reason, for each other host")]
     error: OutOfDate = None
 
 
@@ -161,11 +142,7 @@ def _members(snapshot: Snapshot, records: list[Record]) -> list[Member]:
 
 
 def _checked(snapshot: Snapshot) -> ClusterFindings:
-    """The list, the page and the metrics all ask for it."""
-    cluster, against = snapshot.cluster, (snapshot.known_fabric, snapshot.golden)
-    if (known := _checks.get(cluster)) is None or known[0] != against:
-        known = _checks[cluster] = against, check_cluster(cluster, *against)
-    return known[1]
+    return last_check(snapshot.cluster, snapshot.known_fabric, snapshot.golden)
 
 
 def _table(groups: Iterable[list[Member]]) -> str:
@@ -188,25 +165,21 @@ def _state(member: Member) -> str:
     return ", ".join(["stale"] * member.stale + codes) or "ok"
 
 
-def _out_of_date(error: str | None) -> str:
-    return lines([f"out of date: {error}"] if error else [])
-
-
 def _members_text(answer: Members, *, folded: bool = True) -> str:
     groups: dict[object, list[Member]] = defaultdict(list)
     for one in answer.hosts:
         groups[(one.hardware, not one.fabric, _state(one)) if folded else one.name].append(one)
-    return _table(groups.values()) + text.unreadable(answer.unreadable) + _out_of_date(answer.error)
+    return (
+        _table(groups.values())
+        + text.unreadable(answer.unreadable)
+        + text.out_of_date(answer.error)
+    )
 
 
 def _outliers_text(answer: ClusterOutliers) -> str:
     stale = lines([f"stale: {hostlist.compress(answer.stale)}"] if answer.stale else [])
     found = text.outliers(answer) + text.unreadable(answer.unreadable)
-    return found + stale + _out_of_date(answer.error)
-
-
-def _fit_text(answer: Fit) -> str:
-    return text.fit(answer.hosts, answer.refused) + _out_of_date(answer.error)
+    return found + stale + text.out_of_date(answer.error)
 
 
 @query(
@@ -266,34 +239,3 @@ def cluster_check(snapshot: Snapshot, params: GoldenHost) -> ClusterFindings:
 def distance(snapshot: Snapshot, params: Ends) -> Crossing:
     """Count the cables between devices on two hosts, and find the narrowest link."""
     return cross(snapshot.cluster, snapshot.known_fabric, params.source, params.target)
-
-
-@query(
-    "POST /v1/cluster/fit",
-    slow=True,
-    isolated=lambda snapshot, params: many_hosts(params.candidates, len(snapshot.cluster.entries)),
-    urgent=True,
-    text=_fit_text,
-)
-def fit(snapshot: Snapshot, params: FitJob) -> Fit:
-    """List the healthy hosts whose hardware can take a job, and say why the others cannot."""
-    cluster = snapshot.cluster
-    names = cluster.names
-    if params.candidates is not None:
-        names = list(dict.fromkeys(map(cluster.spelt, hostlist.expand(params.candidates))))
-    refused = refusals(cluster, convert(params, Need, from_attributes=True), names)
-    if params.nic_type or params.nic_class:
-        refused |= _with_faulty_rails(snapshot, params, [n for n in names if n not in refused])
-        refused = {name: refused[name] for name in names if name in refused}
-    able = [name for name in names if name not in refused]
-    return Fit(hostlist.compress(able), able, refused, cluster.error)
-
-
-def _with_faulty_rails(snapshot: Snapshot, need: Need, names: list[str]) -> dict[str, str]:
-    """What only the fabric or the peers show. It bars a job that uses every rail."""
-    refused, gpus = {}, need.ranks * (need.gpus_per_rank or 0)
-    for name, found in blamed(_checked(snapshot), snapshot.known_fabric, names).items():
-        faults = [f for f in found if f.severity == "error" and f.code in _OF_RAILS]
-        if faults and gpus >= snapshot.cluster.record(name).hardware.counts.get("gpu", 0):
-            refused[name] = f"{faults[0].code}: {faults[0].message}"
-    return refused

@@ -1,16 +1,21 @@
 """Questions about the network between hosts."""
 
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
 from carto.fabric.check import Plugged
+from carto.fabric.select.request import Count, FreeHosts, Groups, HostList, Order, Within
+from carto.fabric.traffic import NO_DOMAINS, Domains, GroupSpread, group_spreads
+from carto.formats.ranks.host_order import ORDER_FORMATS
 from carto.graph.findings import Findings
 from carto.graph.model import Node, Route
 from carto.hostlist import compress, longer_than
+from carto.process.parallel import parallelism
 from carto.queries import host
 from carto.queries.host import QUICK_NODES, DistanceList, NodeList
-from carto.queries.query import Parameters, query
+from carto.queries.query import Format, Parameters, query
 from carto.queries.snapshot import Snapshot
 from carto.text import fabric as text
 from carto.text.findings import findings
@@ -22,13 +27,10 @@ Name = Annotated[
     str, Meta(description="A host, a switch or `HOST ADAPTER`: a name or a GUID", examples=["n01"])
 ]
 Types = Annotated[str | None, Meta(description="`host` or `switch`", examples=["host"])]
-HostList = Annotated[str, Meta(description="A Slurm host list", examples=["n[01-16]"])]
 
 THREAD_HOSTS = 10_000  # an answer about more than are loaded goes to another process past this
-
-FreeHosts = Annotated[
-    HostList | list[str] | None, Meta(description="The free hosts; all by default")
-]
+THREAD_ORDERED_HOSTS = 2048
+THREAD_RANKS = 1 << 16
 
 
 class FabricOfType(host.NodesParams, frozen=True):
@@ -50,8 +52,12 @@ class FabricAround(host.DistancesParams, frozen=True):
 
 
 class SelectParameters(Parameters, frozen=True):
-    count: Annotated[int, Meta(ge=1, description="How many hosts", examples=[1])]
+    count: Count
     candidates: FreeHosts = None
+    ranks: Annotated[int, Meta(ge=1, description="Ranks on each host")] = 1
+    within: Within = None
+    parallel: Groups = None
+    order: Order = None
 
 
 class ExpectedHosts(Parameters, frozen=True):
@@ -59,7 +65,7 @@ class ExpectedHosts(Parameters, frozen=True):
 
 
 class SelectedHosts(Struct):
-    """The chosen hosts, as a list for Slurm and one by one."""
+    """The chosen hosts, as a list for Slurm and one by one. With groups, in launch order."""
 
     hosts: HostList
     names: list[str]
@@ -67,8 +73,10 @@ class SelectedHosts(Struct):
         int | None, Meta(description="No two are farther apart; null if unknown")
     ] = None
     faulty: Annotated[
-        tuple[str, ...], Meta(description="Taken despite a faulty cable, as too few are sound")
+        tuple[str, ...], Meta(description="Taken despite a fault, as too few are sound")
     ] = ()
+    ranks: Annotated[int, Meta(description="On each host, as asked")] = 1
+    groups: Annotated[list[GroupSpread], Meta(description="Those of `parallel`")] = []
 
 
 class CableList(Struct):
@@ -92,6 +100,19 @@ def many_hosts(hosts: str | list[str] | None, loaded: int) -> bool:
     return hosts is not None and longer_than(hosts, loaded + THREAD_HOSTS)
 
 
+def long_layout(parallel: object, count: int, ranks: int) -> bool:
+    return bool(parallel) and (count > THREAD_ORDERED_HOSTS or count * ranks > THREAD_RANKS)
+
+
+def order_formats(order: Callable[[Any], tuple[list[str], int]]) -> dict[str, Format[Any]]:
+    """What launchers read. `order` gives an answer's hosts, and the ranks on each."""
+
+    def written_by(write: Callable[[Sequence[str], int], str]) -> Format[Any]:
+        return Format(lambda answer: write(*order(answer)))
+
+    return {name: written_by(write) for name, write in ORDER_FORMATS.items()}
+
+
 def _stored(snapshot: Snapshot) -> int:
     return max(len(snapshot.fabric) - snapshot.fabric.computed_nodes, 0)
 
@@ -109,7 +130,8 @@ def _long_selection(snapshot: Snapshot, params: SelectParameters) -> bool:
     """On a torus, choosing among candidates looks at every place."""
     few = params.candidates is None and params.count <= QUICK_NODES
     large = _many_computed(snapshot, params) and not few
-    return large or many_hosts(params.candidates, _stored(snapshot))
+    long = long_layout(params.parallel, params.count, params.ranks)
+    return large or long or many_hosts(params.candidates, _stored(snapshot))
 
 
 @query(
@@ -161,12 +183,36 @@ def fabric_distances(snapshot: Snapshot, params: FabricAround) -> DistanceList:
     slow=True,
     isolated=_long_selection,
     text=lambda answer: lines([answer.hosts]),
+    **order_formats(lambda answer: (answer.names, answer.ranks)),
 )
 def fabric_select(snapshot: Snapshot, params: SelectParameters) -> SelectedHosts:
     """Choose the most compact hosts among the candidates, sparing large free groups."""
     fabric = snapshot.fabric
-    names = fabric.select(params.count, params.candidates)
-    return SelectedHosts(compress(names), names, fabric.span(names), tuple(fabric.faulty(names)))
+    job = parallelism(params.parallel, params.count, params.ranks, params.order)
+    spelled = fabric.spellings(params.candidates)
+    free = None if spelled is None else set(spelled)
+    unsound, domains = _records_word(snapshot)
+    own = fabric.choose(params.count, free, job, params.within, domains, unsound)
+    names = fabric.as_spelled(own, spelled)
+    faulty = {*fabric.faulty(own), *unsound}
+    return SelectedHosts(
+        compress(names),
+        names,
+        fabric.span(own),
+        tuple(name for name, host in zip(names, own, strict=True) if host in faulty),
+        params.ranks,
+        group_spreads(job, own, fabric.levels, domains, fabric.span) if job else [],
+    )
+
+
+def _records_word(snapshot: Snapshot) -> tuple[set[str], Domains]:
+    """By their names on the fabric: the hosts that are not healthy, and the NVLink domains."""
+    if snapshot.loaded_cluster is None:
+        return set(), NO_DOMAINS
+    from carto.cluster.place.roster import roster_of
+
+    roster = roster_of(snapshot.cluster, snapshot.fabric, snapshot.golden)
+    return roster.unsound_places, roster.fabric_domains
 
 
 @query("GET /v1/fabric/cables/{name}", slow=True, text=lambda answer: text.cables(answer.cables))

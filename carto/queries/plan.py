@@ -8,7 +8,8 @@ from msgspec.structs import asdict, replace
 from carto.errors import BadInput
 from carto.formats.ranks import plan as formats
 from carto.host import plan as planner
-from carto.host.plan.model import GpuIds, Plan, SlotUnit
+from carto.host.host import Host
+from carto.host.plan.model import GpuIds, InUse, Plan, SlotUnit
 from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
 from carto.text import plan as text
@@ -53,6 +54,7 @@ class Job(Parameters, frozen=True):
         None
     )
     gpu_ids: Annotated[GpuIds, Meta(description="`index` for programs that reject UUIDs")] = "uuid"
+    busy: Annotated[InUse | None, Meta(description="What other jobs have, as for `place`")] = None
 
 
 def _many_ranks(snapshot: Snapshot, params: Job) -> bool:
@@ -80,5 +82,19 @@ def plan(snapshot: Snapshot, params: Job) -> Plan:
         raise BadInput(
             f"rank: {params.ranks} ranks are numbered 0 to {params.ranks - 1}, not {rank}"
         )
+    if busy := wishes.pop("busy"):
+        wishes |= _beside(snapshot.host, params, busy)
     answer = planner.plan(snapshot.host, **wishes)
     return answer if rank is None else replace(answer, ranks=[answer.ranks[rank]])
+
+
+def _beside(host: Host, job: Job, busy: InUse) -> dict[str, object]:
+    """The GPUs, ports and CPUs that `place` would give the job on this host."""
+    from carto.host.offers.single import best_offer
+
+    if job.oversubscribe or any(
+        v is not None for v in (job.cpus, job.gpus, job.nics, job.bindings)
+    ):
+        raise BadInput("busy excludes cpus, gpus, nics, bindings and oversubscribe")
+    free = best_offer(host, job.ranks, job.cores_per_rank, job.gpus_per_rank, job.nic_type, busy)
+    return free._asdict()

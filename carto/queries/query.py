@@ -1,6 +1,5 @@
 """How a question is declared, checked and answered."""
 
-import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, Generic, TypeVar, get_type_hints
 import msgspec
 from msgspec import Struct
 
-from carto.errors import BadInput, quoted
+from carto.errors import BadInput, explained, quoted
 from carto.queries.snapshot import Snapshot
 
 P = TypeVar("P", bound="Parameters")
@@ -53,6 +52,7 @@ class Query(Generic[P, A]):
         slow: Callable[[Snapshot, P], bool],
         isolated: Callable[[Snapshot, P], bool],
         urgent: bool,
+        ledger: bool,
     ) -> None:
         self.method, self.path = route.split()
         self.answer = answer
@@ -60,6 +60,7 @@ class Query(Generic[P, A]):
         self.slow = slow
         self.isolated = isolated
         self.urgent = urgent
+        self.ledger = ledger
         _, parameters, returns = get_type_hints(answer).values()
         self.parameters: type[P] = parameters
         self.returns: type[A] = returns
@@ -110,9 +111,7 @@ class Query(Generic[P, A]):
                 if required and name not in given:
                     cause = f"the parameter {name!r} is missing"
                     return BadInput(cause, code="missing-parameter", advice=advice)
-        # Put the place first: "Expected `int` - at `$.ranks`" becomes "ranks: Expected `int`".
-        message = re.sub(r"(?s)^(.{,200}).* - at `\$\.(.*)`$", r"\2: \1", str(error))
-        return BadInput(message[:400], code="bad-parameter")
+        return BadInput(explained(error), code="bad-parameter")
 
 
 def _keys(body: bytes | bytearray) -> Collection[str] | None:
@@ -128,6 +127,7 @@ def query(
     slow: When = False,
     isolated: When | Any = False,
     urgent: bool | Any = False,
+    ledger: bool | Any = False,
     **formats: Any,
 ) -> Callable[[Callable[[Snapshot, P], A]], Query[P, A]]:
     """Declare a query at a route such as "GET /v1/distance".
@@ -136,11 +136,12 @@ def query(
     A server runs a `slow` query on a thread. It runs an `isolated` one in another process, which
     sees a copy of the Snapshot. That is the only place for work that a request can make long or
     large, since only a process can be capped and killed. An `urgent` query is one that a scheduler
-    or a health probe waits for, and it never queues behind the others.
+    or a health probe waits for, and it never queues behind the others. With `ledger`, a usual
+    body has an entry for each host of the cluster.
     """
     known = {n: f if isinstance(f, Format) else Format(f) for n, f in formats.items()}
     when_slow, when_isolated = _predicate(slow), _predicate(isolated)
-    return lambda answer: Query(route, answer, known, when_slow, when_isolated, urgent)
+    return lambda answer: Query(route, answer, known, when_slow, when_isolated, urgent, ledger)
 
 
 def _predicate(when: When) -> Callable[[Snapshot, Any], bool]:

@@ -1,7 +1,7 @@
-"""A cluster's hosts, outliers and fits, for people."""
+"""A cluster's hosts, outliers and findings, for people."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from carto.cluster.check import ClusterFindings
 from carto.cluster.cluster import Unreadable
@@ -17,6 +17,10 @@ COUNTED = {"cpu": "CPUS", "memory": "NUMA", "gpu": "GPUS", "infiniband": "IB", "
 
 def unreadable(hosts: Iterable[Unreadable]) -> str:
     return lines(f"unreadable: {found.host}: {found.message}" for found in hosts)
+
+
+def out_of_date(error: str | None) -> str:
+    return lines([f"out of date: {error}"] if error else [])
 
 
 def outliers(answer: Outliers) -> str:
@@ -53,11 +57,3 @@ def crossing(way: Crossing) -> str:
             *[("stale", name) for name in way.stale],
         ],
     )
-
-
-def fit(hosts: str, refused: Mapping[str, str]) -> str:
-    alike = defaultdict(list)
-    for name, reason in refused.items():
-        alike[reason].append(name)
-    reasons = [f"not {compress(names)}: {reason}" for reason, names in alike.items()]
-    return lines([hosts or "no host fits", *reasons])

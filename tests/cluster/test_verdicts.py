@@ -5,11 +5,12 @@ import pytest
 
 import carto
 from carto.cluster.check import check_cluster
-from carto.cluster.fit import Need, refusals
+from carto.cluster.fit import refusals
 from carto.cluster.labels import HEALTHY, labels, updated
 from carto.cluster.pod_need import pod_need
 from carto.cluster.pods import GpuRequest
 from carto.graph.findings import Finding
+from carto.host.plan.need import Need
 from carto.probes.source.base import UNLISTED
 from tests.support.faults import GPU, count_errors, fall_off, port_file, spoil, train
 from tests.support.machines import gpu_server

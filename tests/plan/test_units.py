@@ -8,9 +8,9 @@ from random import Random
 import pytest
 
 import carto
-from carto.cluster.fit import Need
 from carto.formats.ranks import plan as formats
 from carto.formats.ranks import variables
+from carto.host.plan.need import Need
 from carto.probes.live.visible_gpus import VisibleGpus
 from tests.plan.hosts import Sketch
 from tests.plan.launching import CARTO, variables_of

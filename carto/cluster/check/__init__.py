@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
+from weakref import WeakKeyDictionary
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from carto.fabric.fabric import Fabric
 
 _MANY = 3  # one fault on more parts of a host than this takes one finding
+
+_checks: "WeakKeyDictionary[Cluster, tuple[object, ClusterFindings]]" = WeakKeyDictionary()
 
 
 class ClusterFinding(Finding, frozen=True):
@@ -58,12 +61,22 @@ def check_cluster(
     return ClusterFindings(verdict_of(findings) if cluster.entries else "unknown", findings)
 
 
+def last_check(
+    cluster: Cluster, fabric: "Fabric | None", expected: Host | None = None
+) -> ClusterFindings:
+    """The same, but kept, as the list, the page, the metrics and every placement ask for it."""
+    if (known := _checks.get(cluster)) is None or known[0] != (fabric, expected):
+        known = _checks[cluster] = (fabric, expected), check_cluster(cluster, fabric, expected)
+    return known[1]
+
+
 def blamed(
     checked: ClusterFindings, fabric: "Fabric | None", names: Iterable[str]
 ) -> dict[str, list[ClusterFinding]]:
     """The findings that make each host's verdict. What is amiss above its leaf does not."""
     switches = {node.name for node in fabric.cabling.nodes if node.transit} if fabric else ()
-    found = {name: list(filter(doubts_all, checked.findings)) for name in names}
+    shared = list(filter(doubts_all, checked.findings))
+    found = {name: shared.copy() for name in names}
     for finding in checked.findings:
         if finding.node not in switches or finding.code == "slow-cable":
             for host in found.keys() & finding.hosts:

@@ -4,8 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from carto.fabric.traffic import GroupSpread
 from carto.host.plan.model import Rank
-from carto.process.parallel import GroupSpread
+
+OutOfDate = Annotated[str | None, Meta(description="Why this view may be out of date")]
 
 
 class PlacedHost(Struct, frozen=True, gc=False):
@@ -32,4 +34,13 @@ class JobPlacement(Struct, frozen=True, kw_only=True):
         int | None, Meta(description="As asked; if null, each rank was given one core")
     ] = None
     notes: Annotated[list[str], Meta(description="Where the placement had to give way")] = []
-    error: Annotated[str | None, Meta(description="Why this view may be out of date")] = None
+    error: OutOfDate = None
+
+
+class Fit(Struct, frozen=True):
+    """The hosts that can take the job, as a list for Slurm and one by one."""
+
+    hosts: Annotated[str, Meta(examples=["n[01-16]"])]
+    names: list[str]
+    refused: Annotated[dict[str, str], Meta(description="The reason, for each other host")]
+    error: OutOfDate = None

@@ -1,7 +1,7 @@
-"""The least sum of distances on a tree, by dynamic programming.
+"""The least traffic on a tree, by dynamic programming.
 
 Two hosts are as far apart as the span of the lowest zone that holds both. So each zone saves
-a fixed number of cables for each pair in it, and the best split of k hosts among a zone's
+a fixed number of cables for the traffic within it, and the best split of k hosts among a zone's
 children follows from the best of each child.
 """
 
@@ -19,38 +19,49 @@ Split = Callable[[int], dict[int, int]]  # for a number of hosts, how many each 
 
 
 def best_split(
-    children: Sequence[Zone], span: int, free: list[int], count: int
+    children: Sequence[Zone], span: int, free: list[int], kept: Sequence[int]
 ) -> tuple[dict[int, int], int]:
-    """How many hosts to take of each group in these disjoint zones, and their sum of distances."""
-    scores, split = _score_together(children, span, free, count)
+    """How many hosts to take of each group in these disjoint zones, and traffic times cables.
+
+    `kept` gives the traffic among 0, 1, 2... hosts, up to the whole job.
+    """
+    scores, split = _score_together(children, span, free, kept)
+    count = len(kept) - 1
     saved = -(-scores[count] // _CABLE)
-    return split(count), span * _pairs(count) - saved
+    return split(count), span * kept[count] - saved
 
 
-def _score(zone: Zone, outer_span: int, free: list[int], count: int) -> tuple[Scores, Split]:
+def all_pairs(count: int) -> list[int]:
+    """What hosts keep among themselves if every two exchange as much."""
+    return [hosts * (hosts - 1) // 2 for hosts in range(count + 1)]
+
+
+def _score(
+    zone: Zone, outer_span: int, free: list[int], kept: Sequence[int]
+) -> tuple[Scores, Split]:
     if zone.children:
-        scores, split = _score_together(zone.children, zone.span, free, count)
+        scores, split = _score_together(zone.children, zone.span, free, kept)
     else:
         (group,) = zone.groups
-        scores = [0] + [-_GROUP - min(free[group], 255)] * min(free[group], count)
+        scores = [0] + [-_GROUP - min(free[group], 255)] * min(free[group], len(kept) - 1)
 
         def split(hosts: int, /) -> dict[int, int]:
             return {group: hosts} if hosts else {}
 
     saving = _CABLE * (outer_span - (zone.span if zone.children else 2))
-    return [score + saving * _pairs(hosts) for hosts, score in enumerate(scores)], split
+    return [score + saving * within for score, within in zip(scores, kept, strict=False)], split
 
 
 def _score_together(
-    children: Sequence[Zone], span: int, free: list[int], count: int
+    children: Sequence[Zone], span: int, free: list[int], kept: Sequence[int]
 ) -> tuple[Scores, Split]:
     scores = [0]
     steps: list[tuple[Scores, Scores, Split]] = []  # the scores before each child, and its own
     for child in children:
-        own, split = _score(child, span, free, count)
+        own, split = _score(child, span, free, kept)
         if len(own) > 1:
             steps.append((scores, own, split))
-            scores = best_sums(scores, own, count)
+            scores = best_sums(scores, own, len(kept) - 1)
 
     def split_all(hosts: int) -> dict[int, int]:
         taken: dict[int, int] = {}
@@ -88,7 +99,3 @@ def _corners(scores: Scores) -> set[int]:
     """Both ends, and the indices at which the scores curve downwards."""
     last = len(scores) - 1
     return {0, last, *(i for i in range(1, last) if scores[i - 1] + scores[i + 1] < 2 * scores[i])}
-
-
-def _pairs(hosts: int) -> int:
-    return hosts * (hosts - 1) // 2

@@ -1,6 +1,6 @@
 """Which hosts `select` may take: sound compute nodes, as long as there are enough of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 from math import inf
 
@@ -15,12 +15,13 @@ def sound_hosts(
     candidates: set[str] | None,
     choose: Choose,
     span: Callable[[list[str]], int | None],
+    unsound: Set[str],
 ) -> list[str]:
-    """`choose` takes the most compact of some hosts."""
+    """`choose` takes the most compact of some hosts. The `unsound` have faults of their own."""
     free = candidates  # whoever names a host means it to run jobs
     if free is None:
         free = set(inspection.connections.cabling.schedulable()) - inspection.service_hosts
-    for allowed in free - inspection.faulty, free:
+    for allowed in free - inspection.faulty - unsound, free:
         with suppress(Infeasible):
             chosen = choose(allowed)
             if not inspection.starved.isdisjoint(chosen):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from carto.fabric.select.exact import best_split
+from carto.fabric.select.exact import all_pairs, best_split
 from carto.fabric.select.measured import Distances
 from carto.fabric.zones import Zone
 
@@ -133,7 +133,7 @@ def _improved(choice: Choice, zone: Zone, free: list[int], count: int) -> Choice
         if size < _EXACT_CANDIDATES:
             children.append(child)
             size += _size(child, free)
-    better = Choice(*best_split(children, zone.span, free, count))
+    better = Choice(*best_split(children, zone.span, free, all_pairs(count)))
     return better if better.looseness < choice.looseness else choice
 
 

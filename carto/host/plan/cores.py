@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -20,16 +21,28 @@ class Core(Struct, eq=False, gc=False):
     near_nic: bool = False
 
 
+_idle: "WeakKeyDictionary[Host, list[Core]]" = WeakKeyDictionary()
+
+
 def all_cores(host: Host, free: Set[int] | None) -> list[Core]:
     """Every core, with a tree's leaves in order: each holder's cores are side by side."""
+    if (cores := _idle.get(host)) is None:
+        cores = _idle[host] = _read_cores(host)
+    return [
+        Core(c.threads, own, c.numa, c.efficient, c.holders, c.position)
+        for c in cores
+        for own in [c.cpus if free is None else [cpu for cpu in c.cpus if cpu in free]]
+    ]
+
+
+def _read_cores(host: Host) -> list[Core]:
     numa_of = {int(n.cpus): n.numa for n in host.nodes("cpu") if n.cpus and n.cpus.isdecimal()}
     cores = []
     for node in host.nodes("core"):
         threads = parse_list(node.cpus or "")
         if threads and threads <= numa_of.keys():
             efficient = isinstance(node.details, CoreDetails) and node.details.kind == "efficiency"
-            cpus = sorted(threads if free is None else threads & free)
-            cores.append(Core(threads, cpus, numa_of.pop(min(threads)), efficient))
+            cores.append(Core(threads, sorted(threads), numa_of.pop(min(threads)), efficient))
     if cores:
         _arrange(cores, _levels(host, cores))
     return cores

@@ -9,11 +9,20 @@ from carto.graph.model import PathClass
 
 SlotUnit = Literal["core", "thread"]
 GpuIds = Literal["uuid", "index"]
+_Names = Annotated[tuple[str, ...], Meta(max_length=1024)]
 
 NO_CORES = (
     "this source does not tell which CPUs form cores, so no rank can get whole ones; "
     "plan on the machine itself or on a capture of it"
 )
+
+
+class InUse(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """What other jobs have on a host. A core is in use if one of its CPUs is."""
+
+    gpus: Annotated[_Names, Meta(description="By name, PCI address or UUID")] = ()
+    nics: Annotated[_Names | None, Meta(description="By default, those next to the GPUs")] = None
+    cpus: Annotated[str, Meta(max_length=65_536, examples=["0-23"])] | None = None
 
 
 class Rank(Struct, frozen=True, kw_only=True, gc=False):

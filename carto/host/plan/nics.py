@@ -35,6 +35,10 @@ class NicSharer:
         for index, port in enumerate(ports):
             self._alike[port.numa, port_details(port).members].append(index)
 
+    def nearest(self, user: str) -> tuple[str, ...]:
+        """The ports that tie for nearest."""
+        return tuple(self._ports[index].name for index in self._nearest(user))
+
     def class_rank(self, user: str) -> int:
         return next((path.grade[0] for path in self._nearest(user).values()), 0)
 

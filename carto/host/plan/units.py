@@ -60,7 +60,7 @@ def free_units(host: Host, given: Sequence[str] | str | None) -> list[Unit]:
     units = units_of(processors(host))
     if given is not None:
         names = split_commas(given) if isinstance(given, str) else map(str, listed(given, "gpus"))
-        wanted = {unit for name in names for unit in _named(host, name)}
+        wanted = {unit for name in names for unit in named(host, name)}
         gpus = host.nodes("gpu,accelerator")
         order = [unit for gpu in gpus for unit in (Unit(gpu.name, gpu), *parts_of(gpu))]
         whole = {unit.gpu.name for unit in wanted if unit.part is None}
@@ -70,7 +70,7 @@ def free_units(host: Host, given: Sequence[str] | str | None) -> list[Unit]:
     return [unit for unit in units if unit.gpu.usable]
 
 
-def _named(host: Host, name: str) -> list[Unit]:
+def named(host: Host, name: str) -> list[Unit]:
     if name.isdecimal():
         raise BadInput(
             f"gpus: {name} could be a CUDA, /dev or PCI-order number; "
