@@ -312,13 +312,15 @@ class Fabric(Graph, ABC):
             nearest = f"up to {cables} cables" if cables else "an unknown distance"
             cause = f"no {count:,} free hosts are within {counted(within, 'cable')}"
             raise Infeasible(f"{cause}; the most compact are {nearest} apart")
-        if not (job or (domains and count <= MAX_HOSTS)) or self.levels is None:
+        if self.levels is None or not (job or domains):
             return hosts
-        # A fabric's file does not show NVLink, which a job without groups needs all the same.
-        groups = job or Parallelism(f"all={count}:all-to-all", count, 1)
         others = self.cabling.schedulable() if free is None else free
-        hosts = least_traffic(groups, self.levels, domains, others, hosts, within)
-        return hosts if job else sorted(hosts, key=natural)
+        plain = [hosts]
+        if domains and count <= MAX_HOSTS:  # a fabric's file does not show NVLink
+            everyone = Parallelism(f"all={count}:all-to-all", count, 1)
+            hosts = least_traffic(everyone, self.levels, domains, others, plain, within)
+            plain.append(sorted(hosts, key=natural))
+        return least_traffic(job, self.levels, domains, others, plain, within) if job else plain[-1]
 
     @abstractmethod
     def _choose(self, count: int, candidates: set[str] | None) -> list[str]:

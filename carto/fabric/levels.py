@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from carto.fabric.groups import Groups
 from carto.fabric.leaves import one_leaf_each
 from carto.fabric.zones import Zone, islands
 from carto.graph.names import natural
+from carto.process.parallel import Team, parted
 
 Path = tuple[int, ...]  # a host's leaf, its pod and so on; each is numbered within its level
 
@@ -43,6 +45,14 @@ class Levels:
             for leaf, path in zip(leaves, zip(*columns, strict=True), strict=True)
             for host in sorted(leaf.hosts, key=natural)
         }
+
+
+def climbed(
+    teams: Sequence[Team], paths: Sequence[Sequence[object]], spans: Sequence[int]
+) -> float:
+    """The weight of each pair of hosts, times the levels at which their paths differ."""
+    steps = ((wider - span) // 2 for span, wider in pairwise(spans))
+    return sum(step * parted(teams, [p[n] for p in paths]) for n, step in enumerate(steps))
 
 
 def _joined(below: Sequence[int], usual: Sequence[int], zones: Sequence[Zone]) -> list[int]:

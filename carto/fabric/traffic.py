@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from carto.errors import Infeasible
-from carto.fabric.levels import Levels, Path
+from carto.fabric.levels import Levels, Path, climbed
 from carto.fabric.select.grouped import arrangements
 from carto.graph.names import natural
-from carto.process.parallel import Parallelism, Pattern, Team, parted
+from carto.process.parallel import Parallelism, Pattern, Team
 from carto.words import counted
 
 Domains = Mapping[str, str]  # the NVLink domain of each host that has one
@@ -38,13 +38,14 @@ def least_traffic(
     levels: Levels,
     domains: Domains,
     candidates: Iterable[str],
-    compact: list[str],
+    plain: Sequence[list[str]],
     within: int | None,
 ) -> list[str]:
-    """In launch order. It never has more traffic above the leaves than `compact` in its order."""
+    """In launch order. It has no more traffic above the leaves than any of the `plain` choices."""
+    compact = plain[-1]
     free = set(candidates)
     paths = {name: path for name, path in levels.paths.items() if name in free}
-    if not job.teams or not all(map(paths.__contains__, compact)):
+    if not job.teams or not all(map(paths.__contains__, chain(*plain))):
         return compact
     spans = [span for span in levels.spans if span <= (within or span)] or levels.spans[:1]
     if domains:
@@ -55,14 +56,14 @@ def least_traffic(
             paths = {name: path[1:] for name, path in paths.items()}
 
     def cost(order: list[str]) -> float:
-        return _climbed(job.teams, list(map(paths.__getitem__, order)), spans)
+        return climbed(job.teams, list(map(paths.__getitem__, order)), spans)
 
-    if not cost(compact):
+    if not cost(compact) and not domains:
         return compact
-    found = sorted([compact, *arrangements(job, paths, spans, compact)], key=cost)
+    found = sorted([*plain[::-1], *arrangements(job, paths, spans, compact)], key=cost)
     if not domains:
         return found[0]
-    most = above_leaves(job.teams, compact, levels, domains)
+    most = min(above_leaves(job.teams, one, levels, domains) for one in plain)
     return next(one for one in found if above_leaves(job.teams, one, levels, domains) <= most)
 
 
@@ -86,12 +87,12 @@ def above_leaves(
 ) -> float:
     """Each pair's weight, times the levels that it climbs above its leaf."""
     paths = [levels.paths[name] for name in hosts]
-    total = _climbed(teams, paths, levels.spans)
+    total = climbed(teams, paths, levels.spans)
     if domains:  # a pair climbs only if it differs both in its domain and at that level
         own = [domains.get(name, n) for n, name in enumerate(hosts)]
         both = [[(part, at) for part in path] for path, at in zip(paths, own, strict=True)]
-        total += _climbed(teams, [[at] * len(levels.spans) for at in own], levels.spans)
-        total -= _climbed(teams, both, levels.spans)
+        total += climbed(teams, [[at] * len(levels.spans) for at in own], levels.spans)
+        total -= climbed(teams, both, levels.spans)
     return float(f"{total:.12g}") if total > 1e-9 * sum(team.weight for team in teams) else 0.0
 
 
@@ -149,13 +150,6 @@ def by_leaf(hosts: Iterable[str], levels: Levels | None, domains: Domains) -> li
 
 def _most_parts(host_sets: Iterable[Sequence[int]], places: Sequence[object]) -> int:
     return max((len(set(map(places.__getitem__, hosts))) for hosts in host_sets), default=1)
-
-
-def _climbed(
-    teams: Sequence[Team], paths: Sequence[Sequence[object]], spans: Sequence[int]
-) -> float:
-    steps = ((wider - span) // 2 for span, wider in pairwise(spans))
-    return sum(step * parted(teams, [p[n] for p in paths]) for n, step in enumerate(steps))
 
 
 def _with_domains(paths: Mapping[str, Path], domains: Domains) -> dict[str, Path]:

@@ -8,14 +8,16 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from carto.fabric.levels import Path
+from carto.fabric.levels import Path, climbed
 from carto.fabric.select.exact import best_split
+from carto.fabric.select.moves import Moves
 from carto.fabric.select.pieces import Cutter, Kept
 from carto.fabric.zones import Zone
 from carto.process.parallel import Parallelism
 
 _TRIED_SHAPES = 3  # besides the best of all shapes for each size
-_SPARE = 3  # a zone's best children are searched until they hold the job so many times
+_SETTLED_HOSTS = 128  # in all arrangements that single moves improve
+_SPARE = 2  # a zone's best children are searched until they hold the job so many times
 
 Shares = dict[int, int]  # how many hosts each leaf gives
 
@@ -45,12 +47,20 @@ def arrangements(
         for kept in dict.fromkeys(map(tuple, [best, *shapes])):
             if (shares := _shares(roots, free, kept)) and shares not in tried:
                 tried.append(shares)
+    found = []
     for shares in tried:
-        order = [""] * job.count
+        at = [leaves[0]] * job.count
         for leaf, piece in _pieces(roots, list(range(job.count)), shares, cutter):
-            for position, name in zip(sorted(piece), hosts[leaves[leaf]], strict=False):
-                order[position] = name
-        yield order
+            for position in piece:
+                at[position] = leaves[leaf]
+        found.append(at)
+    room = dict(zip(leaves, free, strict=True))
+    found.sort(key=lambda at: climbed(job.teams, at, spans))
+    for at in found[: max(_SETTLED_HOSTS // job.count, 1)]:
+        Moves(cutter.teams, at, room, spans).settle()
+    for at in found:
+        unused = {leaf: iter(hosts[leaf]) for leaf in set(at)}
+        yield [next(unused[leaf]) for leaf in at]
 
 
 def _zones(paths: Sequence[Path], leaves: Sequence[int], spans: Sequence[int]) -> list[Zone]:

@@ -13,6 +13,7 @@ _WALKED_HOSTS = 1 << 17  # in all walks together
 _TRIED_WALKS = 6
 
 Kept = Sequence[int]  # the traffic among the first 0, 1, 2... hosts of a walk
+Memberships = list[list[tuple[int, int, int]]]  # for each host: team, its ranks there, their weight
 
 
 class Cutter:
@@ -20,11 +21,11 @@ class Cutter:
 
     def __init__(self, job: Parallelism) -> None:
         unit = max(team.weight for team in job.teams) / _PRECISION
-        self._teams: list[list[tuple[int, int, int]]] = [[] for _ in range(job.count)]
+        self.teams: Memberships = [[] for _ in range(job.count)]
         for number, (hosts, members, weight) in enumerate(job.teams):
             scaled = round(weight / unit) or 1
             for host, ranks in zip(hosts, members, strict=True):
-                self._teams[host].append((number, ranks, ranks * scaled))
+                self.teams[host].append((number, ranks, ranks * scaled))
         self.walks = list(islice(sweeps(job.shape), max(_WALKED_HOSTS // job.count, 24)))
         self.kept = list(map(self._kept, self.walks))
 
@@ -70,7 +71,7 @@ class Cutter:
         kept, total = [0], 0
         present: dict[int, int] = {}
         for host in walk:
-            for team, ranks, weight in self._teams[host]:
+            for team, ranks, weight in self.teams[host]:
                 before = present.get(team, 0)
                 total += before * weight
                 present[team] = before + ranks
