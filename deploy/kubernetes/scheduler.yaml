@@ -46,7 +46,8 @@ data:
         # Preemption has a sample of its own, and a pod that it misses may wait five minutes.
         pluginConfig: [{name: DefaultPreemption, args: {minCandidateNodesPercentage: 100}}]
     leaderElection: {leaderElect: true, resourceNamespace: kube-system, resourceName: carto-scheduler}
-    # The extender sees only the sample, which by default can miss every host that fits.
+    # The extender sees only the sample, which by default can miss every host that fits,
+    # or the leaf where a group has begun.
     percentageOfNodesToScore: 100
     extenders:
       - urlPrefix: http://127.0.0.1:8000

@@ -119,6 +119,18 @@ def test_pods_that_start_together_meet_in_one_place(extender):
     assert places.isdisjoint(["n2", "n3", "n4", "n5", "n6", "n16"])
 
 
+def test_a_worker_remembers_where_a_group_began(extender):
+    """After the first pod, only the leaf of n9 has room for three."""
+    names, taken = ["n1", "n9", "n10", "n11", "n12", "n13", "n14", "n15"], []
+    for _ in range(3):
+        items = [{"metadata": {"name": n}, "status": {"images": "x" * 200_000}} for n in names]
+        body = arguments('{"count": 3}', "large", None) | {"Nodes": {"items": items}}
+        best = max(extender.post("/prioritize", json=body).json(), key=lambda one: one["Score"])
+        taken.append(best["Host"])
+        names.remove(best["Host"])
+    assert taken == ["n13", "n14", "n15"]
+
+
 def preemption(needs, whole_pods, padding=0):
     """Each node has two victims, of which one is under a disruption budget."""
     uids = {name: [f"{name}-a", f"{name}-b"] for name in NAMES}

@@ -15,6 +15,7 @@ from carto.api.background.kubernetes import watcher
 from carto.api.background.kubernetes.publisher import BEATS_PER_AUDIT, MAX_RECORD_BYTES, Publisher
 from carto.api.state import State
 from carto.cluster.heartbeats import Beat, Heartbeats
+from carto.cluster.reservations import RESERVATIONS, Reservation
 from carto.formats.host import packed_graph
 from carto.formats.host.packed_graph import pack, unpack
 from carto.graph.model import Link
@@ -82,6 +83,7 @@ def test_the_watcher_follows_records_and_groups_past_an_expired_watch(api, watch
     )
     assert [record.name for record in snapshot().cluster.records] == ["n1", "n3"]
 
+    RESERVATIONS.write("ml/g", Reservation(ahead=("n2",)))
     kept, api.frozen = snapshot().cluster.record("n1"), True
     time.sleep(0.05)
     api.delete("hostgraphs", "n3")
@@ -92,6 +94,7 @@ def test_the_watcher_follows_records_and_groups_past_an_expired_watch(api, watch
         lambda: snapshot().cluster.names == ["n1", "n2"] and not snapshot().cluster.groups
     )
     assert snapshot().cluster.record("n1") is kept
+    seconds_until(lambda: not RESERVATIONS.of("ml/g").ahead)
     assert snapshot().cluster.error is None
 
 

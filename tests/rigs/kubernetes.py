@@ -3,6 +3,7 @@
 It runs inside ../shared/rigs/k8s-rig.sh, which has Nodes n1 to n4 and no kubelet. So the agents
 and servers are started here, with the tokens of the manifests' service accounts.
 KUEUE_CRDS may name a folder with Kueue's definitions of Topology and ResourceFlavor.
+With the argument `groups`, it runs only the steps about groups of pods.
 """
 
 import base64
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import chain, product
 from pathlib import Path
 from urllib.error import URLError
 from urllib.request import Request, urlopen
@@ -24,7 +26,9 @@ import psutil
 import yaml
 
 from carto.cluster.names import label_value
-from tests.support.clusters import pair
+from carto.formats.host.packed_graph import pack
+from tests.support import pod_groups
+from tests.support.clusters import individual, pair
 from tests.support.faults import port_file
 from tests.support.kubernetes import NODE_KINDS
 from tests.support.trays import DOMAINS, tray
@@ -86,6 +90,10 @@ class Rig:
     def __init__(self, folder, stack):
         self.folder, self._stack = folder, stack
         self.machines, self.agents, self.configs = {}, {}, {}
+        self.topology = (
+            "SwitchName=a Nodes=n1,n4\nSwitchName=b Nodes=n2,n3\nSwitchName=top Switches=a,b,c:1_\n"
+            "SwitchName=c:1_ Nodes=tray\n"
+        )
 
     def start(self, *command, config=None, quiet=False):
         environment = os.environ | ({"KUBECONFIG": str(config)} if config else {})
@@ -116,10 +124,7 @@ class Rig:
         self.agents[node] = self.carto(self.configs[node], "--publish", node, *options)
 
     def server(self, account, port):
-        (self.folder / "topology.conf").write_text(
-            "SwitchName=a Nodes=n1,n4\nSwitchName=b Nodes=n2,n3\nSwitchName=top Switches=a,b,c:1_\n"
-            "SwitchName=c:1_ Nodes=tray\n"
-        )
+        (self.folder / "topology.conf").write_text(self.topology)
         options = "--fabric", self.folder / "topology.conf", "--port", port
         return self.carto(self.config(account), "--kubernetes", *options)
 
@@ -272,11 +277,13 @@ def placing(rig):
 
 
 @contextmanager
-def shipped_scheduler(rig, **extender):
+def shipped_scheduler(rig, percentage=None, **extender):
     """The scheduler of scheduler.yaml under its RBAC, with these changes to its extender."""
     text = read("configmap", "-n", "carto", "carto-scheduler")["data"]["config.yaml"]
     config = yaml.safe_load(text)
     config["extenders"][0] |= extender
+    if percentage is not None:
+        config["percentageOfNodesToScore"] = percentage
     server = rig.server("carto-scheduler", 8000)
     kubeconfig = rig.folder / "carto-scheduler-None"
     config["clientConnection"] = {"kubeconfig": str(kubeconfig)}
@@ -286,7 +293,7 @@ def shipped_scheduler(rig, **extender):
     options = ["--config", rig.folder / "scheduler", "--bind-address", "127.0.0.1"]
     options += [f"--{job}-kubeconfig={kubeconfig}" for job in ("authentication", "authorization")]
     scheduler = rig.start("kube-scheduler", *options, quiet=True)
-    yield
+    yield psutil.Process(scheduler.pid)
     for process in (scheduler, server):
         process.terminate()
         process.wait()
@@ -542,6 +549,125 @@ def spreading(rig):
     passed("each kind of node gets one agent, with the runtime class or with nri.yaml")
 
 
+def enlarging(rig):
+    """144 Nodes in leaves of 8. Their records are written here, and their Leases last."""
+    for agent in rig.agents.values():
+        agent.kill()
+    kubectl("apply", "-k", DEPLOY)
+    kubectl("wait", "--for=condition=Established", "crd/hostgraphs.carto.hw")
+    kubectl("delete", "pods", "--all", "-n", "carto", "--force", "--wait=false")
+    kubectl("delete", "nodes,hostgraphs,leases", "--all", "-n", "carto")
+    rig.topology, graph = pod_groups.TOPOLOGY, pair(rig.folder / "member").load().graph()
+    lasting = {"renewTime": "2026-01-01T00:00:00.000000Z", "leaseDurationSeconds": 86400}
+    objects = []
+    for number, name in enumerate(pod_groups.HOSTS, 1):
+        record = {"apiVersion": "carto.hw/v1", "kind": "HostGraph", "metadata": {"name": name}}
+        lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": lasting}
+        objects += [
+            new_node(name),
+            record | {"spec": {"graph": pack(individual(graph, number))}},
+            lease | {"metadata": {"name": name, "namespace": "carto"}},
+        ]
+    create(*objects)
+
+
+def leave_free(free):
+    kubectl("delete", "--raw", "/api/v1/namespaces/default/pods?gracePeriodSeconds=0")
+    create(*(pod(f"busy-{n}", cpu="10", nodeName=n) for n in pod_groups.HOSTS if n not in free))
+
+
+def member(group, index, needs, cpu="10"):
+    spec = {"schedulerName": "carto", "terminationGracePeriodSeconds": 0}
+    return pod(f"{group}-{index}", needs, group, cpu, **spec)
+
+
+def start_together(scheduler, pods):
+    """The scheduler finds them all waiting. Gives the nodes of each group, once all are bound."""
+
+    def bound():
+        found = read("pods", "-l", "carto.hw/group")["items"]
+        return {one["metadata"]["name"]: one["spec"].get("nodeName") for one in found}
+
+    scheduler.suspend()
+    create(*pods)
+    scheduler.resume()
+    names = [one["metadata"]["name"] for one in pods]
+    seconds_until(lambda: all(map(bound().get, names)), 90)
+    groups = {}
+    for name, node in sorted(bound().items()):
+        groups.setdefault(name.rpartition("-")[0], []).append(node)
+    return groups
+
+
+def splits(scheduler, needs, seed):
+    """For each way to start the jobs: those split although a leaf had room, and all split."""
+
+    def jobs():
+        prefix, pods = f"job{time.monotonic_ns()}", range(pod_groups.JOB_PODS)
+        return [
+            [member(f"{prefix}-{j:02}", i, needs) for i in pods] for j in range(pod_groups.JOBS)
+        ]
+
+    leave_free(pod_groups.free_hosts(pod_groups.ONE_EMPTY_LEAF, seed))
+    split = 0
+    for job in jobs():
+        split += sum(map(pod_groups.is_split, start_together(scheduler, job).values()))
+        kubectl("delete", "pods", "-l", "carto.hw/group", "--force")
+    found = {"each alone": (split, split)}
+    for way, batches in {
+        "one by one": jobs(),
+        "all at once": [list(chain(*jobs()))],
+        "interleaved": [list(chain(*zip(*jobs(), strict=True)))],
+    }.items():
+        leave_free(free := pod_groups.free_hosts(pod_groups.JUST_ENOUGH, seed))
+        landed = [start_together(scheduler, batch) for batch in batches][-1].values()
+        split = sum(map(pod_groups.is_split, landed))
+        found[way] = pod_groups.needlessly_split(free, landed), split
+    return found
+
+
+def gathering(rig):
+    sized = {"count": pod_groups.JOB_PODS}
+    with shipped_scheduler(rig) as scheduler:
+        for needs, seed in product(({}, sized, sized | {"within": 2}), (1, 2, 3)):
+            found = splits(scheduler, needs, seed)
+            passed(f"{json.dumps(needs)}: of 12 jobs, (needlessly split, split): {found}")
+            assert found["each alone"] == found["one by one"] == found["all at once"] == (0, 0)
+            assert found["interleaved"] == (0, 0) or not needs
+
+        small = [member(group, i, {"count": 2}, "4") for i in range(8) for group in "ab"]
+        leave_free(pod_groups.free_hosts(pod_groups.JUST_ENOUGH, 1))
+        for nodes in start_together(scheduler, small).values():
+            assert not pod_groups.is_split(nodes), nodes
+        passed("groups of pods that share nodes stay under one leaf")
+    for percentage in (0, 100):  # 0 is the default, which offers a sample of 100 of these nodes
+        with shipped_scheduler(rig, percentage) as scheduler:
+            leave_free(pod_groups.HOSTS[1:])
+            pods = [member(f"job{job:02}", i, sized) for job in range(12) for i in range(4)]
+            split = sum(map(pod_groups.is_split, start_together(scheduler, pods).values()))
+        passed(f"with percentageOfNodesToScore {percentage}, {split} of 12 jobs are split")
+    assert not split
+
+
+def refusing(rig):
+    def said(name, needs, group="wrong"):
+        return schedule(name, needs, group, cpu="10", schedulerName="carto")
+
+    free = pod_groups.free_hosts(pod_groups.ONE_EMPTY_LEAF, 1)
+    leave_free(free)
+    with shipped_scheduler(rig):
+        for name, needs, reason in (
+            ("zero", {"count": 0}, ">= 1"),
+            ("word", {"count": "four"}, "count"),
+            ("huge", {"count": 145}, "the cluster has 144"),
+            ("wide", {"count": 9, "within": 2}, "within"),
+        ):
+            message = said(name, needs)
+            assert reason in message, message
+            passed(message)
+        assert "carto.hw/group" in said("alone", {"count": 2}, None)
+
+
 def removing(rig):
     kubectl("delete", "-k", DEPLOY, "--wait=false")
     keys = "healthy", "gpus", "infiniband-ports", "numa-nodes", "gpu-to-rdma"
@@ -556,12 +682,16 @@ def removing(rig):
 def main():
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         rig = Rig(Path(folder), stack)
-        steps = publishing, admission, labelling, placing, probing, preempting, claiming
-        for step in (*steps, withdrawing, changing, restarting, spreading, removing):
+        if sys.argv[1:] != ["groups"]:
+            steps = publishing, admission, labelling, placing, probing, preempting, claiming
+            for step in (*steps, withdrawing, changing, restarting, spreading):
+                step(rig)
+            agents = rig.agents.values()
+            resident = max(psutil.Process(p.pid).memory_info().rss for p in agents) >> 20
+            assert resident < 100
+            passed(f"an agent holds at most {resident} MiB")
+        for step in (enlarging, gathering, refusing, removing):
             step(rig)
-        resident = max(psutil.Process(p.pid).memory_info().rss for p in rig.agents.values()) >> 20
-        assert resident < 100
-        passed(f"an agent holds at most {resident} MiB")
 
 
 if __name__ == "__main__":

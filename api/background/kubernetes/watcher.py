@@ -27,6 +27,7 @@ from carto.cluster.cluster import Cluster, Entry
 from carto.cluster.heartbeats import Beat, Heartbeats
 from carto.cluster.names import GROUP_LABEL, group_key
 from carto.cluster.records import HardwareRegistry
+from carto.cluster.reservations import RESERVATIONS
 from carto.inputs.cluster import entry_of, packed_record
 from carto.text.table import safe
 
@@ -150,6 +151,8 @@ class Watcher(BackgroundTask):
         new = Cluster(entries, stale=stale, groups=groups, error=error)
         if old is None or not new.same_as(old):
             update_cluster(self._state, new)
+        if old is not None:  # a job that takes the name of one that has ended starts afresh
+            RESERVATIONS.forget(old.groups.keys() - groups)
 
     def _entry(self, found: Any) -> tuple[str, Entry]:
         metadata = found.metadata

@@ -1,4 +1,5 @@
 # Two pods that each want a GPU with InfiniBand on its PCIe switch, near each other on the fabric.
+# `count` is the number of hosts that the job takes.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -11,7 +12,7 @@ spec:
       labels:
         carto.hw/group: train
       annotations:
-        carto.hw/needs: '{"nic_type": "infiniband", "nic_class": "PIX"}'
+        carto.hw/needs: '{"count": 2, "nic_type": "infiniband", "nic_class": "PIX"}'
     spec:
       schedulerName: carto
       restartPolicy: Never
