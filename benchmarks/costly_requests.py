@@ -78,6 +78,12 @@ def _cluster():
     yield "/v1/cluster/distance", "?from=n1/gpu0&to=n2/gpu7", None
     yield "/v1/cluster/fit", "", {"candidates": "x[1-1048576]"}
     yield "/v1/cluster/fit", "", {"candidates": "x" * 240 + "[1-10000]"}
+    ledger = {f"x{number}": {} for number in range(500_000)}
+    yield "/v1/cluster/place", "", {"count": 1, "busy": ledger}
+    yield "/v1/cluster/place", "", {"count": 1, "candidates": "x[1-1048576]"}
+    groups = [{"name": f"g{n}", "size": 2, "pattern": "all-to-all"} for n in range(15)]
+    groups.append({"name": "dp", "size": 32})
+    yield "/v1/cluster/place", "", {"count": 1 << 14, "ranks": 64, "parallel": groups}
     # A wrong annotation is explained once for each node.
     about = {"annotations": {NEEDS_ANNOTATION: "x" * 1000}, "labels": {GROUP_LABEL: "g"}}
     for count in 10_000, 500_000:

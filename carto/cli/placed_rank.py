@@ -95,7 +95,7 @@ class PlacedRank(LocalRank):
     def _checked_ports(self) -> dict[str, Node]:
         ports = {name: self._device(name, "nic") for rank in self._placed for name in rank.nics}
         given = self._job.nics
-        free = free_ports(self._snapshot.host, self._here._open_ports() if given is None else given)
+        free = free_ports(self._snapshot.host, self._here.open_ports() if given is None else given)
         for name, port in ports.items():
             if free is not None and port.name not in free:
                 raise self._not_ours(name, some(sorted(free), 16) or "no port")

@@ -316,6 +316,10 @@ class Fabric(Graph, ABC):
             return hosts
         others = self.cabling.schedulable() if free is None else free
         plain = [hosts]
+        if not job and len(own := set(map(domains.get, hosts))) == 1 and None not in own:
+            with suppress(Infeasible):  # a smaller domain may do as well
+                snug = self._choose(count, in_one_domain(others, domains, count))
+                return min(snug, hosts, key=lambda some: self.span(some) or 0)
         if domains and count <= MAX_HOSTS:  # a fabric's file does not show NVLink
             everyone = Parallelism(f"all={count}:all-to-all", count, 1)
             hosts = least_traffic(everyone, self.levels, domains, others, plain, within)

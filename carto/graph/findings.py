@@ -64,7 +64,7 @@ def is_doubt(finding: Finding) -> bool:
     return finding.severity == "warning" and finding.code in _DOUBTS
 
 
-def faults(findings: Iterable[Finding]) -> list[Finding]:
+def faults(findings: Iterable[F]) -> list[F]:
     """Those that keep a host from being healthy."""
     return [finding for finding in findings if finding.severity == "error" or is_doubt(finding)]
 

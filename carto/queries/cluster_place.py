@@ -3,6 +3,7 @@
 from carto.cluster.place import placing
 from carto.cluster.place.model import Fit, JobPlacement
 from carto.cluster.place.request import FitRequest, PlaceRequest
+from carto.cluster.settled import settled
 from carto.queries.fabric import long_layout, many_hosts, order_formats
 from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
@@ -38,7 +39,8 @@ def _large_job(snapshot: Snapshot, params: PlaceJob) -> bool:
 )
 def fit(snapshot: Snapshot, params: FitJob) -> Fit:
     """List the healthy hosts that can take a job, and say why the others cannot."""
-    return placing.fit(snapshot.cluster, snapshot.known_fabric, params, snapshot.golden)
+    cluster = settled(snapshot.cluster)
+    return placing.fit(cluster, snapshot.known_fabric, params, snapshot.golden)
 
 
 @query(
@@ -52,4 +54,5 @@ def fit(snapshot: Snapshot, params: FitJob) -> Fit:
 )
 def place(snapshot: Snapshot, params: PlaceJob) -> JobPlacement:
     """Choose a job's hosts, their launch order, and each rank's cores, GPUs and NICs."""
-    return placing.place(snapshot.cluster, snapshot.known_fabric, params, snapshot.golden)
+    cluster = settled(snapshot.cluster)
+    return placing.place(cluster, snapshot.known_fabric, params, snapshot.golden)

@@ -210,8 +210,9 @@ def _records_word(snapshot: Snapshot) -> tuple[set[str], Domains]:
     if snapshot.loaded_cluster is None:
         return set(), NO_DOMAINS
     from carto.cluster.place.roster import roster_of
+    from carto.cluster.settled import settled
 
-    roster = roster_of(snapshot.cluster, snapshot.fabric, snapshot.golden)
+    roster = roster_of(settled(snapshot.cluster), snapshot.fabric, snapshot.golden)
     return roster.unsound_places, roster.fabric_domains
 
 

@@ -33,7 +33,7 @@ class Here:
         """Its selectors name the GPUs as this process must."""
         job = replace(job, memory=job.memory or Confinement().memory())
         if job.nics is None:
-            job = replace(job, nics=self._open_ports())
+            job = replace(job, nics=self.open_ports())
         if self.gpus and job.gpus is None:
             job = replace(job, gpus=self.gpus.names())
         answer = plan.answer(self._snapshot, job)
@@ -46,7 +46,7 @@ class Here:
         }
         return replace(answer, devices=devices)
 
-    def _open_ports(self) -> list[str] | None:
+    def open_ports(self) -> list[str] | None:
         """A saved machine goes by its own dev/ if it has one, and else by this machine's."""
         if not self._saved:
             return open_ports(self._snapshot.host, None)

@@ -27,7 +27,8 @@ QUESTIONS = [
     (
         "select 2 --candidates n[01-05]",
         {"count": 2, "candidates": "n[01-05]"},
-        {"hosts": "n[01-02]", "names": FABRIC.select(2, "n[01-05]"), "max_cables": 2, "faulty": []},
+        {"hosts": "n[01-02]", "names": FABRIC.select(2, "n[01-05]"), "max_cables": 2, "faulty": []}
+        | {"ranks": 1, "groups": []},
     ),
     ("export", "export", FABRIC.hierarchy()),
     ("check --hosts n[09-10]", "check?hosts=n[09-10]", {"findings": FABRIC.check("n[09-10]")}),

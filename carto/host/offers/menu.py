@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, combinations, islice, product
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -36,6 +37,7 @@ class Offer(Struct, frozen=True, eq=False):
     rails: tuple[object, ...] | None = None  # None if they depend on what is free
     rails_by_rank: tuple[object, ...] = ()
     unlinked: int = 0  # pairs of its GPUs that NVLink does not join
+    is_best: bool = False  # no other GPUs are nearer to each other
 
 
 class Menu:
@@ -96,10 +98,11 @@ class Menu:
         banks = self._banks([gpu for gpu in offered if self._will_do(gpu)])
         found = list(islice(_counts(banks, need.gpus), MAX_GPU_SETS + 1))
         self.complete &= len(found) <= MAX_GPU_SETS
-        for takes in sorted(found, key=self._badness):
+        ranked = sorted(((self._badness(takes), takes) for takes in found), key=itemgetter(0))
+        for badness, takes in ranked:
             gpus = tuple(gpu for bank, count in takes for gpu in bank[:count])
             if self._is_near_enough(gpus):
-                yield from self._with_ports(takes, parts.in_order(gpus))
+                yield from self._with_ports(takes, parts.in_order(gpus), badness == ranked[0][0])
 
     def _will_do(self, gpu: str) -> bool:
         parts, need = self.parts, self.need
@@ -133,7 +136,7 @@ class Menu:
         links = sorted((self.parts.link(*pair) for pair in combinations(gpus, 2)), reverse=True)
         ports = {self.parts.nearest[gpu] for gpu in gpus}
         far = sum(map(self.parts.nic_class, gpus))
-        return sum(link[0] > _NVL for link in links), far, len(ports), links
+        return sum(link[0] > _NVL for link in links), far, len(ports), links, self.parts.block(gpus)
 
     def _is_near_enough(self, gpus: tuple[str, ...]) -> bool:
         need = self.need
@@ -143,7 +146,7 @@ class Menu:
         return all(self.parts.link(*pair)[0] <= allowed for pair in combinations(gpus, 2))
 
     def _with_ports(
-        self, takes: tuple[tuple[Bank, int], ...], gpus: Sequence[str]
+        self, takes: tuple[tuple[Bank, int], ...], gpus: Sequence[str], is_best: bool
     ) -> Iterator[Offer]:
         """GPUs get their fair share of the ports that they have in common with others."""
         parts, need = self.parts, self.need
@@ -159,7 +162,9 @@ class Menu:
         for some in islice(product(*choices), MAX_PORT_SETS):
             ports = parts.in_order(chain(*some))
             by_rank = tuple(parts.rails(set(parts.nearest[g]).intersection(ports)) for g in gpus)
-            yield Offer(takes, ports, cores, local, -1, parts.rails(ports), by_rank, unlinked)
+            yield Offer(
+                takes, ports, cores, local, -1, parts.rails(ports), by_rank, unlinked, is_best
+            )
 
     def _demands(self, areas: Iterable[CoreSet]) -> Demands:
         """From the cores that each GPU would like."""

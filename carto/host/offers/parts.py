@@ -70,6 +70,11 @@ class Parts:
     def in_order(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(set(names), key=self._places.__getitem__))
 
+    def block(self, gpus: Iterable[str]) -> int:
+        """0 for one GPU, 1 within an aligned pair, 2 within four... Boards are built that way."""
+        places = list(map(self._places.__getitem__, gpus))
+        return (min(places) ^ max(places)).bit_length()
+
     def rails(self, ports: Iterable[str]) -> tuple[object, ...]:
         """Equal on hosts that have as many rails, and use the same ones."""
         return len(self._rails), *sorted(self._rails.index(p) for p in ports if p in self._rails)
@@ -136,7 +141,7 @@ class Parts:
             other: (
                 self.link(gpu, other),
                 self.nearest[gpu] != self.nearest[other],
-                (self._places[gpu] ^ self._places[other]).bit_length(),
+                self.block([gpu, other]),
             )
             for other in self._units
             if other != gpu

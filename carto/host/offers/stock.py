@@ -79,6 +79,8 @@ class Stock:
 
     def snug(self, offer: Offer) -> Hosts:
         """Where it takes what is beside another job's GPUs, and so breaks no free pair."""
+        if not offer.is_best:
+            return 0
         beside = (gpu for bank, _ in offer.gpus for gpu in self._parts.neighbors(bank[0]))
         own = (bank[0] for bank, _ in offer.gpus)
         return union(map(self._gpus.__getitem__, (*beside, *own)))
