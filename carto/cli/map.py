@@ -101,7 +101,12 @@ def _level(text: str) -> dict[str, float]:
     "--periods", "1,1,0", click.BOOL, "Its dimensions that wrap; 1 for all.  [default: 0]"
 )
 @_list_option("--weights", "1,1,4", float, "The traffic along each of its dimensions.")
-@click.option("--graph", type=PATH, help="The ranks form this METIS or Matrix Market graph.")
+@click.option(
+    "--graph",
+    type=PATH,
+    help="The ranks form this METIS or Matrix Market graph, or talk as in Open MPI's monitoring "
+    "output: a file, a folder or a prefix.",
+)
 @_list_option("--torus", "8x8x8", int, "The machine is this torus, first dimension fastest.")
 @_list_option("--wrap", "1,1,0", click.BOOL, "Its dimensions that wrap; 0 for none.  [default: 1]")
 @_list_option("--tree", "8:50,32:1", _level, "The machine is this tree: COUNT:COST from the top.")
@@ -121,8 +126,21 @@ def _level(text: str) -> dict[str, float]:
 @click.option(
     "--within-hosts",
     is_flag=True,
-    help="Each host is like this one, or the server's: map onto its sockets, NUMA nodes and "
-    "caches too. Typing --input implies it.",
+    help="Map onto each host's sockets, NUMA nodes and caches too, as its record has them.",
+)
+@click.option(
+    "--cluster",
+    "hosts",
+    type=PATH,
+    envvar="CARTO_HOSTS",
+    show_envvar=True,
+    help="A folder with one saved machine for each host. Typing it implies --within-hosts.",
+)
+@click.option(
+    "--hosts-alike",
+    is_flag=True,
+    help="As --within-hosts, but every host is like this machine, or the server's. "
+    "Typing --input implies it.",
 )
 @click.option("--packed", is_flag=True, help="Use only the first slots; mpich implies it.")
 @format_option(mapping)
@@ -136,6 +154,7 @@ def map_command(
     processes: ProcessOptions,
     machine: MachineOptions,
     within_hosts: bool,
+    hosts_alike: bool,
     packed: bool,
     backend: Backend,
     printer: Printer,
@@ -144,17 +163,21 @@ def map_command(
 
     Describe the ranks with --cart or --graph, and the machine with --torus, --tree or --hosts.
     """
-    within_hosts |= is_on_command_line("input")
-    # CARTO_INPUT and CARTO_FABRIC may be set for other commands, and must not matter if unused.
-    sources = backend.sources if within_hosts else without(backend.sources, ["input"])
-    if machine.torus or machine.tree:
-        sources = without(sources, ["fabric"])
+    hosts_alike |= is_on_command_line("input")
+    if is_on_command_line("hosts") and (hosts_alike or is_on_command_line("url")):
+        raise click.UsageError("--cluster excludes --input, --hosts-alike and --url")
+    within_hosts |= hosts_alike or is_on_command_line("hosts")
+    by_record = within_hosts and not hosts_alike and backend.sources.hosts is not None
+    reads_host = within_hosts and not by_record
+    # The variables may be set for other commands, and must not matter if unused.
+    used = {"input": reads_host, "hosts": by_record, "fabric": not (machine.torus or machine.tree)}
+    sources = without(backend.sources, [name for name in used if not used[name]])
     params = {
-        "machine": machine.params() | {"within_hosts": within_hosts},
+        "machine": machine.params() | {"within_hosts": within_hosts, "hosts_alike": hosts_alike},
         "processes": processes.params(),
         "packed": packed or printer.format == "mpich",
     }
-    backend = replace(backend, sources=sources, reads_host=within_hosts)
+    backend = replace(backend, sources=sources, reads_host=reads_host)
     with _progress():
         print_query(mapping, params, backend, printer)
 

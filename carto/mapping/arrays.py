@@ -29,6 +29,11 @@ def sort_within(parts: Array, keys: Array) -> Array:
     return packed
 
 
+def sort_by(parts: Array) -> Array:
+    """The indices that sort by part, ascending within a part."""
+    return sort_within(parts, np.zeros(len(parts)))
+
+
 def run_starts(values: Array) -> Array:
     """Where each run of equal values starts.
 

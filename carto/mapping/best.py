@@ -18,6 +18,12 @@ class BestMapping:
             self.slots, self.cost = slots, cost
         return cost
 
+    def take_tie(self, slots: Array) -> bool:
+        """Keeps these slots unless they cost more. Returns whether it did."""
+        if kept := self.offer(slots) <= self.cost * (1 + 1e-12):
+            self.slots = slots
+        return kept
+
     @property
     def lower_bound(self) -> float:
         """The least distance between two slots, which no mean can be below."""

@@ -1,7 +1,7 @@
 """The inputs and the result of a mapping. Each is also its own JSON."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any, Protocol
 
 from msgspec import Meta, Struct
 
@@ -32,6 +32,12 @@ class Hosts(Struct, frozen=True):
     ranks_per_host: int = 1
 
 
+class HostRecords(Protocol):
+    """What mapping needs of a Cluster, which it may not import."""
+
+    def record(self, name: str) -> Any: ...
+
+
 class Processes(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Who talks to whom: a grid or a graph."""
 
@@ -47,9 +53,20 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     hosts: Annotated[str | Sequence[str] | None, Meta(description="As in `n[01-16]`")] = None
     ranks_per_host: int | None = None
     within_hosts: Annotated[
-        bool,
-        Meta(description="Each host is like the loaded one: map onto its sockets and caches too"),
+        bool, Meta(description="Map onto sockets and caches too, by each host's own record")
     ] = False
+    hosts_alike: Annotated[
+        bool, Meta(description="As `within_hosts`, but every host is like the loaded one")
+    ] = False
+
+
+class HostShape(Struct, frozen=True):
+    """The slots of hosts that are alike."""
+
+    hosts: list[str]
+    cpus: Annotated[list[str], Meta(description="The CPUs of each slot of such a host")]
+    cores: Annotated[list[str | None], Meta(description="Open MPI's numbers, where certain")]
+    assumed: Annotated[bool, Meta(description="Taken from one graph, not the hosts' own records")]
 
 
 class Mapping(Struct, frozen=True, kw_only=True):
@@ -63,8 +80,11 @@ class Mapping(Struct, frozen=True, kw_only=True):
     ] = None
     ranks_per_host: int | None = None
     cpus: Annotated[
-        list[str] | None, Meta(description="With `within_hosts`, the CPUs of each slot of a host")
+        list[str] | None, Meta(description="The CPUs of each slot of a host, if all have the same")
     ] = None
     cores: Annotated[
         list[str | None] | None, Meta(description="Open MPI's numbers for `cpus`, where certain")
+    ] = None
+    shapes: Annotated[
+        list[HostShape] | None, Meta(description="With `within_hosts`, every host's CPUs")
     ] = None

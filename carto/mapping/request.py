@@ -10,7 +10,7 @@ import msgspec
 from carto import hostlist
 from carto.errors import BadInput, Infeasible, TooLarge, quoted
 from carto.integers import integer, listed, shown
-from carto.mapping.model import Hosts, Level, Machine, Processes, Tree
+from carto.mapping.model import HostRecords, Hosts, Level, Machine, Processes, Tree
 from carto.process.cart import Cart, CartSpec
 from carto.process.graph import ProcessGraph, ProcessGraphSpec
 from carto.process.grid import lengths
@@ -41,7 +41,7 @@ class MappingRequest:
         processes: AnyProcesses,
         machine: AnyMachine,
         fabric: "Fabric | None" = None,
-        host: "Host | None" = None,
+        host: "Host | HostRecords | None" = None,
     ) -> None:
         self.processes = _processes(processes)
         machine = _machine(machine)
@@ -51,14 +51,15 @@ class MappingRequest:
         self.fabric: Fabric | None = None
         self.host = host
         self.ranks_per_host = None
+        within_hosts = machine.within_hosts or machine.hosts_alike
         if machine.ranks_per_host is not None:
             self.ranks_per_host = integer(machine.ranks_per_host, "ranks_per_host", 1)
         if self.torus or self.tree:
             self.slots = self._count_slots()
-            if machine.within_hosts or host is not None:
+            if within_hosts or host is not None:
                 raise BadInput("a host graph refines hosts of a fabric, not a torus or a tree")
         else:
-            self.slots = self._use_fabric(fabric, machine.within_hosts)
+            self.slots = self._use_fabric(fabric, within_hosts)
         self._check_distinct_hosts()
         _check_limit("the machine has", self.slots, "slots", MAX_SLOTS)
         if self.processes.size > self.slots:
@@ -76,7 +77,7 @@ class MappingRequest:
         if fabric is None:
             raise Infeasible("hosts need the fabric that they are on")
         if within_hosts and self.host is None:
-            raise Infeasible("within_hosts needs a host graph")
+            raise Infeasible("within_hosts needs a host graph or a cluster")
         self.fabric = fabric
         self.hosts = fabric.scheduler_names(self.hosts or [])
         self.ranks_per_host = self.ranks_per_host or 1

@@ -8,7 +8,6 @@ import numpy as np
 from carto.mapping.arrays import Array, run_starts
 from carto.process.cart import Cart
 from carto.process.graph import ProcessGraph
-from carto.process.grid import Grid
 
 
 class Shape(NamedTuple):
@@ -64,13 +63,15 @@ def _shape(cart: Cart) -> Shape:
 
 def _grid_pairs(shape: Shape) -> tuple[Array, Array, Array]:
     """Each rank with its successor along each dimension."""
-    grid = Grid.last_fastest(shape.lengths.tolist())
-    is_last = shape.coords == shape.lengths[:, None] - 1
-    talks = (~is_last | shape.periodic[:, None]) & (shape.weights[:, None] > 0)
-    axes, first = talks.nonzero()
-    steps = np.array(grid.strides, int)[axes]
-    steps[is_last[talks]] *= 1 - shape.lengths[axes[is_last[talks]]]
-    return first, first + steps, shape.weights[axes]
+    ranks = np.arange(shape.coords.shape[1]).reshape(shape.lengths)
+    firsts, seconds, counts = [np.empty(0, int)], [np.empty(0, int)], np.zeros(ranks.ndim, int)
+    for axis in np.flatnonzero(shape.weights).tolist():
+        talking = (*[slice(None)] * axis, slice(None if shape.periodic[axis] else -1))
+        firsts.append(ranks[talking])
+        seconds.append(np.roll(ranks, -1, axis)[talking])
+        counts[axis] = firsts[-1].size
+    first, second = (np.concatenate(ends, axis=None) for ends in (firsts, seconds))
+    return first, second, shape.weights.repeat(counts)
 
 
 def _graph_pairs(graph: ProcessGraph) -> tuple[Array, Array, Array]:

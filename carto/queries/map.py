@@ -4,13 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from carto.formats.ranks import rank_order
+from carto.errors import Infeasible
+from carto.formats.ranks import rank_order, rankfile
 from carto.mapping import Machine, Mapping, Processes, map_ranks
 from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
 from carto.text import mapping as text
 
 if TYPE_CHECKING:
+    from carto.cluster.cluster import Cluster
     from carto.fabric.fabric import Fabric
     from carto.host.host import Host
 
@@ -23,18 +25,48 @@ class MapParameters(Parameters, frozen=True):
     packed: Annotated[bool, Meta(description="Use only the first slots, one for each rank")] = False
 
 
-def fabric_and_host(snapshot: Snapshot, machine: Machine) -> tuple["Fabric | None", "Host | None"]:
+def fabric_and_host(
+    snapshot: Snapshot, machine: Machine
+) -> tuple["Fabric | None", "Host | Cluster | None"]:
     """Reads only what `machine` needs, because a worker process must copy whatever is read."""
     if machine.torus or machine.tree or machine.hosts is None:
         return None, None
-    return snapshot.fabric, snapshot.host if machine.within_hosts else None
+    fabric = snapshot.fabric
+    if machine.hosts_alike:
+        return fabric, snapshot.host
+    if not machine.within_hosts:
+        return fabric, None
+    if snapshot.cluster_awaited or snapshot.loaded_cluster is not None:
+        return fabric, snapshot.cluster
+    if snapshot.live:  # a login node or a server seldom looks like the hosts of a job
+        raise Infeasible(
+            "the hosts' sockets and caches are unknown, as only this machine's graph is loaded",
+            code="unknown-shape",
+            advice="load their records (carto map --cluster, carto serve --hosts), or say "
+            "hosts_alike (--hosts-alike) if they are all like this machine",
+        )
+    return fabric, snapshot.host
+
+
+def _rankfile(answer: Mapping) -> str:
+    """For mpirun, with each host's own cores where the hosts differ."""
+    hosts, seats = answer.hosts, answer.ranks_per_host
+    if answer.cores or not (answer.shapes and hosts and seats):
+        return rank_order.rankfile(answer)
+    cores = {host: shape.cores for shape in answer.shapes for host in shape.hosts}
+    places = []
+    for slot in answer.slots:
+        if (own := cores[host := hosts[slot // seats]][slot % seats]) is None:
+            raise Infeasible(f"Open MPI's core numbers are not certain on {host}; see carto plan")
+        places.append((host, own))
+    return rankfile.write(places)
 
 
 @query(
     "POST /v1/map",
     isolated=True,
     text=text.mapping,
-    rankfile=rank_order.rankfile,
+    rankfile=_rankfile,
     srun=rank_order.srun,
     mpich=rank_order.mpich,
 )

@@ -11,10 +11,12 @@ def mapping(answer: Mapping) -> str:
     columns: dict[str, list[object]] = {"RANK": [*range(len(slots))], "SLOT": [*slots]}
     if answer.hosts and (per_host := answer.ranks_per_host):
         columns["HOST"] = [answer.hosts[slot // per_host] for slot in slots]
-        if answer.cpus:
-            columns["CPUS"] = [answer.cpus[slot % per_host] for slot in slots]
+        if cpus := {host: shape.cpus for shape in answer.shapes or () for host in shape.hosts}:
+            columns["CPUS"] = [cpus[answer.hosts[s // per_host]][s % per_host] for s in slots]
     text = f"mean distance {answer.cost:.4g}, against {answer.identity_cost:.4g} in order\n"
     text += table(list(columns), zip(*columns.values(), strict=True))
     if more := len(answer.slots) - len(slots):
         text += f"... and {more:,} more; --json and --format give them all\n"
+    if answer.shapes and answer.shapes[0].assumed:
+        text += "every host is taken to be like the loaded one\n"
     return text

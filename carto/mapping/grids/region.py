@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carto.mapping.arrays import Array, inverse, positions_in_runs, sort_within
+from carto.mapping.arrays import Array, inverse, positions_in_runs, sort_by
 from carto.mapping.grids.squeeze import Folded, Scattered, SqueezeStyle, squeeze
 from carto.mapping.machines.target import Target
 from carto.mapping.machines.torus import TorusNetwork
@@ -54,7 +54,7 @@ def _box(torus: TorusNetwork, dims: list[int], nodes: Array | None, slots_per_no
         chosen = chosen if nodes is None else nodes[chosen]
         slots = chosen * slots_per_node
         if slots_per_node > 1:
-            order = sort_within(chosen, np.zeros(len(chosen)))
+            order = sort_by(chosen)
             slots[order] += positions_in_runs(chosen[order])[0]
         return slots
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carto.mapping.arrays import Array, inverse, run_starts, sort_within
+from carto.mapping.arrays import Array, inverse, run_starts
 from carto.mapping.grids.evolve import evolve, factor_pool
 from carto.mapping.traffic import Shape
 
@@ -64,25 +64,22 @@ class Cutter:
                     firsts = run_starts(owner * size + strip)
                 if len(firsts) == len(extents):
                     continue
-                keys = self._keys(dimension, extents.mean(0))
-                ranks = ranks[sort_within(parts, keys[ranks])]
+                owners = np.empty(size, np.min_scalar_type(len(extents)))
+                owners[ranks] = parts
+                ranks = self._order(dimension, extents.mean(0))
+                if len(extents) > 1:  # a radix sort, for up to 65,535 parts
+                    ranks = ranks.take(owners.take(ranks).argsort(kind="stable"))
                 sizes, owner = np.diff(starts[firsts], append=size), owner[firsts]
                 extents = extents[owner]
                 extents[:, dimension] *= sizes / part_sizes[owner]
                 parts, part_sizes = np.arange(len(sizes)).repeat(sizes), sizes
         return inverse(ranks)
 
-    def _keys(self, dimension: int, extents: Array) -> Array:
-        """Orders the ranks along `dimension`, and each plane so that a step in it is cheapest."""
-        shape = self._shape
-        across = np.argsort(shape.weights / extents, kind="stable").tolist()
-        keys: Array = np.zeros(())
-        scale = 1.0
-        for each in [dimension, *(other for other in across if other != dimension)]:
-            length = shape.lengths[each]
-            scale /= length
-            keys = keys + (np.arange(length) * scale).reshape(-1, *[1] * (len(across) - 1 - each))
-        return keys.ravel()
+    def _order(self, dimension: int, extents: Array) -> Array:
+        """The ranks along `dimension`, and each plane so that a step in it is cheapest."""
+        across = np.argsort(self._shape.weights / extents, kind="stable").tolist()
+        grid = np.arange(self._size).reshape(self._shape.lengths)
+        return grid.transpose([dimension, *(d for d in across if d != dimension)]).ravel()
 
     def _decode(self, genomes: Array) -> Iterator[tuple[Array, Array]]:
         """For each tier, the parts along each dimension so far, and the dimension cut last."""

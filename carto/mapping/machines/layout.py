@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from carto.cpuset import parse_list
 from carto.errors import Infeasible, quoted
-from carto.graph.details import CacheDetails
 from carto.mapping.arrays import Array, components, inverse
 from carto.mapping.machines.target import Target
 from carto.mapping.machines.torus import TorusNetwork
 from carto.mapping.machines.tree import SwitchedNetwork, TreeNetwork
-from carto.mapping.model import Tree
+from carto.mapping.model import HostRecords, HostShape, Tree
 from carto.mapping.request import MappingRequest
 from carto.process.grid import Grid
 from carto.process.torus import Torus
@@ -21,7 +19,6 @@ from carto.process.torus import Torus
 if TYPE_CHECKING:
     from carto.fabric.fabric import Fabric
     from carto.host.host import Host
-    from carto.host.plan.model import Rank
 
 INSIDE_COST = 0.1  # for each of socket, NUMA node and cache; together less than one cable
 
@@ -32,14 +29,22 @@ class Layout(NamedTuple):
     target: Target
     inward: Callable[[Array], Array] = np.asarray
     outward: Callable[[Array], Array] = np.asarray
-    shares: "Sequence[Rank]" = ()  # the CPUs of each slot of a host, if its graph is known
+    shapes: Sequence[HostShape] = ()  # if the hosts' graphs are known
+
+    def of_processes(self, seats: Sequence[int]) -> "Layout":
+        """For processes that run on these slots already: slot p becomes that of process p."""
+        slots = self.inward(np.array(seats))
+        order = slots.argsort()
+        self.target.required_slots = ascending = slots[order]
+        return Layout(self.target, slots.take, lambda own: order[ascending.searchsorted(own)])
 
 
-def lay_out(request: MappingRequest) -> Layout:
+def lay_out(request: MappingRequest, reach: int) -> Layout:
+    """The default mapping keeps to the first `reach` slots."""
     if request.torus:
         return _torus(request.torus)
     if request.tree:
-        return _tree(request.tree, request.processes.size)
+        return _tree(request.tree, reach)
     assert request.fabric is not None
     return _hosts(request.fabric, request.hosts or [], request.ranks_per_host or 1, request.host)
 
@@ -75,7 +80,9 @@ def _tree(tree: Tree, ranks: int) -> Layout:
     )
 
 
-def _hosts(fabric: "Fabric", names: list[str], slots_per_node: int, host: "Host | None") -> Layout:
+def _hosts(
+    fabric: "Fabric", names: list[str], slots_per_node: int, host: "Host | HostRecords | None"
+) -> Layout:
     network: TorusNetwork | TreeNetwork
     if placement := fabric.placement(names):
         subset = Grid.first_fastest(placement.dims).rank(np.array(placement.coords).T)
@@ -83,26 +90,24 @@ def _hosts(fabric: "Fabric", names: list[str], slots_per_node: int, host: "Host 
         host_order = np.arange(len(names))
     else:
         network, host_order = _switched(fabric, names)
-    inside, slot_order, shares = None, None, []
+    # Each row of `order` has the slots of one shape of host, as the target numbers them.
+    shapes: list[HostShape] = []
+    inside, order, kinds = None, None, np.zeros(len(names), int)
     if host is not None:
-        from carto.host.plan import plan
-        from carto.host.plan.model import cpus_of
+        shapes, kinds, inside, order = _insides(names, host, slots_per_node)
 
-        shares = plan(host, slots_per_node).ranks
-        inside, slot_order = _inside(host, [min(parse_list(cpus_of(share))) for share in shares])
-
-    def renumbering(hosts: Array, within: Array | None) -> Callable[[Array], Array]:
+    def renumbering(hosts: Array, kinds: Array, within: Array | None) -> Callable[[Array], Array]:
         def renumber(slots: Array) -> Array:
             nodes, offsets = np.divmod(slots, slots_per_node)
-            places: Array = offsets if within is None else within[offsets]
-            return np.asarray(hosts[nodes] * slots_per_node + places)
+            if within is not None:
+                offsets = within[kinds[nodes], offsets]
+            return np.asarray(hosts[nodes] * slots_per_node + offsets)
 
         return renumber
 
-    inward = renumbering(inverse(host_order), None if slot_order is None else inverse(slot_order))
-    return Layout(
-        Target(network, slots_per_node, inside), inward, renumbering(host_order, slot_order), shares
-    )
+    target = Target(network, slots_per_node, inside, shapes=kinds[host_order])
+    inward = renumbering(inverse(host_order), kinds, None if order is None else order.argsort(1))
+    return Layout(target, inward, renumbering(host_order, kinds[host_order], order), shapes)
 
 
 def _switched(fabric: "Fabric", names: list[str]) -> tuple[SwitchedNetwork, Array]:
@@ -121,19 +126,21 @@ def _switched(fabric: "Fabric", names: list[str]) -> tuple[SwitchedNetwork, Arra
     return SwitchedNetwork(groups, costs, rows[order], table), order
 
 
-def _inside(host: "Host", cpus: list[int]) -> tuple[TreeNetwork, Array]:
-    """Groups a host's slots by the socket, NUMA node and last-level cache of these CPUs."""
-    caches = [
-        (n.details.level, n) for n in host.nodes("cache") if isinstance(n.details, CacheDetails)
-    ]
-    last = max((level for level, _ in caches), default=0)
-    levels = []
-    for nodes in host.nodes("socket"), [node for level, node in caches if level == last]:
-        holders = {cpu: i for i, n in enumerate(nodes, 1) for cpu in parse_list(n.cpus or "")}
-        levels.append(np.array([holders.get(cpu, 0) for cpu in cpus]))
-    levels.insert(1, np.array([(host.find_node(f"cpu{cpu}").numa or [0])[0] for cpu in cpus]))
-    groups, order = _nested(levels)
-    return TreeNetwork(groups, [INSIDE_COST] * len(groups)), order
+def _insides(
+    names: list[str], known: "Host | HostRecords", count: int
+) -> tuple[list[HostShape], Array, TreeNetwork, Array]:
+    """The shapes, that of each host, and the groups and the order of each shape's slots."""
+    from carto.host.host import Host
+    from carto.mapping.machines.shapes import Seats, seats_of
+
+    numbers: dict[Seats, int] = {}
+    kinds = [numbers.setdefault(seats, len(numbers)) for seats in seats_of(names, known, count)]
+    shapes = [HostShape([], [*s.cpus], [*s.cores], isinstance(known, Host)) for s in numbers]
+    for name, kind in zip(names, kinds, strict=True):
+        shapes[kind].hosts.append(name)
+    groups, orders = zip(*(_nested([*np.array(s.places).T]) for s in numbers), strict=True)
+    inside = TreeNetwork([*np.hstack(groups)], [INSIDE_COST] * len(groups[0]))
+    return shapes, np.array(kinds), inside, np.array(orders)
 
 
 def _nested(levels: list[Array]) -> tuple[list[Array], Array]:

@@ -1,6 +1,6 @@
 """Any machine, in the one form that the methods work on: a network of equal nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _CHUNK = 1 << 15  # pairs at a time, so that the temporary arrays stay in the CP
 class Target:
     """Slot s is on node s // slots_per_node. `inside` groups the slots within a node.
 
+    It lists those of one shape of node after another, and `shapes` gives each node's.
     `floor` is the part of the distance that any two slots have, which no mapping can change.
     """
 
@@ -25,6 +26,7 @@ class Target:
         slots_per_node: int,
         inside: TreeNetwork | None = None,
         floor: float = 0,
+        shapes: Array | None = None,
     ) -> None:
         self.network, self.slots_per_node, self.inside, self.floor = (
             network,
@@ -32,6 +34,7 @@ class Target:
             inside,
             floor,
         )
+        self.shapes = shapes
         self.size = network.count * slots_per_node
         self.required_slots: Array | None = None  # ascending; set if the ranks have no choice
 
@@ -46,13 +49,13 @@ class Target:
 
     def cost(self, traffic: Traffic, slots: Array) -> float:
         """The weighted mean distance between ranks that talk; 0 if none do."""
-        where, total = self.locate(slots), 0.0
-        for start in range(0, len(traffic.first), _CHUNK):
-            chunk = slice(start, start + _CHUNK)
-            ends = traffic.first[chunk], traffic.second[chunk]
-            apart = self.between(*([row.take(end) for row in where] for end in ends))
-            total += float((apart * traffic.weights[chunk]).sum())
+        total = sum(float(costs.sum()) for costs in self._pair_costs(traffic, slots))
         return total / traffic.total + self.floor if traffic.total else 0.0
+
+    def cost_by(self, traffic: Traffic, slots: Array, groups: Array) -> Array:
+        """The weighted distances, summed by the group of each pair's first rank."""
+        costs = np.concatenate(list(self._pair_costs(traffic, slots)))
+        return np.bincount(groups[traffic.first], costs, groups.max() + 1)
 
     def tiers(self, slots: Array) -> list[tuple[Array, float]]:
         """From the top, each level's groups among ascending `slots`, and what a crossing costs.
@@ -83,6 +86,14 @@ class Target:
         fair = 0.6 * self.slots_per_node < share < self.slots_per_node < count
         return [self._spread(count, share)] if spare and fair else []
 
+    def _pair_costs(self, traffic: Traffic, slots: Array) -> Iterator[Array]:
+        where = self.locate(slots)
+        for start in range(0, len(traffic.first), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            ends = traffic.first[chunk], traffic.second[chunk]
+            apart = self.between(*([row.take(end) for row in where] for end in ends))
+            yield apart * traffic.weights[chunk]
+
     def _spread(self, count: int, share: int) -> Array:
         node, offset = np.divmod(np.arange(count), share)
         return np.sort(
@@ -92,5 +103,6 @@ class Target:
     def _inner_groups(self, slots: Array) -> list[Array]:
         if not self.inside:
             return []
-        offsets = slots % self.slots_per_node
-        return [slots - offsets + groups for groups in self.inside.locate(offsets)]
+        nodes, offsets = np.divmod(slots, self.slots_per_node)
+        own = offsets if self.shapes is None else offsets + self.shapes[nodes] * self.slots_per_node
+        return [slots - offsets + groups for groups in self.inside.locate(own)]
