@@ -15,7 +15,7 @@ import carto
 from carto import cpuset, hostlist
 from carto.formats.host import graph_json
 from carto.inputs.process_graph import load_process_graph
-from carto.queries import check, cluster, export, fabric, host, picture, plan, status
+from carto.queries import check, cluster, cluster_place, export, fabric, host, picture, plan, status
 from carto.queries.fabric_export import fabric_export
 from carto.queries.snapshot import Snapshot
 from tests.support.machines import NODE, Machine
@@ -64,6 +64,11 @@ _YAML = [
 _PORTS = (
     b"CA 1 1 0x11 4x EDR - SW 2 1 0x20 ( 'n1 mlx5_0' - 'leaf' )\n"
     b"SW 2 2 0x20 4x HDR - CA 3 1 0x12 ( 'leaf' - 'n2 mlx5_0' )\n"
+)
+_PROFILE = (
+    b"# POINT TO POINT\nE\t0\t1\t80 bytes\t2 msgs sent\t0,2\n# OSC\nR\t0\t1\t9 bytes\t1 msgs sent\n"
+    b"# COLLECTIVES\nD\tMPI_COMM_WORLD\tprocs: 0,1\nA2A\t0\t0 bytes\t0 msgs sent\n"
+    b"[1,1]<stderr>:# POINT TO POINT\n[1,1]<stderr>:# COLLECTIVES\nA2A\t1\t0 bytes\t0 msgs sent\n"
 )
 
 
@@ -151,9 +156,19 @@ def _cluster(data):
         snapshot = Snapshot(loaded_cluster=carto.load_cluster(folder))
         for query in (cluster.hosts, cluster.outliers):
             _ask(snapshot, query)
-        _ask(snapshot, cluster.fit, ranks=1)
+        _ask(snapshot, cluster_place.fit, ranks=1)
         _ask(snapshot, cluster.distance, to="n02/gpu0", **{"from": "n01/gpu0"})
         ask_host(cluster.host_snapshot(snapshot, "n02").host)
+
+
+def _monitoring(data):
+    """As one file, and as a file for each rank."""
+    with TemporaryDirectory() as folder:
+        for rank, text in enumerate(data.split(b"# POINT TO POINT")[1:]):
+            Path(folder, f"app.{rank}.prof").write_bytes(text)
+        with suppress(carto.CartoError):
+            load_process_graph(folder)
+    _file(load_process_graph)(data)
 
 
 def _cpus(data):
@@ -234,6 +249,7 @@ TARGETS = {
     "ibnetdiscover": (_fabric, [*_examples("fabric.ibnetdiscover"), _PORTS]),
     "metis": (_file(load_process_graph), [*_examples("ring.graph"), b"2 1 011\n1 2 5\n1 1 5\n"]),
     "mtx": (_file(load_process_graph), _examples("traffic.mtx")),
+    "monitoring": (_monitoring, [_PROFILE, *_examples("exchange.prof")]),
 }
 
 _WORD = re.compile(rb"[\w.:-]+")

@@ -59,7 +59,7 @@ def _header(lines: Iterator[tuple[int, str]]) -> _Header:
     if not (match := _HEADER.fullmatch(first)):
         raise BadInput(
             f"line {number}: {quoted(first)} is neither a METIS header (vertices, edges and "
-            "perhaps a format) nor a Matrix Market banner"
+            "perhaps a format), a Matrix Market banner nor Open MPI's monitoring output"
         )
     vertices, edges, format, weights_per_vertex = match.groups()
     has_size, has_vertex_weights, has_edge_weights = map(int, (format or "").zfill(3))
