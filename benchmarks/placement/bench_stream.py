@@ -15,6 +15,7 @@ TREE, USE, JOBS = SiteTree(2, 4, 16), 0.85, 600
 GPUS = {1: 5, 2: 5, 3: 1, 4: 5, 5: 0.5, 6: 1, 7: 0.5, 8: 4}  # on each host, and how often
 COUNTS = {1: 8, 2: 5, 3: 1, 4: 5, 6: 1, 8: 2, 16: 1, 32: 0.3}
 WORDS = Flaws("rails differ", "NVLink does not join", "a NIC is shared")
+CROSSED = "the same rails, but not rank for rank"
 
 
 def draw_job(model, chance):
@@ -69,6 +70,8 @@ def verdicts(ledger, job, placement):
         yield "far"
     flaws = ledger.flaws(placement)
     yield from (word for word, flaw in zip(WORDS, flaws, strict=True) if flaw)
+    if not flaws.rails and len({share.rails for share in placement.values()}) > 1:
+        yield CROSSED
     if flaws > least:
         first = next(w for w, ours, best in zip(WORDS, flaws, least, strict=True) if ours > best)
         yield f"{first} needlessly"
@@ -83,6 +86,8 @@ def figures(model, ours, theirs):
             needless = f"{word} needlessly"
             peer = f"first fit {theirs[word]}, {theirs[needless]} needlessly"
             yield Figure(f"  {word}", str(ours[word]), peer, f"{ours[needless]} needlessly", "0")
+    if ours[CROSSED] or theirs[CROSSED]:
+        yield Figure(f"  {CROSSED}", str(ours[CROSSED]), f"first fit {theirs[CROSSED]}")
 
 
 def run(scratch, seed):

@@ -27,6 +27,7 @@ class Holding(NamedTuple):
     gpus: frozenset[int] = frozenset()
     nics: frozenset[str] = frozenset()
     cores: frozenset[int] = frozenset()
+    rails: frozenset[tuple[int, str]] = frozenset()  # each local rank with each of its NICs
 
 
 class Flaws(NamedTuple):
@@ -86,8 +87,8 @@ class Ledger:
             cores |= own
         assert len(gpus - taken.gpus) == job.gpus, f"{name}: a GPU is given twice"
         assert len(cores - taken.cores) == job.cores, f"{name}: a core is given twice"
-        nics = frozenset(nic for rank in ranks for nic in rank["nics"])
-        return Holding(frozenset(gpus), nics, frozenset(cores))
+        rails = [(local, nic) for local, rank in enumerate(ranks) for nic in rank["nics"]]
+        return Holding(*map(frozenset, (gpus, [nic for _, nic in rails], cores, rails)))
 
     def flaws(self, placement):
         return Flaws(
@@ -126,8 +127,9 @@ class Ledger:
         for host, taken in self._with_room(job)[: job.count]:
             gpus = sorted(set(range(self.model.gpus)) - taken.gpus)[: job.gpus]
             cores = sorted(set(range(self.model.cores)) - taken.cores)[: job.cores]
-            nics = (self.model.near[gpu][gpu % len(self.model.near[gpu])] for gpu in gpus)
-            placement[host] = Holding(*map(frozenset, (gpus, nics, cores)))
+            nics = [self.model.near[gpu][gpu % len(self.model.near[gpu])] for gpu in gpus]
+            rails = [(index // job.gpus_per_rank, nic) for index, nic in enumerate(nics)]
+            placement[host] = Holding(*map(frozenset, (gpus, nics, cores, rails)))
         return placement if len(placement) == job.count else None
 
     def _with_room(self, job):
