@@ -10,20 +10,41 @@ from msgspec.structs import asdict, replace
 from carto.cli.cluster_export import export
 from carto.cli.cluster_page import page
 from carto.cli.cluster_place import fit, place
-from carto.cli.options import (
-    ends_arguments,
-)
+from carto.cli.host_lists import check_host_list, check_records
+from carto.cli.options import ends_arguments
 from carto.cli.output import exit_with, write
 from carto.cli.querying import Backend, Printer, cluster_options, print_query
 from carto.cli.records import with_records
+from carto.cli.tasks import TaskGroup
 from carto.graph.findings import Verdict
 from carto.inputs.host import load_expected
 from carto.queries import cluster as queries
 
+_TASKS = {
+    "What is near what": {
+        "hosts": "List the hosts, with their devices and state.",
+        "distance": "Show the path between devices on two hosts.",
+        "page": "Draw the cluster as one HTML file.",
+    },
+    "Is it healthy": {
+        "check": "Check the hosts, their differences and their cables.",
+        "outliers": "Tell how hosts differ from their peers.",
+    },
+    "Where should this job go": {
+        "place": "Choose hosts, GPUs, NICs and the launch order.",
+        "fit": "List the hosts that could take it, and why others cannot.",
+    },
+    "Feed Slurm": {"export": "Write NodeName lines, gres.conf or blocks."},
+}
 
-@click.group()
+
+@click.group(cls=TaskGroup, tasks=_TASKS)
 def cluster() -> None:
-    """Ask about many hosts at once: those of a folder, or of a server."""
+    """Ask about many hosts at once.
+
+    Save each with `carto export -o FOLDER/NAME.json`, and give that folder as --hosts. Or ask a
+    server with --url.
+    """
 
 
 cluster.add_command(export)
@@ -40,12 +61,12 @@ class FilterOptions(Struct, frozen=True, kw_only=True):
 
 
 @cluster.command()
-@click.argument("names", required=False)
+@click.argument("names", required=False, callback=check_host_list)
 @click.option(
     "--verdict", type=click.Choice(get_args(Verdict), case_sensitive=False), help="Only these."
 )
 @click.option("--code", metavar="CODE", help="Only those with this finding, such as port-down.")
-@click.option("--hardware", metavar="ID", help="Only those with this hardware.")
+@click.option("--hardware", metavar="ID", help="Only those with this `hardware` in --json.")
 @click.option("--each", is_flag=True, help="One row for each host.")
 @cluster_options
 @with_records
@@ -86,6 +107,7 @@ def check(expect: str | None, backend: Backend, printer: Printer) -> None:
     backend = backend.url_or("hosts")
     if backend.url:
         raise click.UsageError("a server cannot read that file; give --expect one of its hosts")
+    check_records(backend.sources.hosts)
     snapshot = replace(backend.sources.read(host=False), golden=load_expected(expect))
     answer = queries.cluster_check.answer(snapshot, queries.GoldenHost())
     write(printer.format_of(queries.cluster_check).render(answer))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from carto.cli.fabric_export import export
 from carto.cli.host import print_found
+from carto.cli.host_lists import is_path
 from carto.cli.job_hosts import JobHosts, job_hosts_options
 from carto.cli.options import (
     PATH,
@@ -28,6 +29,7 @@ from carto.cli.querying import (
     server_options,
 )
 from carto.cli.records import with_records
+from carto.cli.tasks import TaskGroup
 from carto.errors import Infeasible
 from carto.fabric.fabric import Fabric
 from carto.graph.findings import has_errors
@@ -40,10 +42,29 @@ from carto.text.table import lines, safe
 fabric_options = together(fabric_option, hosts_option, server_options, json_option)
 type_option = click.option("--type", "-t", metavar="TYPE", help="host or switch.")
 
+_TASKS = {
+    "What is near what": {
+        "find": "Describe a host or switch, or list them.",
+        "cables": "List where each cable of a host or switch goes.",
+        "distance": "Count the cables between two hosts or switches.",
+        "distances": "List the others by their distance from one.",
+    },
+    "Is it healthy": {
+        "check": "Find slow, misplaced and missing cables.",
+        "diff": "Compare two cablings.",
+    },
+    "Where should this job go": {"select": "Choose the most compact hosts, by the cables alone."},
+    "Feed Slurm": {"export": "Write topology.conf or topology.yaml."},
+}
 
-@click.group()
+
+@click.group(cls=TaskGroup, tasks=_TASKS)
 def fabric() -> None:
-    """Ask about the network between hosts."""
+    """Ask about the network between hosts.
+
+    Give Slurm's topology.conf or the output of ibnetdiscover as --fabric, or the hosts' records
+    with LLDP neighbours as --hosts. Or ask a server with --url.
+    """
 
 
 fabric.add_command(export)
@@ -149,7 +170,7 @@ def _fabric_at(path: str) -> Fabric:
 @with_records
 def check(host_list: str | None, backend: Backend, printer: Printer) -> None:
     """Look for slow and misplaced cables, and for what is missing. Exits with 1 on an error."""
-    if host_list and os.path.isdir(host_list):
+    if host_list and (os.path.isdir(host_list) or is_path(host_list)):
         backend = replace(backend, sources=replace(backend.sources, hosts=host_list))
         host_list = None
     answer = print_query(queries.fabric_check, {"hosts": host_list}, backend, printer)

@@ -11,6 +11,7 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from carto.cli.host_lists import check_host_list
 from carto.cli.options import (
     PATH,
     Decorator,
@@ -114,7 +115,8 @@ def _level(text: str) -> dict[str, float]:
     "--hosts",
     "host_list",
     metavar="HOSTS",
-    help="Hosts of the fabric, or names for a torus or tree.",
+    callback=check_host_list,
+    help="A host list: those of the fabric, or names for a torus or tree.",
 )
 @click.option(
     "--ranks-per-host",
@@ -132,6 +134,7 @@ def _level(text: str) -> dict[str, float]:
     "--cluster",
     "hosts",
     type=PATH,
+    metavar="FOLDER",
     envvar="CARTO_HOSTS",
     show_envvar=True,
     help="A folder with one saved machine for each host. Typing it implies --within-hosts.",

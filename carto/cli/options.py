@@ -7,6 +7,7 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
+from carto.cli.host_lists import check_host_list
 from carto.errors import BadInput
 from carto.files import decode, error_context, read_bytes
 from carto.host.host import Host
@@ -51,6 +52,7 @@ hosts_option = together(
     setting(
         "--hosts",
         type=PATH,
+        metavar="FOLDER",
         help="A folder with one saved machine for each host, or NCCL's dump of several.",
     ),
     setting(
@@ -100,6 +102,7 @@ def read_text(path: str) -> str:
 def _read_candidates(
     context: click.Context, option: click.Parameter, hosts: str | None
 ) -> list[str] | None:
+    check_host_list(context, option, hosts)
     # A bare "" would count as not given, which means all hosts. [""] means that none is free.
     return None if hosts is None else [read_text(hosts) if hosts == "-" else hosts]
 

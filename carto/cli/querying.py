@@ -7,6 +7,7 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from carto.cli.host_lists import check_records
 from carto.cli.options import (
     PATH,
     Decorator,
@@ -35,7 +36,8 @@ credential_options = together(
     setting("--allow-cleartext", is_flag=True, help="Send the token to another host without TLS."),
 )
 server_options = together(
-    setting("--url", help="Ask this server: http://HOST:PORT or unix:PATH."), credential_options
+    setting("--url", metavar="URL", help="Ask this server: http://HOST:PORT or unix:PATH."),
+    credential_options,
 )
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the answer as HTTP gives it."
@@ -88,6 +90,7 @@ class Backend(Struct, frozen=True, kw_only=True):
             token = read_token(settings.pop("token_file"))
             return Client(backend.url, token, **settings).ask(query, parsed)
         sources = checked_sources(backend.sources) if self.reads_host else backend.sources
+        check_records(sources.hosts)
         return query.answer(sources.read(host=self.reads_host), parsed)
 
     def url_or(self, *options: str) -> Self:

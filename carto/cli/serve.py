@@ -6,6 +6,7 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from carto.cli.host_lists import check_records
 from carto.cli.options import (
     PATH,
     checked_sources,
@@ -105,6 +106,7 @@ def serve(
     dropped = overridden(hosts=sources.hosts, kubernetes=kubernetes or None)
     roles = server.Kubernetes(kubernetes and "kubernetes" not in dropped, publish, heartbeat)
     sources = checked_sources(without(sources, dropped))
+    check_records(sources.hosts)
     # The server reads a file by itself, so that it can do so again.
     token = None if listen.token_file else read_token(listen.token_file)
     address = listener.Listener(token=token, **asdict(listen))

@@ -24,7 +24,7 @@ from carto.queries.fabric import many_hosts
 from carto.queries.query import Parameters, Query, query
 from carto.queries.snapshot import ScanHealth, Snapshot
 from carto.text import cluster as text
-from carto.text.table import lines, table
+from carto.text.table import filled_table, lines
 
 HOST_ROUTE = "/v1/cluster/hosts/{host}"
 # A server answers each of these for any host of its cluster too.
@@ -147,17 +147,19 @@ def _checked(snapshot: Snapshot) -> ClusterFindings:
 
 def _table(groups: Iterable[list[Member]]) -> str:
     """One row for each group of alike hosts."""
+    groups = list(groups)
+    counts = text.count_cells([group[0].counts for group in groups])
+    renamed = any(member.fabric != member.name for group in groups for member in group)
     rows = [
         (
             hostlist.compress([member.name for member in group]),
-            group[0].hardware,
-            *[group[0].counts.get(type, 0) for type in text.COUNTED],
-            hostlist.compress([member.fabric for member in group if member.fabric]) or None,
+            *cells,
+            hostlist.compress([m.fabric for m in group if renamed and m.fabric]) or None,
             _state(group[0]),
         )
-        for group in groups
+        for group, cells in zip(groups, counts, strict=True)
     ]
-    return table(("HOST", "HARDWARE", *text.COUNTED.values(), "FABRIC", "STATE"), rows)
+    return filled_table(("HOST", *text.COUNTED.values(), "FABRIC", "STATE"), rows)
 
 
 def _state(member: Member) -> str:

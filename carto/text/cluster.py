@@ -1,7 +1,7 @@
 """A cluster's hosts, outliers and findings, for people."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from carto.cluster.check import ClusterFindings
 from carto.cluster.cluster import Unreadable
@@ -10,9 +10,15 @@ from carto.cluster.outliers import Outliers
 from carto.hostlist import abridged, compress
 from carto.text.differences import differences
 from carto.text.findings import fixes, totals
-from carto.text.table import lines, table
+from carto.text.table import facts, filled_table, gbps, lines, table
 
 COUNTED = {"cpu": "CPUS", "memory": "NUMA", "gpu": "GPUS", "infiniband": "IB", "rdma": "RDMA"}
+
+
+def count_cells(counts: Sequence[Mapping[str, int]]) -> list[list[int | None]]:
+    """For each row, its cells under COUNTED. They are None for a type that no row has."""
+    present = {type for type in COUNTED if any(row.get(type) for row in counts)}
+    return [[row.get(type, 0) if type in present else None for type in COUNTED] for row in counts]
 
 
 def unreadable(hosts: Iterable[Unreadable]) -> str:
@@ -32,11 +38,9 @@ def outliers(answer: Outliers) -> str:
         lines([f"{compress(hosts)}, against {peers} like {peer}:"]) + text
         for (peer, peers, text), hosts in alike.items()
     ]
-    rows = [
-        (kind.count, *[kind.counts.get(type, 0) for type in COUNTED], kind.hosts)
-        for kind in answer.kinds
-    ]
-    kinds = table(("COUNT", *COUNTED.values(), "KIND"), rows)
+    counts = count_cells([kind.counts for kind in answer.kinds])
+    rows = [(k.count, *cells, k.hosts) for k, cells in zip(answer.kinds, counts, strict=True)]
+    kinds = filled_table(("COUNT", *COUNTED.values(), "KIND"), rows)
     return "\n".join([*(paragraphs or ["no outliers\n"]), kinds])
 
 
@@ -47,13 +51,12 @@ def findings(answer: ClusterFindings) -> str:
 
 
 def crossing(way: Crossing) -> str:
-    return table(
-        (),
+    return facts(
         [
             ("cables", "no way is known" if way.distance is None else way.distance),
-            *[("class", way.path_class)] * bool(way.path_class),
-            ("bandwidth", way.bandwidth_gbps and f"{way.bandwidth_gbps:g} Gb/s"),
-            ("path", " > ".join(way.path) or None),
+            ("class", way.path_class),
+            ("bandwidth", gbps(way.bandwidth_gbps)),
+            ("path", " > ".join(way.path)),
             *[("stale", name) for name in way.stale],
-        ],
+        ]
     )

@@ -1,15 +1,21 @@
 """Tables of nodes, routes and distances."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from msgspec import to_builtins
 
 from carto.cpuset import format_list
+from carto.graph.details import PcieLink
 from carto.graph.model import Matrix, Neighbor, Node, Route
-from carto.text.table import table
+from carto.text.table import facts, filled_table, gbps, size, table
 
-_WHEN_TRUE = ("lost", "mig")
+N = TypeVar("N", Node, Neighbor)
+
+_WHEN_TRUE = ("lost", "mig", "software")
+_FOR_PROGRAMS = ("is_cpu", "transit", "schema")
+_PCI_IDS = ("pci_class", "vendor_id", "device_id")  # a model's name says the same
 _LEGEND = {
     "CORE": "the same core",
     "CACHE": "a shared cache",
@@ -26,43 +32,61 @@ _LEGEND = {
 
 def node(found: Node) -> str:
     fields = to_builtins(found)
-    details = fields.pop("details")
-    del details["schema"]
-    known = [
-        (key, value)
-        for key, value in details.items()
-        if value not in (None, (), []) and not (value is False and key in _WHEN_TRUE)
-    ]
-    return table((), [*fields.items(), *known])
+    fields |= fields.pop("details")
+    if fields.get("link"):
+        fields["link"] = _link(PcieLink(**fields["link"]))
+    if fields.get("bytes"):
+        fields["bytes"] = f"{fields['bytes']} ({size(fields['bytes'])})"
+    dropped = [*_FOR_PROGRAMS, *(key for key in _WHEN_TRUE if not fields.get(key))]
+    dropped += _PCI_IDS if fields.get("model") else ()
+    return facts((key, value) for key, value in fields.items() if key not in dropped)
 
 
-def nodes(found: Iterable[Node]) -> str:
-    return table(
+def _link(link: PcieLink) -> str | None:
+    from carto.host.wiring import link_words
+
+    now = link_words(link.speed_gts, link.width) or gbps(link.bandwidth_gbps)
+    most = link_words(link.max_speed_gts, link.max_width)
+    return f"{now or 'unknown'}, at most {most}" if most and most != now else now
+
+
+def nodes(found: Sequence[Node]) -> str:
+    return filled_table(
         ("NAME", "TYPE", "USABLE", "NUMA", "CPUS", "PCI"),
-        ((n.name, n.type, n.usable, _numa(n.numa), n.cpus, n.pci) for n in found),
+        (
+            (n.name, n.type, usable, _numa(n.numa), n.cpus, n.pci)
+            for n, usable in _with_usable(found)
+        ),
     )
 
 
 def route(found: Route) -> str:
-    bandwidth = found.bandwidth_gbps
     missing = f"unknown: {found.reason}" if found.usable and found.reason else "unreachable"
-    return table(
-        (),
+    return facts(
         [
             ("distance", missing if found.distance is None else found.distance),
             ("class", found.path_class),
-            ("bandwidth", bandwidth and f"{bandwidth:g} Gb/s"),
-            ("path", " > ".join(found.path) or None),
-            *[("usable", f"no: {found.reason}")] * (not found.usable),
-        ],
+            ("bandwidth", gbps(found.bandwidth_gbps)),
+            ("path", " > ".join(found.path)),
+            ("usable", None if found.usable else f"no: {found.reason}"),
+        ]
     )
 
 
-def neighbors(found: Iterable[Neighbor]) -> str:
-    return table(
+def neighbors(found: Sequence[Neighbor]) -> str:
+    return filled_table(
         ("NAME", "TYPE", "DISTANCE", "CLASS", "Gb/s", "USABLE"),
-        ((n.name, n.type, n.distance, n.path_class, n.bandwidth_gbps, n.usable) for n in found),
+        (
+            (n.name, n.type, n.distance, n.path_class, n.bandwidth_gbps, usable)
+            for n, usable in _with_usable(found)
+        ),
     )
+
+
+def _with_usable(found: Sequence[N]) -> Iterator[tuple[N, bool | None]]:
+    """The column says nothing if all are usable."""
+    matters = not all(one.usable for one in found)
+    return ((one, one.usable if matters else None) for one in found)
 
 
 def matrix(found: Matrix) -> str:

@@ -7,10 +7,8 @@ from carto.cluster.place.model import Fit, JobPlacement
 from carto.fabric.traffic import GroupSpread
 from carto.hostlist import compress
 from carto.text.cluster import out_of_date
-from carto.text.table import lines, table
+from carto.text.table import filled_table, lines
 from carto.words import counted
-
-_GROUPS = ("GROUP", "SIZE", "PATTERN", "WEIGHT", "HOSTS", "DOMAINS", "LEAVES", "CABLES", "TRAFFIC")
 
 
 def fit(answer: Fit) -> str:
@@ -37,7 +35,7 @@ def placement(answer: JobPlacement) -> str:
         notes.insert(0, f"at most {counted(answer.max_cables, 'cable')} apart")
     parts = [
         lines([compress(host.name for host in answer.hosts)]),
-        table(("HOSTS", "GPUS", "NICS"), rows),
+        filled_table(("HOSTS", "GPUS", "NICS"), rows),
         _groups(answer.groups),
         lines(notes) + out_of_date(answer.error),
     ]
@@ -45,9 +43,7 @@ def placement(answer: JobPlacement) -> str:
 
 
 def _groups(groups: Sequence[GroupSpread]) -> str:
-    rows = [
-        (g.name, g.size, g.pattern, g.weight, g.hosts, g.domains, g.leaves, g.max_cables, g.traffic)
-        for g in groups
-    ]
-    kept = [n for n in range(len(_GROUPS)) if any(row[n] is not None for row in rows)]
-    return table([_GROUPS[n] for n in kept], [[row[n] for n in kept] for row in rows])
+    """The most that one group of each name spans."""
+    rows = [(g.name, g.size, g.hosts, g.domains, g.leaves, g.max_cables) for g in groups]
+    header = ("GROUP", "SIZE", "HOSTS", "DOMAINS", "LEAVES", "CABLES")
+    return filled_table(header, rows) if rows else ""

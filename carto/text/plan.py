@@ -2,16 +2,14 @@
 
 from carto.cpuset import format_list
 from carto.host.plan.model import Plan, Rank
-from carto.text.table import lines, table
+from carto.text.table import filled_table, lines
 
 _HEADER = ("RANK", "CPUS", "MEMORY", "GPUS", "NICS", "CPU-GPU", "GPU-GPU", "TO-NIC")
 
 
 def plan(answer: Plan) -> str:
     """A row for each rank, without the columns that no rank fills."""
-    rows = list(map(_row, answer.ranks))
-    kept = [index for index in range(len(_HEADER)) if any(row[index] for row in rows)]
-    body = table([_HEADER[i] for i in kept], [[row[i] or None for i in kept] for row in rows])
+    body = filled_table(_HEADER, ([value or None for value in _row(r)] for r in answer.ranks))
     together = len(answer.ranks) > 1 and answer.gpu_class not in (None, "SELF", "NVL")
     body += lines([f"between the ranks' GPUs, at worst: {answer.gpu_class}"] * together)
     return body + lines(f"note: {note}" for note in answer.notes)

@@ -1,24 +1,19 @@
 """The table of a host's ports, as admins know it from ibdev2netdev."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from carto.cpuset import format_list
 from carto.graph.model import Neighbor, Node, port_details, trouble
 from carto.host import networks
-from carto.text.table import table
+from carto.text.table import filled_table
 from carto.text.tree_devices import abbreviate
 
 
 def ports(found: Iterable[Node], gpus: Mapping[str, Sequence[Neighbor]]) -> str:
     """`gpus` are those nearest to each port."""
     header = ("NAME", "TYPE", "NETDEV", "STATE", "Gb/s", "ROLE", "NUMA", "PCI")
-    optional: dict[str, Callable[[Node], str | None]] = {}
-    if gpus:
-        optional["NEAREST GPU"] = lambda port: _gpus(gpus.get(port.name, ()))
-    if any(map(_neighbor, found := list(found))):
-        optional["NEIGHBOR"] = _neighbor
-    rows = [(*_row(port), *(cell(port) for cell in optional.values())) for port in found]
-    return table((*header, *optional), rows)
+    rows = [(*_row(port), _gpus(gpus.get(port.name, ())), _neighbor(port)) for port in found]
+    return filled_table((*header, "NEAREST GPU", "NEIGHBOR"), rows)
 
 
 def _row(port: Node) -> tuple[object, ...]:

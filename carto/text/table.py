@@ -33,8 +33,24 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
 
 
+def filled_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Without the columns in which every row has None."""
+    rows = list(rows)
+    kept = [n for n in range(len(header)) if not rows or any(row[n] is not None for row in rows)]
+    return table([header[n] for n in kept], ([row[n] for n in kept] for row in rows))
+
+
+def facts(rows: Iterable[tuple[str, object]]) -> str:
+    """A name and a value on each line, without those that have no value."""
+    return table((), (row for row in rows if row[1] not in (None, "", (), [], {})))
+
+
 def lines(texts: Iterable[str]) -> str:
     return "".join(f"{safe(text)}\n" for text in texts)
+
+
+def gbps(bandwidth: float | None) -> str | None:
+    return None if bandwidth is None else f"{bandwidth:g} Gb/s"
 
 
 def size(count: int | None) -> str:
