@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from carto.inputs.host import discover as discover
     from carto.inputs.host import load as load
     from carto.mapping import map_ranks as map_ranks
+    from carto.mpi import create_cart as create_cart
     from carto.process.cart import Cart as Cart
     from carto.process.dims import dims_create as dims_create
     from carto.process.graph import ProcessGraph as ProcessGraph
@@ -42,6 +43,7 @@ _EXPORTS = {
     "inputs.fabric": ("load_fabric",),
     "inputs.host": ("discover", "load"),
     "mapping": ("map_ranks",),
+    "mpi": ("create_cart",),
     "process.cart": ("Cart",),
     "process.dims": ("dims_create",),
     "process.graph": ("ProcessGraph",),

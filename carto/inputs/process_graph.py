@@ -6,13 +6,14 @@ from collections import defaultdict
 
 from carto.errors import BadInput
 from carto.files import StrPath, decode, error_context, read_bytes
-from carto.formats.ranks import matrix_market, metis, monitoring
+from carto.formats.ranks import dense_matrix, matrix_market, metis, monitoring
 from carto.process.graph import ProcessGraph, ProcessGraphSpec
 from carto.words import some
 
 MAX_FILE_BYTES = 512 << 20
 
 _RANK_FILE = re.compile(r"(.*)\.(0|[1-9][0-9]{0,8})\.prof")
+_ALL_TRAFFIC = re.compile(r"(?<=_size_)all(?=\.mat$)|(?<=monitoring_)all(?=_size\.mat$)")
 
 
 def load_process_graph(path: StrPath) -> ProcessGraph:
@@ -31,6 +32,14 @@ def _read_file(path: str) -> ProcessGraphSpec:
     text = _text(path)
     if matrix_market.recognises(text):
         return matrix_market.read(text)
+    if dense_matrix.recognises(text):
+        # Open MPI's sum has the collectives twice: as they were called, and as their messages.
+        twice = _ALL_TRAFFIC.sub("coll", path)
+        with error_context(os.path.basename(twice)):
+            less = (
+                dense_matrix.parse(_text(twice)) if twice != path and os.path.exists(twice) else []
+            )
+        return dense_matrix.read(text, less)
     if not monitoring.recognises(text):
         return metis.read(text)
     (run := monitoring.Monitored()).add_all(text)

@@ -57,6 +57,19 @@ def inverse(order: Array) -> Array:
     return positions
 
 
+def disjoint_pairs(
+    one: Array, other: Array, count: int, links: tuple[Array, Array] | None = None
+) -> tuple[Array, Array]:
+    """The pairs of numbers below `count` that share none, and no link, with an earlier pair."""
+    turns, earliest = np.arange(len(one)), np.full(count, len(one))
+    for ends in one, other:
+        np.minimum.at(earliest, ends, turns)
+    if links:
+        np.minimum.at(earliest, links[0], earliest[links[1]])
+    first = (earliest[one] == turns) & (earliest[other] == turns)
+    return one[first], other[first]
+
+
 def components(adjacent: Array) -> Array:
     """For each node of a symmetric adjacency matrix, the lowest node that it is connected to.
 

@@ -36,7 +36,9 @@ def solve(request: MappingRequest, packed: bool, seats: Sequence[int] = ()) -> M
         else:
             graphs.improve(best)
     if best.cost < identity_cost:
-        settle(best, layout)
+        settle(best, layout, request.ranks_per_host)
+    else:
+        best.slots = in_order
     report("Done", 1)
     alike = shapes and all((s.cpus, s.cores) == (shapes[0].cpus, shapes[0].cores) for s in shapes)
     return Mapping(

@@ -249,7 +249,7 @@ TARGETS = {
     "ibnetdiscover": (_fabric, [*_examples("fabric.ibnetdiscover"), _PORTS]),
     "metis": (_file(load_process_graph), [*_examples("ring.graph"), b"2 1 011\n1 2 5\n1 1 5\n"]),
     "mtx": (_file(load_process_graph), _examples("traffic.mtx")),
-    "monitoring": (_monitoring, [_PROFILE, *_examples("exchange.prof")]),
+    "monitoring": (_monitoring, [_PROFILE, b"0 5 1 0 0 \n" * 5, *_examples("exchange.prof")]),
 }
 
 _WORD = re.compile(rb"[\w.:-]+")

@@ -1,6 +1,7 @@
 """Open MPI's monitoring output. examples/exchange.prof is that of Open MPI 4.1.4."""
 
 import random
+from itertools import zip_longest
 
 import pytest
 
@@ -42,8 +43,13 @@ def test_a_folder_or_a_prefix(run, name):
     assert load_process_graph(run / name) == GRAPH
 
 
-def test_a_log_among_other_text(load):
+def test_a_log_among_other_text_or_in_tagged_pieces(load):
     assert load("step 1 of 2\nno end of line" + "done\n".join(reversed(FILES))) == GRAPH
+    pieces = [
+        [f"[1,{rank}]<stderr>:{text[i : i + 7]}" for i in range(0, len(text), 7)]
+        for rank, text in enumerate(FILES)
+    ]
+    assert load("".join(map("".join, zip_longest(*pieces, fillvalue="")))) == GRAPH
 
 
 @pytest.mark.parametrize("as_messages", [False, True])
@@ -81,8 +87,10 @@ def test_a_cut_that_loses_traffic_is_named(run, load, seed):
         (WHOLE.replace("1000000 bytes", "1000hello\n000 bytes", 1), "line 3: a record is damaged"),
         ("E\t0\t999999999\t1 bytes\t1 msgs sent\n", "the limit for mapping"),
         (FIRST + "# OSC\n# COLLECTIVES\n", "no bytes between ranks"),
+        ("0 1 2 3 4\n1 0 2 3 4\n", "5 columns, but 2 rows"),
+        ("0 1 2 3 4\n1 0 2 3\n", "line 2: .* must be 5 whole numbers"),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_output_that_would_mislead_is_refused(load, text, cause):
     with pytest.raises(carto.BadInput, match=cause):
@@ -95,3 +103,9 @@ def test_a_folder_of_several_runs_needs_a_prefix(run):
         load_process_graph(run)
     with pytest.raises(carto.BadInput, match=r"other.0.prof: it holds the output of rank 1"):
         load_process_graph(run / "other")
+
+
+@pytest.mark.parametrize("name", ["app_size_{}.mat", "monitoring_{}_size.mat"])
+def test_a_matrix_of_all_traffic_loses_its_second_count_of_collectives(load, name):
+    assert load("0 2 \n2 0 \n", name.format("coll")).weights == (2, 2)
+    assert load("0 9 0 \n9 0 4 \n0 4 0 \n", name.format("all")).weights == (7, 7, 4, 4)

@@ -24,7 +24,7 @@ def settled(processes, machine, slots, **known):
     request = MappingRequest(processes, machine, **known)
     layout = lay_out(request, request.slots)
     best = BestMapping(Traffic(processes), layout.target, layout.inward(np.array(slots)))
-    settle(best, layout)
+    settle(best, layout, request.ranks_per_host)
     return layout.outward(best.slots).tolist()
 
 
@@ -67,7 +67,7 @@ def test_settling_costs_nothing_and_leaves_hosts_ascending(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_relabelled_tree_returns_to_the_default(seed):
+def test_a_relabelled_tree_or_a_turned_torus_returns_to_the_default(seed):
     rng = random.Random(seed)
 
     def shuffled(counts):
@@ -79,6 +79,31 @@ def test_a_relabelled_tree_returns_to_the_default(seed):
 
     processes, default = dense(rng, 24), list(range(24))
     assert settled(processes, tree([2, 3, 2, 2], [9, 4, 2, 1]), shuffled([2, 3, 2, 2])) == default
+    torus, shift = carto.Torus([4, 3], [True, False], 2), rng.randrange(4)
+    turned = [torus.rank([(shift - x) % 4, 2 - y, 1 - t]) for x, y, t in torus.coords_of()]
+    assert settled(processes, torus, turned) == default
+
+
+def test_ranks_that_gain_nothing_stay_on_their_hosts():
+    mapping = carto.map_ranks(graph(64, [(3, 50, 1), (20, 41, 1)]), tree([2, 4, 8], [4, 2, 0]))
+    assert mapping.cost == 0
+    assert sum(slot // 8 != rank // 8 for rank, slot in enumerate(mapping.slots)) <= 6
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_free_exchange_of_two_hosts_brings_more_ranks_home(seed):
+    rng, hosts = random.Random(seed), [f"n0{number}" for number in range(2, 10)]
+    processes, apart = carto.Cart([4, 4], [True, seed % 2]), cables(FABRIC, hosts, 2)
+    before = [2 * host + seat for host in rng.sample(range(8), 8) for seat in (1, 0)]
+    after = settled(processes, Hosts(hosts, 2), before, fabric=FABRIC)
+
+    def at_home(slots):
+        return sum(slot // 2 == rank // 2 for rank, slot in enumerate(slots))
+
+    for a, b in combinations(range(8), 2):
+        other = [{a: b, b: a}.get(slot // 2, slot // 2) * 2 + slot % 2 for slot in after]
+        if at_home(other) > at_home(after):
+            assert reference.cost(processes, apart, other) > reference.cost(processes, apart, after)
 
 
 def test_whole_hosts_move_as_blocks_even_with_a_host_graph(tmp_path):
@@ -90,3 +115,8 @@ def test_whole_hosts_move_as_blocks_even_with_a_host_graph(tmp_path):
     assert mapping.cost < mapping.identity_cost
     assert [slot % 8 for slot in mapping.slots] == [rank % 8 for rank in range(64)]
     assert sum(slot == rank for rank, slot in enumerate(mapping.slots)) == 32
+
+
+def test_of_equal_tilings_the_one_that_keeps_the_default_switches_wins():
+    mapping = carto.map_ranks(carto.Cart([16, 16], [True, True]), tree([4, 4, 16], [2, 2, 0]))
+    assert [slot // 64 for slot in mapping.slots] == [rank // 64 for rank in range(256)]

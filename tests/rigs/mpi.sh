@@ -28,9 +28,10 @@ chmod +x remote
 
 for version in 4 5; do
   if [ $version = 4 ]; then
-    mpirun="mpirun.openmpi --mca plm_rsh_agent $W/remote --mca rtc ^hwloc"
+    mpirun="mpirun.openmpi --mca plm_rsh_agent $W/remote --mca rtc ^hwloc" tag=--tag-output
   else
     mpirun="$five/bin/mpirun --prtemca plm_ssh_agent $W/remote -x MPI4PY_LIBMPI=$five/lib/libmpi.so.40"
+    tag="--output tag"
   fi
   mpirun="timeout 300 $mpirun --bind-to none -x PYTHONPATH"
   echo "Open MPI $version"
@@ -47,9 +48,9 @@ for version in 4 5; do
     $watched $level $output 3 --mca pml_monitoring_filename "$PWD/$level/app" $job talk
   done
   $watched 2 $output 1 $job talk > stdout
-  $watched 2 $output 2 $job talk 2> stderr
-  cat 2/*.prof > all.prof
-  $job weigh 1 2/app stdout stderr all.prof
+  $watched 2 $output 2 $tag $job talk 2> stderr
+  cat 2/*.prof > all.prof; profile2mat all.prof > /dev/null
+  $job weigh 1 2/app stdout stderr all.prof all_size_all.mat
   carto map --graph 2 --hosts n01,n05 --ranks-per-host 4 --fabric "$fabric" | sed -n 1p
   cd ..
 done

@@ -6,7 +6,7 @@ S lines count what a rank put into another's window, and R lines what it fetched
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import accumulate
 
 from carto.errors import BadInput
@@ -22,13 +22,15 @@ _RECORD = re.compile(
     r"[ \t]+(?P<bytes>[0-9]{1,20}) bytes(?:[ \t]+[0-9]+ msgs sent)?|msgs sent"
 )
 _WORLD = re.compile(r"MPI_COMM_WORLD\s+procs: ([0-9,]+)")
+_TAG = re.compile(r"([0-9]{1,9}\]<std(?:out|err)>):")
+_TAG_START = re.compile(r"(?:\[[^][\n]*\])?\[[^][\n]*,$")
 _ADVICE = "have each rank write a file, with --mca pml_monitoring_enable_output 3"
 
 _Pair = tuple[int, int]
 
 
 def recognises(text: str) -> bool:
-    return bool(re.search(r"POINT TO POINT|bytes[ \t]+[0-9]+ msgs sent", text))
+    return bool(re.search(r"POINT TO POINT|\]<std(?:out|err)>:|bytes[ \t]+[0-9]+ msgs sent", text))
 
 
 class Monitored:
@@ -51,7 +53,7 @@ class Monitored:
 
     def add_all(self, text: str) -> None:
         """All ranks' files end to end, or a log with their output among other text."""
-        self._add(text)
+        self._add(text := _untagged(text))
         lost = [str(rank) for rank in range(self.size) if rank not in self._complete]
         # Without headings, these are chosen lines, as from grep.
         if _FIRST in text and lost and ("A2A" in text or text.count(_LAST) < self.size):
@@ -100,6 +102,17 @@ class Monitored:
         self.size = max(self.size, in_order)
         check_graph_size(self.size, sum(map(len, self._bytes.values())))
         return ranks
+
+
+def _untagged(text: str) -> str:
+    """Puts each rank's pieces together again, by the tags of `mpirun --tag-output`."""
+    pieces, streams = _TAG.split(text), defaultdict(list)
+    if all(piece.startswith(" ") for piece in pieces[2::2]):  # as Open MPI 5 writes them
+        pieces[2::2] = [piece[1:] for piece in pieces[2::2]]
+    for tag, piece in zip(["", *pieces[1::2]], pieces[::2], strict=True):
+        start = _TAG_START.search(piece, max(len(piece) - 200, 0))
+        streams[tag].append(piece[: start.start()] if start else piece)
+    return "\n".join(map("".join, streams.values()))
 
 
 def _line(record: re.Match[str]) -> int:

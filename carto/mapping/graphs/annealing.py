@@ -76,11 +76,18 @@ class _Annealer:
         links, cells, between = self._links, self._cells, self._target.between
         now = [row[cells] for row in self._cell_locations]
         then = [row[proposed] for row in self._cell_locations]
-        there = [row.take(links.targets) for row in now]
-        rises = between([row.take(links.sources) for row in then], there)
-        rises = rises - between([row.take(links.sources) for row in now], there)
+        sources, targets, weights = links.sources, links.targets, links.weights
+        linked, firsts, moving = self._linked, self._firsts, proposed != cells
+        if moving.mean() < 0.6:  # only the links of ranks that would move matter
+            held = np.flatnonzero(moving.take(sources))
+            sources, targets, weights = sources.take(held), targets.take(held), weights.take(held)
+            linked = linked[moving[linked]]
+            firsts = self._degrees[linked].cumsum() - self._degrees[linked]
+        there = [row.take(targets) for row in now]
+        rises = between([row.take(sources) for row in then], there)
+        rises = rises - between([row.take(sources) for row in now], there)
         rise = np.zeros(len(cells))
-        rise[self._linked] = np.add.reduceat(rises * links.weights, self._firsts)
+        rise[linked] = np.add.reduceat(rises * weights, firsts)
 
         one, other = self._pair_up(proposed, rise, temperature, rng)
         margin = temperature * rng.standard_exponential(len(one)) - rise[one] - rise[other]
@@ -93,11 +100,11 @@ class _Annealer:
         pair = np.full(len(cells), -1)
         pair[one] = pair[other] = np.arange(len(one))
         moves = pair >= 0
-        both = np.flatnonzero(moves.take(links.sources) & moves.take(links.targets))
-        ends = links.sources[both], links.targets[both]
+        both = np.flatnonzero(moves.take(sources) & moves.take(targets))
+        ends = sources[both], targets[both]
         (a, b), (new_a, new_b) = ([[row[end] for row in at] for end in ends] for at in (now, then))
         extra = between(new_a, new_b) - between(new_a, b) - between(a, new_b) + between(a, b)
-        extra = extra * links.weights[both]
+        extra = extra * weights[both]
         mine, theirs = pair[ends[0]], pair[ends[1]]
         margin -= np.bincount(mine, extra * (mine == theirs), len(one)) / 2
         # Of two swaps that spoil each other, the one with the smaller margin bears the extra cost.

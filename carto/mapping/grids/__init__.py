@@ -58,7 +58,7 @@ def _cut(best: BestMapping, shape: Shape) -> bool:
     tries = within_budget(48, _BUILT_COORDINATES, shape.coords.size)
     # The estimates are rough where cuts have steps, so later turns look well down the list.
     turns = [turn + turn**3 // 1000 for turn in range(-(-tries // len(choices)))]
-    least, in_boxes = np.inf, False
+    least, boxes = np.inf, None
     for slots in choices:
         cutter = Cutter(shape, target.tiers(slots))
         cuttings = cutter.search(600, 10)
@@ -68,8 +68,13 @@ def _cut(best: BestMapping, shape: Shape) -> bool:
                 break
             cost = best.offer(slots[cutter.cut(cuttings[turn])]) - target.floor
             if cost < least:
-                least, in_boxes = cost, bool(np.isclose(cost, cuttings[turn].estimate))
-    return in_boxes
+                whole = np.isclose(cost, cuttings[turn].estimate)
+                least, boxes = cost, (slots, cutter, cuttings[turn]) if whole else None
+    if boxes:
+        slots, cutter, cutting = boxes
+        if plainer := cutter.plainer(cutting):
+            best.take_tie(slots[cutter.cut(plainer)])
+    return boxes is not None
 
 
 class _Trial(NamedTuple):

@@ -30,6 +30,7 @@ class Cutter:
         # The number of groups, if all were as large as the one that a typical rank is in.
         counts = [size**2 / (np.diff(starts, append=size) ** 2.0).sum() for starts, _ in tiers]
         self._fans = np.array(counts) / [1, *counts[:-1]]
+        self._seen: list[tuple[Array, Array]] = []  # every generation, with its estimates
 
     def search(self, population: int, generations: int) -> list[Cutting]:
         """The most promising cuttings, best first."""
@@ -39,8 +40,24 @@ class Cutter:
             most = round(fan)
             pools += [factor_pool(min(most, length), [most, length]) for length in lengths]
             pools.append(range(len(lengths)))
-        genomes = evolve(pools, self._estimate, population, generations)
+
+        def score(genomes: Array) -> Array:
+            self._seen.append((genomes, self._estimate(genomes)))
+            return self._seen[-1][1]
+
+        genomes = evolve(pools, score, population, generations)
         return list(map(Cutting, genomes.T, self._estimate(genomes).tolist()))
+
+    def plainer(self, cutting: Cutting) -> Cutting | None:
+        """One of the same estimate that cuts the fast dimensions less, as the default does."""
+        tied = [
+            seen[:, np.isclose(scores, cutting.estimate, 1e-9, 0)] for seen, scores in self._seen
+        ]
+        genomes = np.hstack([cutting.genes[:, None], *tied])
+        speeds = np.arange(len(self._shape.lengths))
+        breaks = np.sum([speeds @ np.log(cuts) for cuts, _ in self._decode(genomes)], 0)
+        index = int(breaks.round(6).argmin())
+        return Cutting(genomes[:, index], cutting.estimate) if index else None
 
     def cut(self, cutting: Cutting) -> Array:
         """For each rank, its position among the slots."""
