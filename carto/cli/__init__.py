@@ -60,6 +60,8 @@ class _Carto(TaskGroup):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:
             return None
+        if cmd_name != "serve":  # a short command leaves too little garbage to look for it often
+            gc.set_threshold(100_000)
         module = import_module(f"carto.cli.{_MODULE_OF[cmd_name]}")
         commands = (value for value in vars(module).values() if isinstance(value, click.Command))
         return next(command for command in commands if command.name == cmd_name)
