@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import Any
 
 import click
@@ -53,6 +52,8 @@ def _refuse_own_input(output: str) -> None:
 
 def _is_part_of(machine: str, path: str) -> bool:
     """Whether a file is the saved machine, or one that a scan may read in the machine's folder."""
+    from pathlib import Path
+
     from carto.probes.source.base import LIBRARIES
     from carto.probes.source.saved import machine_directory
 

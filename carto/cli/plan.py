@@ -20,8 +20,6 @@ from carto.cli.querying import (
 from carto.cli.records import with_records
 from carto.cpuset import format_list
 from carto.host.plan.model import Plan
-from carto.probes.live.confinement import Confinement
-from carto.queries.here import Here
 from carto.queries.plan import Job
 from carto.queries.plan import plan as query
 from carto.queries.snapshot import Sources
@@ -107,6 +105,9 @@ def plan(count: int | None, job: JobOptions, backend: HostBackend, printer: Prin
 
 
 def _plan_here(sources: Sources, job: Job) -> Plan:
+    from carto.probes.live.confinement import Confinement
+    from carto.queries.here import Here
+
     snapshot, confinement = sources.read_for_a_rank(), Confinement()
     cpuset = confinement.cpuset()
     if job.cpuset is None:

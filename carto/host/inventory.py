@@ -20,6 +20,7 @@ from carto.host.warning import HostWarning
 NVSWITCH = "nvswitch"  # the far end of a GpuLink that goes to any of the host's switches
 MAX_MEMORY_NODES = 1024  # as in Linux
 MAX_LISTED_CPUS = 1 << 21
+MAX_DEPTH = 64  # PCI bridges above a function
 
 
 def efficiency_cores(strengths: Sequence[int]) -> list[bool]:

@@ -11,8 +11,8 @@ from carto.errors import TooLarge
 from carto.graph.details import PciDetails, PcieLink
 from carto.graph.model import Link, Node, pci_details, port_details
 from carto.host import idle, pcie, weights
-from carto.host.builder.pci_tree import MAX_DEPTH
 from carto.host.host import Host
+from carto.host.inventory import MAX_DEPTH
 from carto.host.pci_types import BRIDGE_CLASS, model_of
 
 _BRIDGE_CLASSES = (BRIDGE_CLASS, None)

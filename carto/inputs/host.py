@@ -91,8 +91,12 @@ def _read_file(path: StrPath) -> Inventory | Host:
     from carto.formats.host import recognition
 
     data = read_bytes(path, MAX_FILE_BYTES)
-    if recognition.is_tar(data):
-        return _scan_archive(path, data)
+    if recognition.may_be_tar(data):
+        try:
+            return _scan_archive(path, data)
+        except BadInput:
+            if recognition.is_tar(data):
+                raise
     text = decode(data)
     first = _first_character(text)
     if first == "<":

@@ -9,7 +9,6 @@ from carto.host.host import HostGraph
 from carto.queries.host import Types
 from carto.queries.query import Format, Parameters, query
 from carto.queries.snapshot import Snapshot
-from carto.text.tree import tree
 
 
 class GraphParams(Parameters, frozen=True):
@@ -17,8 +16,14 @@ class GraphParams(Parameters, frozen=True):
     routes: Annotated[bool, Meta(description="Keep the nodes between those of `type`")] = True
 
 
+def _tree(graph: HostGraph) -> str:
+    from carto.text.tree import tree  # it needs all the checks, which other formats do not
+
+    return tree(graph)
+
+
 FORMATS: dict[str, Format[HostGraph]] = {
-    "text": Format(tree),
+    "text": Format(_tree),
     **{name: Format(writer.render, writer.media_type) for name, writer in WRITERS.items()},
 }
 _ALIASES = {alias: FORMATS[name] for name, writer in WRITERS.items() for alias in writer.aliases}

@@ -8,7 +8,6 @@ from carto.cpuset import parse_list
 from carto.errors import BadInput, Infeasible
 from carto.graph.details import PortDetails
 from carto.graph.model import Matrix, Neighbor, Node, Route
-from carto.probes.live.process import affinity
 from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
 from carto.text import graph as text
@@ -170,7 +169,11 @@ def nearest(snapshot: Snapshot, params: NearestParams) -> Nearest:
         raise BadInput("give exactly one of from, cpus and pid")
     if params.pid and not snapshot.live:
         raise Infeasible("pid needs the live machine, but this graph comes from a file")
-    cpus = affinity(params.pid) if params.pid else params.cpus
+    cpus = params.cpus
+    if params.pid:
+        from carto.probes.live.process import affinity
+
+        cpus = affinity(params.pid)
     return Nearest(snapshot.host.nearest(params.source, params.type, cpus=cpus))
 
 

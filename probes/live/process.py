@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from carto.cpuset import format_list
@@ -26,7 +25,9 @@ def memory_by_node(pid: int) -> Counter[int]:
     """The bytes of its own data. Libraries lie wherever their first user read them."""
     sizes: Counter[int] = Counter()
     with _process(pid, "memory"), suppress(FileNotFoundError):  # a kernel without NUMA
-        for line in Path(f"/proc/{pid}/numa_maps").read_bytes().splitlines():
+        with open(f"/proc/{pid}/numa_maps", "rb") as file:
+            lines = file.readlines()
+        for line in lines:
             if b" anon=" in line and (page := re.search(rb"kernelpagesize_kB=([0-9]+)", line)):
                 for node, pages in re.findall(rb" N([0-9]+)=([0-9]+)", line):
                     sizes[int(node)] += int(pages) * int(page[1]) << 10

@@ -1,19 +1,11 @@
 """Telling archives from text, and naming the kinds of file that people give by mistake."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
-import zlib
-from collections.abc import Callable
-from typing import IO, Any
+from importlib import import_module
+from typing import IO, cast
 
-_COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-}
+_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}  # the module for each
 _FOR_FABRIC = ", which belongs after --fabric"
 _SIGNATURES = {
     rb"\A(\xff\xfe|\xfe\xff)": "UTF-16 text, which must be saved as UTF-8",
@@ -43,13 +35,21 @@ def unpacked(file: IO[bytes]) -> IO[bytes]:
     """The file's content, whether it is compressed or not."""
     head = file.read(8)
     file.seek(0)
-    return next((use(file) for magic, use in _COMPRESSED.items() if head.startswith(magic)), file)
+    for magic, module in _COMPRESSED.items():
+        if head.startswith(magic):
+            return cast(IO[bytes], import_module(module).open(file))
+    return file
+
+
+def may_be_tar(data: bytes) -> bool:
+    """Unpacks nothing, since bzip2's first bytes cost as much as a whole block."""
+    return data.startswith(tuple(_COMPRESSED)) or is_tar(data)
 
 
 def is_tar(data: bytes) -> bool:
     try:
         return unpacked(io.BytesIO(data)).read(512)[257:262] == b"ustar"
-    except (OSError, EOFError, zlib.error, lzma.LZMAError):
+    except Exception:  # each kind of compression has its own errors
         return True  # the archive's reader says how it is damaged
 
 

@@ -1,15 +1,16 @@
-"""Dijkstra's search, for links of any weight. networkx does the work."""
+"""Dijkstra's search, for links of any weight.
+
+It is written out because importing networkx takes longer than all the rest of a command.
+"""
 
 from functools import cached_property
+from heapq import heappop, heappush
+from itertools import count
 from math import inf
-from typing import TYPE_CHECKING
 
 from carto.graph.model import Link
 from carto.graph.paths.cost import NO_COST, PathCost
 from carto.graph.paths.search import Search
-
-if TYPE_CHECKING:
-    import networkx
 
 
 class Dijkstra(Search[tuple[PathCost, Link | None]]):
@@ -57,37 +58,24 @@ class Dijkstra(Search[tuple[PathCost, Link | None]]):
                     entering[target] = link.weight
         return leaving, entering
 
-    @cached_property
-    def _graph(self) -> "networkx.DiGraph[str]":
-        import networkx
-
-        graph: networkx.DiGraph[str] = networkx.DiGraph()
-        graph.add_nodes_from(self._links)
-        graph.add_weighted_edges_from(
-            (link.source, link.target, link.weight)
-            for links in self._links.values()
-            for link in links.values()
-        )
-        return graph
-
     def _search(self, source: str) -> dict[str, tuple[PathCost, Link | None]]:
-        import networkx
-
-        transit = self._transit
-        before, settled = networkx.dijkstra_predecessor_and_distance(
-            self._graph,
-            source,
-            weight=lambda node, _, edge: (
-                edge["weight"] if node in transit or node == source else None
-            ),
-        )
-        tree: dict[str, tuple[PathCost, Link | None]] = {source: (NO_COST, None)}
-        for node in settled:
-            for previous in before[node] if node != source else ():
-                # Across a link of weight 0, a predecessor may be settled after the node.
-                if previous in tree:
-                    link = self._links[previous][node]
-                    cost = self._extend(tree[previous][0], link)
-                    if node not in tree or cost.beats(tree[node][0]):
-                        tree[node] = cost, link
-        return tree
+        best: dict[str, tuple[PathCost, Link | None]] = {source: (NO_COST, None)}
+        settled: set[str] = set()
+        turn = count()  # of equally far nodes, the one that was reached first goes first
+        queue = [(0, next(turn), source)]
+        while queue:
+            weight, _, node = heappop(queue)
+            if node in settled:
+                continue
+            settled.add(node)
+            passable = node == source or node in self._transit
+            for target, link in self._links[node].items() if passable else ():
+                known = best[target][0] if target in best else None
+                if known and (known.weight < weight + link.weight or target in settled):
+                    continue
+                cost = self._extend(best[node][0], link)
+                if not known or cost.beats(known):
+                    best[target] = cost, link
+                    if not known or cost.weight < known.weight:
+                        heappush(queue, (cost.weight, next(turn), target))
+        return best

@@ -9,10 +9,8 @@ from carto.graph.model import Node, NumaNodes
 from carto.host import idle, pcie, weights
 from carto.host.builder.draft import Draft
 from carto.host.builder.memory import Locality
-from carto.host.inventory import PciFunction
+from carto.host.inventory import MAX_DEPTH, PciFunction
 from carto.host.pci_types import device_type
-
-MAX_DEPTH = 64
 
 
 class PciTree:

@@ -6,7 +6,6 @@ all that a <cpu> holds shares one root, and is PHB as it is for NCCL.
 
 import re
 from collections import defaultdict
-from hashlib import sha256
 
 from msgspec.structs import asdict
 
@@ -51,6 +50,8 @@ def read_hosts(system: Element) -> dict[str, Inventory]:
     """By host_hash. NCCL merges the files of several hosts only if NVLink joins their GPUs."""
     hosts = {name: _inventory(cpus) for name, cpus in _by_host(system).items()}
     if len(hosts) > 1:
+        from hashlib import sha256  # it loads OpenSSL, which no command about one host needs
+
         domain = "nccl-" + sha256(" ".join(sorted(hosts)).encode()).hexdigest()[:12]
         for inventory in hosts.values():
             inventory.nvlink_domain = domain
