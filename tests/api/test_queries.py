@@ -102,14 +102,7 @@ def test_etags(client):
 def test_text_tables(client):
     response = client.get("/v1/nearest?from=gpu0&type=nic&format=text")
     assert response.headers["content-type"].startswith("text/plain")
-    assert response.text.splitlines()[1].split() == [
-        "mlx5_0:1",
-        "infiniband",
-        "43",
-        "PIX",
-        "400",
-        "yes",
-    ]
+    assert response.text.splitlines()[1].split() == ["mlx5_0:1", "infiniband", "43", "PIX", "400"]
 
 
 def test_the_cache_is_bounded_in_bytes(server, monkeypatch):
