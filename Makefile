@@ -16,7 +16,7 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.test  ## Needs the peers listed in docs/speed.md
+bench: .venv/.bench  ## Needs the peers listed in docs/speed.md
 	$(BIN)/python -m benchmarks $(ARGS)
 
 test-kubernetes: .venv/.test  ## Against a real API server and scheduler; needs root and micromamba

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from carto.errors import Infeasible
-from carto.formats.ranks import rank_order, rankfile
+from carto.formats.ranks import rank_order
 from carto.mapping import Machine, Mapping, Processes, map_ranks
 from carto.queries.query import Parameters, query
 from carto.queries.snapshot import Snapshot
@@ -48,25 +48,11 @@ def fabric_and_host(
     return fabric, snapshot.host
 
 
-def _rankfile(answer: Mapping) -> str:
-    """For mpirun, with each host's own cores where the hosts differ."""
-    hosts, seats = answer.hosts, answer.ranks_per_host
-    if answer.cores or not (answer.shapes and hosts and seats):
-        return rank_order.rankfile(answer)
-    cores = {host: shape.cores for shape in answer.shapes for host in shape.hosts}
-    places = []
-    for slot in answer.slots:
-        if (own := cores[host := hosts[slot // seats]][slot % seats]) is None:
-            raise Infeasible(f"Open MPI's core numbers are not certain on {host}; see carto plan")
-        places.append((host, own))
-    return rankfile.write(places)
-
-
 @query(
     "POST /v1/map",
     isolated=True,
     text=text.mapping,
-    rankfile=_rankfile,
+    rankfile=rank_order.rankfile,
     srun=rank_order.srun,
     mpich=rank_order.mpich,
 )

@@ -12,11 +12,14 @@ _RANKS_PER_LINE = 16
 
 def rankfile(mapping: Mapping) -> str:
     """For mpirun. Without a host graph, a host's slot k is its core k."""
-    cores = mapping.cores
-    if cores and None in cores:
-        raise Infeasible("Open MPI's core numbers are not certain on this host; see carto plan")
-    places = _places(mapping, "a rankfile")
-    return rankfiles.write([(host, cores[seat] or "" if cores else seat) for host, seat in places])
+    cores = {host: shape.cores for shape in mapping.shapes or () for host in shape.hosts}
+    places: list[tuple[str, str | int]] = []
+    for host, seat in _places(mapping, "a rankfile"):
+        own = mapping.cores or cores.get(host)
+        if (slot := own[seat] if own else seat) is None:
+            raise Infeasible(f"Open MPI's core numbers are not certain on {host}; see carto plan")
+        places.append((host, slot))
+    return rankfiles.write(places)
 
 
 def srun(mapping: Mapping) -> str:
