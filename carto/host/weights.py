@@ -1,4 +1,4 @@
-"""Every weight in a host graph, and the class of a path. docs/model.md gives the reasons."""
+"""Every weight in a host graph, and the class of a path. They keep the rules of docs/model.md."""
 
 from carto.graph.model import PathClass
 from carto.graph.paths.cost import PathCost
