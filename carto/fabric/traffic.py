@@ -49,11 +49,7 @@ def least_traffic(
         return compact
     spans = [span for span in levels.spans if span <= (within or span)] or levels.spans[:1]
     if domains:
-        paths = _with_domains(paths, domains)
-        if len({path[0] for path in paths.values()}) > len({path[1] for path in paths.values()}):
-            spans = [2, *(span + 2 for span in spans)]
-        else:
-            paths = {name: path[1:] for name, path in paths.items()}
+        paths, spans = _with_domain_level(paths, spans, domains)
 
     def cost(order: list[str]) -> float:
         return climbed(job.teams, list(map(paths.__getitem__, order)), spans)
@@ -150,6 +146,16 @@ def by_leaf(hosts: Iterable[str], levels: Levels | None, domains: Domains) -> li
 
 def _most_parts(host_sets: Iterable[Sequence[int]], places: Sequence[object]) -> int:
     return max((len(set(map(places.__getitem__, hosts))) for hosts in host_sets), default=1)
+
+
+def _with_domain_level(
+    paths: Mapping[str, Path], spans: list[int], domains: Domains
+) -> tuple[dict[str, Path], list[int]]:
+    """Leaving a domain weighs as much as leaving a leaf, unless the two are the same."""
+    found = _with_domains(paths, domains)
+    if len({path[0] for path in found.values()}) > len({path[1] for path in found.values()}):
+        return found, [2, *(span + 2 for span in spans)]
+    return {name: path[1:] for name, path in found.items()}, spans
 
 
 def _with_domains(paths: Mapping[str, Path], domains: Domains) -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -10,6 +11,7 @@ from carto.cluster.cluster import Cluster
 from carto.cluster.crossing import on_fabric
 from carto.cluster.fit import suspects
 from carto.fabric.fabric import Fabric
+from carto.fabric.levels import Path
 from carto.host.host import Host
 from carto.host.offers.stock import Hosts, members, union
 
@@ -30,37 +32,31 @@ class Roster:
         self.faults = suspects(cluster, fabric, expected)
         self.unsound = self.named(self.faults)
 
-        found = [] if fabric is None else on_fabric(cluster, fabric, records)
-        self.levels = levels = None if fabric is None else fabric.levels
-        self.hosts_at = {
-            place: host
-            for host, place in enumerate(found)
-            if place and (levels is None or place in levels.paths)
-        }
+        self.domains = {r.name: r.nvlink_domain for r in records if r.nvlink_domain}
+        self.by_domain = list(_sets(record.nvlink_domain for record in records).values())
+
+        self.levels = None if fabric is None else fabric.levels
+        self.hosts_at = {} if fabric is None else _hosts_at(cluster, fabric)
         self.places = {host: place for place, host in self.hosts_at.items()}
         self.on_fabric = union(1 << host for host in self.places)
-        silent = (
-            fabric.find_host(entry.host) for entry in cluster.unreadable if fabric is not None
-        )
-        self.unsound_places = {node.name for node in silent if node}
-        self.unsound_places.update(
-            map(self.places.__getitem__, members(self.unsound & self.on_fabric))
-        )
-        self.domains = {r.name: r.nvlink_domain for r in records if r.nvlink_domain}
         self.fabric_domains = {
             place: domain
             for place, host in self.hosts_at.items()
             if (domain := records[host].nvlink_domain)
         }
-        self.by_domain = list(_sets(record.nvlink_domain for record in records).values())
-        known = levels.paths if levels else {}
+        known = self.levels.paths if self.levels else {}
         self.paths = [known.get(self.places.get(host, "")) for host in range(len(records))]
         leaves = _sets(self.paths)
         self._leaves = list(leaves.values())
-        self._zones = [  # at each level, the leaves of each zone
-            list(map(members, _sets(path[level] for path in leaves).values()))
-            for level in range(len(levels.spans) if levels else 0)
-        ]
+        self._zones = _zones(list(leaves), len(self.levels.spans) if self.levels else 0)
+        self._unreadable = [entry.host for entry in cluster.unreadable]
+
+    @cached_property
+    def unsound_places(self) -> set[str]:
+        """The fabric's names for the hosts that are not healthy, or whose record is unreadable."""
+        silent = map(self.fabric.find_host, self._unreadable) if self.fabric is not None else ()
+        faulty = {self.places[host] for host in members(self.unsound & self.on_fabric)}
+        return faulty | {node.name for node in silent if node}
 
     def named(self, names: Iterable[str]) -> Hosts:
         bits = bytearray(b"0" * (len(self.records) + 1))
@@ -103,6 +99,21 @@ def roster_of(cluster: Cluster, fabric: Fabric | None, expected: Host | None = N
     if known is None or known.fabric is not fabric or known.expected is not expected:
         known = _rosters[cluster] = Roster(cluster, fabric, expected)
     return known
+
+
+def _hosts_at(cluster: Cluster, fabric: Fabric) -> dict[str, int]:
+    """By its name on the fabric, each host that has a cable there."""
+    places, levels = on_fabric(cluster, fabric, cluster.records), fabric.levels
+    return {
+        place: host
+        for host, place in enumerate(places)
+        if place and (levels is None or place in levels.paths)
+    }
+
+
+def _zones(leaves: Sequence[Path], levels: int) -> list[list[list[int]]]:
+    """At each level, the leaves of each zone."""
+    return [list(map(members, _sets(path[n] for path in leaves).values())) for n in range(levels)]
 
 
 def _sets(keys: Iterable[K | None]) -> dict[K, Hosts]:

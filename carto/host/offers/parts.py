@@ -1,19 +1,19 @@
 """A host's GPUs, ports and cores, and which of them belong together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 
 from carto.cpuset import parse_list
 from carto.errors import BadInput, quoted
-from carto.graph.model import PathClass, is_management, port_details
+from carto.graph.model import Node, PathClass, is_management, port_details
 from carto.host import networks
 from carto.host.host import Host
 from carto.host.plan import units
 from carto.host.plan.affinity import NumaAffinity
 from carto.host.plan.cores import all_cores
 from carto.host.plan.nics import NicSharer
-from carto.host.plan.paths import class_rank
+from carto.host.plan.paths import class_rank, link_grade
 from carto.host.plan.ports import choose_ports, free_ports
 
 CoreSet = int  # one bit for each core
@@ -32,15 +32,7 @@ class Parts:
         ports = choose_ports(host, nic_type)
         self.ports = [port.name for port in ports]
         self._places = {name: n for n, name in enumerate([*self._units, *self.ports])}
-        # A port that is down keeps its place, so that the others keep their rails.
-        kinds = {(port.type, port_details(port).role) for port in ports}
-        wired = networks.distinct([port for port in host.nodes("nic") if not is_management(port)])
-        self._rails = [
-            port.name
-            for port in wired
-            if port.name in self.ports
-            or (not port.usable and (port.type, port_details(port).role) in kinds)
-        ]
+        self._rails = _rails(host, ports)
         sharer = NicSharer(host, ports)
         self.nic_class = cache(lambda gpu: sharer.class_rank(self._units[gpu].gpu.name))
         self.nearest = {name: sharer.nearest(unit.gpu.name) for name, unit in self._units.items()}
@@ -130,10 +122,9 @@ class Parts:
         return [port for port in self.ports if wires & networks.views(self.host.find_node(port))]
 
     def _link(self, one: str, other: str) -> tuple[int, float]:
-        """Lower is better: the class of the path between two GPUs, then minus its NVLink speed."""
-        route = self.host.distance(self._units[one].gpu.name, self._units[other].gpu.name)
-        speed = route.bandwidth_gbps if route.path_class == "NVL" else None
-        return class_rank(route.path_class), -(speed or 0)
+        return link_grade(
+            self.host.distance(self._units[one].gpu.name, self._units[other].gpu.name)
+        )
 
     def _neighbors(self, gpu: str) -> list[str]:
         """The other GPUs that a larger job would most like to have with this one."""
@@ -148,3 +139,14 @@ class Parts:
         }
         least = min(apart.values(), default=None)
         return [other for other in apart if apart[other] == least]
+
+
+def _rails(host: Host, ports: Sequence[Node]) -> list[str]:
+    """A port that is down keeps its place among these, so that the others keep their rails."""
+    names, kinds = {p.name for p in ports}, {(p.type, port_details(p).role) for p in ports}
+    wired = networks.distinct([port for port in host.nodes("nic") if not is_management(port)])
+    return [
+        port.name
+        for port in wired
+        if port.name in names or (not port.usable and (port.type, port_details(port).role) in kinds)
+    ]

@@ -8,11 +8,11 @@ from itertools import chain, combinations
 from carto.graph.model import PathClass, Route
 from carto.host.host import Host
 from carto.host.plan.affinity import LocalNodes, NumaAffinity
-from carto.host.plan.paths import class_rank, worst
+from carto.host.plan.paths import class_rank, link_grade, worst
 
 _STEP = 1 << 48  # more than any sum of lesser costs
 
-_Grade = tuple[int, float]  # of the path between two GPUs: its class, then minus its NVLink speed
+_Grade = tuple[int, float]  # as `link_grade` gives it
 _NO_NVLINK: _Grade = class_rank("PIX"), 0
 
 
@@ -113,9 +113,7 @@ class GpuChooser:
         return worst(self._route(*pair).path_class for pair in combinations(whole, 2))
 
     def _grade(self, one: str, other: str) -> _Grade:
-        route = self._route(self._whole(one), self._whole(other))
-        speed = route.bandwidth_gbps if route.path_class == "NVL" else None
-        return class_rank(route.path_class), -(speed or 0)
+        return link_grade(self._route(self._whole(one), self._whole(other)))
 
     def _pair_costs(self, gpus: Sequence[str]) -> list[list[int]]:
         """By grade. The distance over PCIe breaks ties."""
