@@ -1,6 +1,7 @@
 """What only the health check needs: error counters, ACS, the IOMMU, and where interrupts run."""
 
 from collections.abc import Iterator, Sequence, Set
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -112,6 +113,7 @@ def _aer(source: Source, folder: str) -> dict[str, int] | None:
     return {kind: count for kind, count in counts.items() if count}
 
 
+@lru_cache(maxsize=16)  # nearly all tables hold only zeros
 def _aer_total(text: str) -> int:
     """Each line is a name and a count. The total counts reports, each of which may name several."""
     lines = {

@@ -14,6 +14,8 @@ _HYPERVISORS = re.compile(
     r"KVM|QEMU|OpenStack|KubeVirt|VMware|VirtualBox|Xen|Bochs|Parallels|BHYVE|Virtual Machine"
     r"|Google Compute Engine|Amazon EC2(?!.*\.metal)|Alibaba Cloud ECS"
 )
+# It begins with the word, and not with \b, which makes the search many times as fast.
+_HYPERVISOR_FLAG = re.compile(r"hypervisor\b(?<!\whypervisor)")
 _PEER_MEMORY: dict[str, PeerMemory] = {
     "sys/module/nvidia_peermem": "nvidia_peermem",
     "sys/kernel/mm/memory_peers/nv_mem": "nv_mem",
@@ -35,9 +37,8 @@ def describe_system(source: Source, bus: PciBus) -> System:
     kernel, maker = read(KERNEL), source.read(f"{_DMI}/sys_vendor") or None
     guest = _HYPERVISORS.search(f"{maker} {read(f'{_DMI}/product_name')}") if maker else None
     if not guest and (vendors or not maker):
-        guest = re.search(
-            r"^xen|\bhypervisor\b", f"{read('sys/hypervisor/type')} {read('proc/cpuinfo')}"
-        )
+        told = f"{read('sys/hypervisor/type')} {read('proc/cpuinfo')}"
+        guest = re.match("xen", told) or _HYPERVISOR_FLAG.search(told)
     return System(
         kernel=kernel,
         bios=read(f"{_DMI}/bios_version"),

@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
 from carto.errors import CartoError
@@ -14,7 +14,7 @@ from carto.host.compare.changes import changes
 from carto.host.host import Host
 from carto.inputs.host import scan_host
 from carto.probes.change_poller import ChangePoller, NotingSource, Read, Value
-from carto.probes.live.machine import open_live
+from carto.probes.live.machine import read_live
 from carto.probes.source.base import Source
 from carto.probes.source.batch import Batch
 from carto.probes.source.saved import open_capture
@@ -153,13 +153,14 @@ class SysfsReader:
         self._overlay.stamps = {}
         self._overlay.add(sources.overlay)
         if sources.input is None:
-            opened: AbstractContextManager[Source] = open_live(sources.root)
-        else:
-            with error_context(sources.input):
-                opened = nullcontext(open_capture(sources.input))
-        with opened as source:
-            noting = NotingSource(source)
-            return _Scan(scan_host(noting, sources.overlay), noting.seen)
+            return read_live(sources.root, self._scan_of)
+        with error_context(sources.input):
+            source = open_capture(sources.input)
+        return self._scan_of(source)
+
+    def _scan_of(self, source: Source) -> _Scan:
+        noting = NotingSource(source)
+        return _Scan(scan_host(noting, self._sources.overlay), noting.seen)
 
     def _confirmed(self, scan: _Scan) -> _Scan:
         for attempts_left in reversed(range(_ATTEMPTS)):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 
 import click
 
@@ -34,14 +35,13 @@ _DEFAULT_OUTPUT = "carto-capture.tar.gz"
 def capture(output: str | None, keep_identifiers: bool, sources: Sources) -> None:
     """Record what carto reads of this machine, as an archive that --input replays."""
     from carto.probes.capture import capture
-    from carto.probes.live.machine import open_live
+    from carto.probes.live.machine import read_live
     from carto.probes.source.saved import open_capture
 
     sources = checked_sources(sources)
     output = _destination(output)
     if sources.input is None:
-        with open_live(sources.root) as live:
-            archive = capture(live, keep_identifiers=keep_identifiers)
+        archive = read_live(sources.root, partial(capture, keep_identifiers=keep_identifiers))
     else:
         with error_context(sources.input):
             archive = capture(open_capture(sources.input), keep_identifiers=keep_identifiers)

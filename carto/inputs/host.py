@@ -27,10 +27,9 @@ _ACCEPTED = f"carto reads {_DESCRIPTIONS}, and a directory or tar archive that h
 
 def discover(root: StrPath | None = None, *, overlay: StrPath | None = None) -> Host:
     """The running machine. `root` holds its `sys/`: by default /host if that has one, else /."""
-    from carto.probes.live.machine import open_live
+    from carto.probes.live.machine import read_live
 
-    with open_live(root) as source:
-        return scan_host(source, overlay)
+    return read_live(root, lambda source: scan_host(source, overlay))
 
 
 def scan_host(source: "Source", overlay: StrPath | None, *, health: bool = True) -> Host:

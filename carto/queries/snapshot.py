@@ -93,12 +93,12 @@ class Sources(Struct, frozen=True, kw_only=True):
     def read_for_a_rank(self) -> Snapshot:
         """Every rank of a job scans at once, so none asks the cards for their counters."""
         from carto.inputs.host import scan_host
-        from carto.probes.live.machine import open_live
+        from carto.probes.live.machine import read_live
 
         if self.input is not None:
             return self.read()
-        with open_live(self.root) as source:
-            return Snapshot(loaded_host=scan_host(source, self.overlay, health=False), live=True)
+        host = read_live(self.root, lambda live: scan_host(live, self.overlay, health=False))
+        return Snapshot(loaded_host=host, live=True)
 
     def read_fabric(self) -> "Fabric | None":
         if not self.fabric:

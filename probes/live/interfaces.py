@@ -8,9 +8,9 @@ from carto.probes.addresses import Addresses
 from carto.probes.source.deadline import Deadline
 
 
-def read_addresses(deadline: Deadline) -> dict[str, Addresses]:
+def read_addresses() -> dict[str, Addresses]:
     try:
-        interfaces = deadline.call(psutil.net_if_addrs)
+        interfaces = Deadline().call(psutil.net_if_addrs)
     except TimeoutError:
         raise
     except OSError:  # a sandbox forbids netlink: the addresses stay unknown

@@ -2,9 +2,9 @@
 
 import errno
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import TypeVar
 
 import msgspec
 
@@ -20,16 +20,14 @@ from carto.probes.source.deadline import Deadline
 from carto.probes.source.directory import DirectorySource
 from carto.probes.system import KERNEL
 
+T = TypeVar("T")
+
 CONTAINER_ROOT = "/host"
 NVML_TIMEOUT_S = 15  # without persistence mode, the driver first wakes each GPU
 
 
 class LiveSource(DirectorySource):
     """Shows what psutil, NVML and lldpd tell as files too, so that a capture records it."""
-
-    def __init__(self, root: str, deadline: Deadline) -> None:
-        super().__init__(root, deadline)
-        self._netlink_deadline = deadline
 
     def file_bytes(self, path: str, may_stall: bool, size: int = MAX_FILE_BYTES) -> bytes:
         folder, _, name = path.rpartition("/")
@@ -69,20 +67,19 @@ class LiveSource(DirectorySource):
     def _addresses(self) -> dict[str, Addresses]:
         from carto.probes.live.interfaces import read_addresses
 
-        return read_addresses(self._netlink_deadline)
+        return read_addresses()
 
     @cached_property
     def _gpus(self) -> dict[str, NvmlGpu | SilentGpus]:
         from carto.probes.live.nvml import read_gpus
 
-        with closing(Deadline(NVML_TIMEOUT_S)) as deadline:
-            return deadline.call(read_gpus)
+        return Deadline(NVML_TIMEOUT_S).call(read_gpus)
 
 
-@contextmanager
-def open_live(root: StrPath | None) -> Iterator[LiveSource]:
-    with closing(Deadline()) as deadline:
-        yield LiveSource(live_root(root), deadline)
+def read_live(root: StrPath | None, read: Callable[[LiveSource], T]) -> T:
+    """What `read` makes of the machine. If a driver stalls, it is called a second time."""
+    folder, deadline = live_root(root), Deadline()
+    return deadline.watch(lambda: read(LiveSource(folder, deadline)))
 
 
 def live_root(root: StrPath | None) -> str:

@@ -69,7 +69,7 @@ class Source(ABC):
         folder, _, name = path.rpartition("/")
         timed_out = False
         try:
-            real = f"{self._resolved.get(folder) or self.resolve(folder)}/{name}"
+            real = f"{self._resolved.get(folder) or self._reachable(folder)}/{name}"
             try:
                 data = self.file_bytes(real, may_stall, size)
             except (*_ABSENT, TimeoutError):
@@ -116,7 +116,7 @@ class Source(ABC):
     def names(self, folder: str) -> list[str]:
         timed_out = False
         try:
-            real = self.resolve(folder)
+            real = self._reachable(folder)
             names = self.folder_names(real)
             if UNLISTED not in names:
                 return sorted(names)
@@ -137,7 +137,7 @@ class Source(ABC):
     def link_name(self, path: str) -> str | None:
         """The last part of a link's target, which need not exist."""
         folder, _, name = path.rpartition("/")
-        target = self.link_target(f"{self.resolve(folder)}/{name}")
+        target = self.link_target(f"{self._reachable(folder)}/{name}")
         return printable(target.rstrip("/").rpartition("/")[2]) if target else None
 
     def resolve(self, path: str, _depth: int = 0) -> str:
@@ -171,6 +171,10 @@ class Source(ABC):
         elif len(self.warnings) == _MAX_WARNINGS:
             rest = HostWarning("more-warnings", "further warnings of this scan are left out")
             self.warnings.append(rest)
+
+    def _reachable(self, folder: str) -> str:
+        """The folder's path as the primitives take it."""
+        return self.resolve(folder)
 
     def _warn_of_failure(self, path: str, failure: bytes, timed_out: bool) -> None:
         cause = failure.removeprefix(FAILED).decode(errors="replace")

@@ -20,7 +20,7 @@ _TIMEOUT_AFTER_STALL_S = 0.1  # stalls come in groups
 class Batch(Generic[K, V]):
     """Calls a function for many items on a helper thread, and goes on past a call that hangs.
 
-    A Deadline switches threads for each call, which costs more than a read. This switches once.
+    Unlike a Deadline, it keeps its thread between batches, and the results that come late.
     The function must not raise. With no timeout, every call is waited for.
     """
 

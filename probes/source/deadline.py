@@ -2,10 +2,13 @@
 
 import errno
 import threading
+import time
 from collections.abc import Callable, Hashable
-from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, Generic, TypeVar
 
+R = TypeVar("R")
 T = TypeVar("T")
 
 STALLED = "no answer in time"
@@ -15,8 +18,12 @@ _TIMEOUT_AFTER_STALL_S = 0.1  # stalls come in groups: all ports wait for one lo
 _MAX_STUCK = 64
 
 _Call = tuple[Callable[..., Any], tuple[Hashable, ...]]
-# Calls that have not returned. All scans share this, so a dead device holds only one thread.
-_stuck: set[_Call] = set()
+# Calls that were given up on. All scans share this, so a dead device holds only one thread.
+_stuck: dict[_Call, threading.Thread] = {}
+
+
+class _Stall(BaseException):
+    """Ends the wait for a call that hangs, and later its thread."""
 
 
 class Deadline:
@@ -24,43 +31,69 @@ class Deadline:
 
     def __init__(self, timeout_s: float = _TIMEOUT_S) -> None:
         self._timeout_s = timeout_s
-        self._thread: _CallThread | None = None
 
     def call(self, function: Callable[..., T], *arguments: Hashable) -> T:
-        call = function, arguments
-        if call not in _stuck and len(_stuck) < _MAX_STUCK:
-            thread = self._thread = self._thread or _CallThread()
-            _stuck.add(call)
-            thread.calls.put(call)
-            try:
-                outcome: T | Exception = thread.outcomes.get(timeout=self._timeout_s)
-            except Empty:
-                self._timeout_s = _TIMEOUT_AFTER_STALL_S
-                self.close()
-            else:
-                if isinstance(outcome, Exception):
-                    raise outcome
-                return outcome
+        call, thread = (function, arguments), threading.current_thread()
+        if not (_stuck and _would_stall(call)):
+            if isinstance(thread, _Attempt) and thread.deadline is self:
+                return thread.make(function, arguments)
+            with suppress(_Stall):
+                return self._attempt(lambda: self.call(function, *arguments))
         raise TimeoutError(errno.ETIMEDOUT, STALLED)
 
-    def close(self) -> None:
-        if self._thread:
-            self._thread.calls.put(None)
-            self._thread = None
+    def watch(self, work: Callable[[], T]) -> T:
+        """Do all of `work` on one helper thread, since a switch for each call costs more than it.
+
+        If a call stalls, `work` runs a second time, with a thread for each call.
+        """
+        with suppress(_Stall):
+            return self._attempt(work)
+        return work()
+
+    def _attempt(self, work: Callable[[], T]) -> T:
+        attempt = _Attempt(self, work)
+        attempt.start()
+        while attempt.is_alive():
+            call, started = attempt.waiting or (None, time.monotonic())
+            left_s = started + self._timeout_s - time.monotonic()
+            if call and left_s <= 0:
+                attempt.abandoned, _stuck[call] = True, attempt
+                self._timeout_s = min(self._timeout_s, _TIMEOUT_AFTER_STALL_S)
+                raise _Stall
+            attempt.join(left_s)
+        if isinstance(attempt.outcome, BaseException):
+            raise attempt.outcome
+        return attempt.outcome
 
 
-class _CallThread:
-    def __init__(self) -> None:
-        self.calls: SimpleQueue[_Call | None] = SimpleQueue()
-        self.outcomes: SimpleQueue[Any] = SimpleQueue()
+class _Attempt(threading.Thread, Generic[T]):
+    outcome: T | BaseException
+
+    def __init__(self, deadline: Deadline, work: Callable[[], T]) -> None:
         # A daemon, unlike an executor's threads, does not hold up the exit.
-        threading.Thread(target=self._serve, name="carto-read", daemon=True).start()
+        super().__init__(name="carto-read", daemon=True)
+        self.deadline, self._work, self._variables = deadline, work, copy_context()
+        self.waiting: tuple[_Call, float] | None = None  # for which call, and since when
+        self.abandoned = False
 
-    def _serve(self) -> None:
-        while call := self.calls.get():
-            try:
-                outcome = call[0](*call[1])
-            except Exception as error:
-                outcome = error
-            _stuck.discard(call)
-            self.outcomes.put(outcome)
+    def run(self) -> None:
+        try:
+            self.outcome = self._variables.run(self._work)
+        except BaseException as error:
+            self.outcome = error
+
+    def make(self, function: Callable[..., R], arguments: tuple[Hashable, ...]) -> R:
+        self.waiting = (function, arguments), time.monotonic()
+        try:
+            return function(*arguments)
+        finally:
+            self.waiting = None
+            if self.abandoned:
+                raise _Stall
+
+
+def _would_stall(call: _Call) -> bool:
+    for earlier, thread in list(_stuck.items()):
+        if not thread.is_alive():
+            _stuck.pop(earlier, None)
+    return call in _stuck or len(_stuck) >= _MAX_STUCK

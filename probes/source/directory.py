@@ -30,6 +30,10 @@ class DirectorySource(Source):
         except OSError:
             return None
 
+    def _reachable(self, folder: str) -> str:
+        """No link can lead out of the real root, so there the kernel may follow them."""
+        return folder if self._root == "/" else self.resolve(folder)
+
 
 def read_file(path: str, size: int = MAX_FILE_BYTES) -> bytes:
     descriptor = os.open(path, _FLAGS)  # a third of the cost of open()

@@ -9,7 +9,7 @@ import pytest
 import carto
 from carto.cluster.crossing import cross
 from carto.probes.capture import capture
-from carto.probes.live.machine import open_live
+from carto.probes.live.machine import read_live
 from tests.support import nvml
 from tests.support.gpu_hosts import addresses, grace
 from tests.support.serving import carto_command, running_server
@@ -49,8 +49,8 @@ def test_gpus_that_disagree_are_in_no_domain(tray):
 @pytest.mark.parametrize("keep", [True, False])
 def test_a_capture_replays_the_domain(tray, tmp_path, keep):
     domain = tray((RACK, 7, JOINED)).nvlink_domain
-    with open_live(tmp_path / "tray") as source:
-        (tmp_path / "c.tgz").write_bytes(capture(source, keep_identifiers=keep))
+    saved = read_live(tmp_path / "tray", lambda live: capture(live, keep_identifiers=keep))
+    (tmp_path / "c.tgz").write_bytes(saved)
     replayed = carto.load(tmp_path / "c.tgz").nvlink_domain
     assert (replayed == domain, replayed.endswith(".7")) == (keep, True)
 

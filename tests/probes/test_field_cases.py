@@ -3,14 +3,11 @@
 import os
 import shutil
 import threading
-from contextlib import closing
 
 import pytest
 
-from carto.host.builder import build
-from carto.probes.scan import scan
+from carto import discover
 from carto.probes.source import directory
-from carto.probes.source.deadline import Deadline
 from tests.support.machines import CPU, NODE, Machine
 from tests.support.rules import assert_rules
 
@@ -198,8 +195,7 @@ def test_a_stalled_read_costs_one_field(machine, monkeypatch):
         return read(path, size)
 
     monkeypatch.setattr(directory, "read_file", driver)
-    with closing(Deadline()) as deadline:
-        host = build(scan(directory.DirectorySource(str(machine.root), deadline)))
+    host = discover(machine.root)
     released.set()
     assert [node.details.speed_gbps for node in host.nodes("nic")] == [None, 100]
     assert "eth0/speed: no answer in time" in host.warnings[0]

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+from functools import partial
 
 import pytest
 
@@ -11,7 +12,7 @@ from carto.api.background import rescan
 from carto.graph.details import LldpNeighbor
 from carto.probes.capture import capture
 from carto.probes.live import lldpd
-from carto.probes.live.machine import open_live
+from carto.probes.live.machine import read_live
 from carto.queries.snapshot import Sources
 from tests.support.gpu_hosts import below
 from tests.support.lldp import cluster_of, roce_host
@@ -98,8 +99,7 @@ def test_what_is_no_switch_is_passed_over_also_in_a_capture(machine, lldpcli, tm
     intruder = other(machine.load().find_node("rail0").details.mac)
     for neighbors, expected in ([intruder], 0), ([intruder, heard("rail0", can="Station")], 2):
         lldpcli(*neighbors)
-        with open_live(machine.root) as source:
-            (tmp_path / "saved").write_bytes(capture(source))
+        (tmp_path / "saved").write_bytes(read_live(machine.root, capture))
         live = carto.discover(machine.root)
         assert list(switches(live).values()) == ["leaf1 swp1"] * expected
         assert len(switches(carto.load(tmp_path / "saved"))) == expected
@@ -185,8 +185,8 @@ def test_a_capture_replays_neighbours_and_hides_their_names(machine, lldpcli, tm
         heard("acme0", None, chassis="10.77.0.1"),
     )
     for keep in True, False:
-        with open_live(machine.root) as source:
-            (tmp_path / f"{keep}").write_bytes(capture(source, keep_identifiers=keep))
+        saved = read_live(machine.root, partial(capture, keep_identifiers=keep))
+        (tmp_path / f"{keep}").write_bytes(saved)
     assert carto.load(tmp_path / "True").graph() == carto.discover(machine.root).graph()
     content = gzip.decompress((tmp_path / "False").read_bytes())
     assert not [word for word in ("acme", LEAF, "10.77") if word.encode() in content]
