@@ -41,7 +41,9 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
     if report := _on_read.get():
         report(os.fspath(path))
     with open(path, "rb") as file:
-        data = b"" if (size := os.fstat(file.fileno()).st_size) > limit else file.read(limit + 1)
+        data = b"" if (size := os.fstat(file.fileno()).st_size) > limit else file.read(size + 1)
+        if len(data) > size:  # only now, since a buffer as large as the limit is slow to get
+            data += file.read(limit + 1 - len(data))
     if max(size, len(data)) > limit:
         raise TooLarge(f"the file is larger than the limit of {limit:,} bytes")
     return data

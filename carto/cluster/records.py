@@ -1,7 +1,7 @@
 """One small record for each host, and one copy of the hardware that alike hosts share."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 from datetime import datetime
 from functools import cache, cached_property, lru_cache
 from hashlib import sha256
@@ -15,12 +15,12 @@ from carto.errors import BadInput
 from carto.graph import tags
 from carto.graph.details import Details, GpuDetails, PortDetails
 from carto.graph.findings import Finding, faults, has_errors
-from carto.graph.model import gpu_details
+from carto.graph.model import Node, gpu_details, port_details
 from carto.host.attachments import attachments
 from carto.host.check import check
 from carto.host.check.counters import unusual
 from carto.host.check.machine import memory_differs
-from carto.host.compare.identity import SplitGraph, join, split
+from carto.host.compare.identity import Processors, SplitGraph, join, split
 from carto.host.diff import Profile, profile
 from carto.host.host import Host, HostGraph
 from carto.host.warning import HostWarning
@@ -38,9 +38,9 @@ _generations = count(1)
 class Hardware:
     """What hosts share if they differ only in identity and noise."""
 
-    def __init__(self, parts: SplitGraph, digest: str, sample: Host) -> None:
+    def __init__(self, parts: SplitGraph, sample: Host) -> None:
         sizes = [round(size / _ID_STEP) for size in parts.memory_bytes]
-        self.id = sha256(f"{digest}{sizes}".encode()).hexdigest()[:12]
+        self.id = sha256(f"{parts.digest}{sizes}".encode()).hexdigest()[:12]
         self.memory_bytes = parts.memory_bytes
         self.counts = sample.counts()
         joined = {gpu_details(gpu).in_nvlink_domain for gpu in sample.nodes("gpu")} - {None}
@@ -74,25 +74,32 @@ class Record:
     """One host. `host()` gives its graph exactly as it was reported, under the record's name."""
 
     def __init__(
-        self, name: str, hardware: Hardware, own: bytes, graph: HostGraph, updated: datetime
+        self,
+        name: str,
+        hardware: Hardware,
+        own: bytes,
+        graph: HostGraph,
+        devices: Sequence[Node],
+        updated: datetime,
     ) -> None:
+        """`devices` are the graph's nodes, of which the processors may be left out."""
         self.name = name
         self.hardware = hardware
         self.updated = updated
         self.nvlink_domain = graph.nvlink_domain
         self.generation = next(_generations)
-        ports = {n.name: n.details for n in graph.nodes if isinstance(n.details, PortDetails)}
+        nics = [node for node in devices if isinstance(node.details, PortDetails)]
+        ports = {node.name: port_details(node) for node in nics}
         self.ports = _shared(tuple(ports))  # their names, in the order of its hardware's
         self.guids = tuple(
             id for port in ports.values() for id in (port.guid, port.node_guid) if id
         )
-        self.uuids = tuple(n.details.uuid for n in graph.nodes if isinstance(n.details, GpuDetails))
-        self.attachments = _shared(attachments(graph.nodes))
+        self.uuids = tuple(n.details.uuid for n in devices if isinstance(n.details, GpuDetails))
+        self.attachments = _shared(attachments(nics))
         # Alike hosts may differ in which read failed, and in what their servers have seen.
         failed = any(HostWarning.parse(text).code == "unreadable" for text in graph.warnings)
         self.stands_apart = failed or bool(graph.observed)
-        counts = any(_has_counts(node.details) for node in graph.nodes if node.pci)
-        if self.stands_apart or counts or hardware.has_faults:
+        if self.stands_apart or _have_counts(devices) or hardware.has_faults:
             self.findings = _findings(graph)
         else:
             self.findings = hardware.findings_like(graph)
@@ -123,12 +130,13 @@ def _findings(graph: HostGraph) -> tuple[Finding, ...]:
     return tuple(f for f in check(Host.from_graph(graph)) if f.severity != "note")
 
 
-def _has_counts(details: Details) -> bool:
-    """Whether a check could find something in its volatile fields, which no two hosts share."""
-    for name in _volatile_fields(type(details)):
-        value = getattr(details, name)
-        if value and (name != "link_errors" or unusual(value)):
-            return True
+def _have_counts(devices: Sequence[Node]) -> bool:
+    """Whether a check could find something in their volatile fields, which no two hosts share."""
+    for node in devices:
+        for name in _volatile_fields(type(node.details)) if node.pci else ():
+            value = getattr(node.details, name)
+            if value and (name != "link_errors" or unusual(value)):
+                return True
     return False
 
 
@@ -145,37 +153,49 @@ class HardwareRegistry:
         self._known: dict[str, WeakValueDictionary[str, Hardware]] = {}
 
     def record(
-        self, name: str, graph: HostGraph, updated: datetime, validate: Callable[[], object] = tuple
+        self,
+        name: str,
+        graph: HostGraph,
+        updated: datetime,
+        validate: Callable[[], object] = tuple,
+        known: Processors | None = None,
     ) -> Record:
-        """`validate` raises if the graph is invalid. It is skipped for hardware that has passed."""
+        """`validate` raises if the graph is invalid. It is skipped for hardware that has passed.
+
+        The graph must start with the processors that are `known`.
+        """
         if not graph.nodes:
             raise BadInput("it is empty, or describes no hardware")
         try:
-            parts = split(graph)
+            parts = split(graph, known)
         except OverflowError:
             raise BadInput("a number in it is out of range") from None
-        digest = sha256(parts.common).hexdigest()
+        digest = parts.digest
         family = list(self._known[digest].values()) if digest in self._known else []
-        hardware = next((known for known in family if _same_memory(known, parts)), None)
-        if hardware is None or not _names_are_valid(graph, parts):
+        hardware = next((one for one in family if _same_memory(one, parts)), None)
+        devices, taken = (
+            (graph.nodes[len(known.nodes) :], known.names) if known else (graph.nodes, set())
+        )
+        if hardware is None or not _names_are_valid(devices, taken, parts):
             validate()
         if hardware is None:
-            hardware = Hardware(parts, digest, Host.from_graph(replace(graph, observed=())))
+            hardware = Hardware(parts, Host.from_graph(replace(graph, observed=())))
             if len(self._known) % _SWEEP_EVERY == 0:
                 self._known = {key: kept for key, kept in self._known.items() if kept}
             self._known.setdefault(digest, WeakValueDictionary())[hardware.id] = hardware
-        return Record(name, hardware, parts.own, graph, updated)
+        return Record(name, hardware, parts.own, graph, devices, updated)
 
 
 def _same_memory(hardware: Hardware, parts: SplitGraph) -> bool:
     return not any(map(memory_differs, hardware.memory_bytes, parts.memory_bytes))
 
 
-def _names_are_valid(graph: HostGraph, parts: SplitGraph) -> bool:
+def _names_are_valid(nodes: Sequence[Node], taken: Set[str], parts: SplitGraph) -> bool:
     """A quick test of a host's own part, which validating its hardware did not cover."""
-    names = {node.name for node in graph.nodes}
-    named = len(names) == len(graph.nodes) and "" not in names
-    return named and max(map(len, names)) <= _PLAIN_NAME and min(parts.memory_bytes, default=0) >= 0
+    names = {node.name for node in nodes}
+    named = len(names) == len(nodes) and "" not in names and names.isdisjoint(taken)
+    short = max(map(len, names), default=0) <= _PLAIN_NAME
+    return named and short and min(parts.memory_bytes, default=0) >= 0
 
 
 @lru_cache(UNPACKED_HOSTS)

@@ -92,14 +92,13 @@ def holds(record: type[Struct], *kinds: Kind) -> bool:
     return own or any(holds(inner, *kinds) for inner in within)
 
 
-def without(record: S, *kinds: Kind) -> S:
-    """A copy in which the fields of these kinds have their defaults."""
-    changes = dict(_defaults(type(record), kinds))
-    for name in nested_fields(type(record)):
-        inner: Struct | None = getattr(record, name)
-        if inner is not None and holds(type(inner), *kinds):
+def without(record: S, *kinds: Kind, **changes: object) -> S:
+    """A copy in which the fields of these kinds have their defaults, but for `changes`."""
+    defaults, nested = _to_reset(type(record), kinds)
+    for name in nested:
+        if name not in changes and (inner := getattr(record, name)) is not None:
             changes[name] = without(inner, *kinds)
-    return structs.replace(record, **changes) if changes else record
+    return structs.replace(record, **defaults | changes) if defaults or changes else record
 
 
 def tagged(record: Struct, prefix: str = "") -> Iterator[tuple[str, Tag, Any]]:
@@ -117,13 +116,16 @@ def _meta(source: str, tag: Tag, example: object = None) -> Meta:
 
 
 @cache
-def _defaults(record: type[Struct], kinds: tuple[Kind, ...]) -> Mapping[str, object]:
-    names = {name for name, tag in tags_of(record).items() if tag.kind in kinds}
-    return {
-        field.name: field.default_factory() if callable(field.default_factory) else field.default
-        for field in structs.fields(record)
-        if field.name in names
-    }
+def _to_reset(record: type[Struct], kinds: tuple[Kind, ...]) -> tuple[dict[str, object], list[str]]:
+    """The defaults of its fields of these kinds, and the fields whose records may hold more."""
+    defaults, nested = {}, []
+    for field in structs.fields(record):
+        if (tag := tags_of(record).get(field.name)) is None:
+            nested += [field.name] * any(holds(inner, *kinds) for inner in _records_in(field.type))
+        elif tag.kind in kinds:
+            make = field.default_factory
+            defaults[field.name] = make() if callable(make) else field.default
+    return defaults, nested
 
 
 def _records_in(annotation: object) -> Iterator[type[Struct]]:

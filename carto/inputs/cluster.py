@@ -16,6 +16,7 @@ from carto.cluster.cluster import STOPPED, Cluster, Entry, Unreadable
 from carto.cluster.records import HardwareRegistry, Record
 from carto.errors import BadInput, CartoError
 from carto.files import StrPath, decode, error_context, printable, read_bytes, stamp
+from carto.formats.cluster.alike_graphs import AlikeGraphs
 from carto.formats.host import graph_json, packed_graph
 from carto.host.host import HostGraph
 from carto.inputs.host import MAX_FILE_BYTES, load, load_hosts
@@ -35,7 +36,6 @@ _NO_HOST = re.compile(
     r"|.*[\s()].*|.*\.sync-conflict-.*|thumbs\.db|desktop\.ini",
     re.IGNORECASE | re.DOTALL,
 )
-_GRAPH = msgspec.json.Decoder(HostGraph)
 
 Stamp = tuple[str, int, int, int, int]  # a file's name, inode, size, and times of change
 Files = tuple[Stamp, ...]  # those that describe one host
@@ -69,7 +69,7 @@ class HostsFolder:
 
     def __init__(self, path: StrPath, timeout_s: float | None = None) -> None:
         self._path = os.fspath(path)
-        self._registry = HardwareRegistry()
+        self._registry, self._graphs = HardwareRegistry(), AlikeGraphs()
         self._folder_stamps = Batch(_folder_stamp, timeout_s)
         self._listings = Batch(_listing, timeout_s)
         self._file_stamps = Batch(self._stamp, timeout_s)
@@ -99,6 +99,7 @@ class HostsFolder:
         entries = {name: entry for name, entry in self.entries.items() if name in kept}
         written = {name: found for name, found in files.items() if found != self._files.get(name)}
         read = self._reads.results(written.values())
+        self._graphs = AlikeGraphs()  # a server need not keep what that has learnt
         for name, found in written.items():
             if found in read:
                 entries[name] = read[found]
@@ -176,7 +177,7 @@ class HostsFolder:
             with error_context(path):
                 data = read_bytes(path, MAX_FILE_BYTES)
                 if data.startswith(b"{"):
-                    return _json_record(self._registry, name, data, updated)
+                    return _json_record(self._registry, self._graphs, name, data, updated)
             graph = load(path).graph()
             with error_context(path):
                 return self._registry.record(name, graph, updated)
@@ -224,17 +225,19 @@ def _folder_stamp(folder: str) -> tuple[int, ...]:
     return found.st_dev, found.st_ino, found.st_mtime_ns
 
 
-def _json_record(registry: HardwareRegistry, name: str, data: bytes, updated: datetime) -> Record:
+def _json_record(
+    registry: HardwareRegistry, graphs: AlikeGraphs, name: str, data: bytes, updated: datetime
+) -> Record:
     """Checking a graph takes longer than decoding it, so only new hardware is checked."""
 
     def checked() -> HostGraph:
         return graph_json.read(decode(data)).graph()
 
     try:
-        graph = _GRAPH.decode(data)
+        graph, known = graphs.decode(data)
     except (ValueError, RecursionError):  # the full reader is more lenient, and says where
         return registry.record(name, with_site_roles(checked()), updated)
-    return registry.record(name, with_site_roles(graph), updated, checked)
+    return registry.record(name, with_site_roles(graph), updated, checked, known)
 
 
 def packed_record(registry: HardwareRegistry, name: str, text: str, updated: datetime) -> Record:

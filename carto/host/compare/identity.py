@@ -1,11 +1,14 @@
 """Splitting a graph into what alike hosts have in common and what is one host's own."""
 
 import zlib
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from typing import get_args
+from hashlib import sha256
+from itertools import takewhile
+from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import Raw, Struct, msgpack
 from msgspec.structs import replace
 
 from carto.graph import tags
@@ -24,6 +27,8 @@ from carto.host.plan.ports import has_address
 from carto.host.warning import UNKNOWN_NEIGHBORS, HostWarning
 
 _UNSHARED: tuple[tags.Kind, ...] = ("identity", "volatile")
+_RENAMED = PortDetails, DriveDetails
+_KEPT_DIGESTS = 4
 
 
 class _Own(Struct):
@@ -34,17 +39,54 @@ class _Own(Struct):
 
 class SplitGraph(Struct, frozen=True):
     common: bytes  # the graph without identity, volatile fields, memory sizes or idle speeds
+    digest: str  # of `common`
     own: bytes  # the nodes that may have any of those, as they were
     memory_bytes: tuple[int, ...]
 
 
-def split(graph: HostGraph) -> SplitGraph:
-    varying = () if graph.free_form else _varying_details()
-    own = {i: node for i, node in enumerate(graph.nodes) if isinstance(node.details, varying)}
+class Processors:
+    """A graph's first nodes and links, which are most of it and hold nothing of a host's own.
+
+    Graphs that start with the same ones share the work on them, and on their equal PCI functions.
+    """
+
+    def __init__(self, graph: HostGraph) -> None:
+        self.nodes = list(takewhile(lambda node: not _varies(type(node.details)), graph.nodes))
+        self.names = names = {node.name for node in self.nodes}
+        self.links = list(takewhile(lambda k: k.source in names and k.target in names, graph.links))
+        self.packed_nodes = list(map(_packed, self.nodes))
+        self.packed_links = list(map(_packed, self.links))
+        self._last: dict[int, tuple[Node, Raw]] = {}
+        self._digests: deque[tuple[bytes, str]] = deque(maxlen=_KEPT_DIGESTS)
+
+    def digest(self, common: bytes) -> str:
+        """Comparing takes a tenth of the time of hashing."""
+        found = next((digest for other, digest in self._digests if other == common), None)
+        if found is None:
+            self._digests.append((common, found := _digest(common)))
+        return found
+
+    def anonymous(self, index: int, node: Node, stand_ins: Mapping[str, str]) -> Node | Raw:
+        if type(node.details) is not PciDetails or node.name in stand_ins:
+            return _anonymous(node, stand_ins)
+        if (last := self._last.get(index)) is None or last[0] != node:
+            last = self._last[index] = node, _packed(_anonymous(node, {}))
+        return last[1]
+
+
+def split(graph: HostGraph, known: Processors | None = None) -> SplitGraph:
+    """If the graph starts with `known`, this is quicker, and gives the same."""
+    nodes: list[Any] = known.packed_nodes.copy() if known else []
+    links: list[Any] = known.packed_links if known else []
+    rest = graph.nodes[len(nodes) :]
+    numbered = enumerate(() if graph.free_form else rest, len(nodes))
+    own = {index: node for index, node in numbered if _varies(type(node.details))}
     stand_ins = _stand_ins(own)
-    nodes = list(graph.nodes)
+    nodes += rest
     for index, node in own.items():
-        nodes[index] = _anonymous(node, stand_ins)
+        nodes[index] = (
+            known.anonymous(index, node, stand_ins) if known else _anonymous(node, stand_ins)
+        )
     codes = {HostWarning.parse(text).code for text in graph.warnings}
     common = HostGraph(
         format=graph.format,
@@ -52,11 +94,12 @@ def split(graph: HostGraph) -> SplitGraph:
         warnings=sorted(codes - {UNKNOWN_NEIGHBORS}),  # which says nothing about the hardware
         system=graph.system,
         nodes=nodes,
-        links=_renamed(graph.links, stand_ins),
+        links=links + _renamed(graph.links[len(links) :], stand_ins),
     )
     sizes = [n.details.bytes or 0 for n in own.values() if isinstance(n.details, MemoryDetails)]
     packed = zlib.compress(msgpack.encode(_Own(own, graph.warnings, graph.nvlink_domain)), 1)
-    return SplitGraph(msgpack.encode(common), packed, tuple(sizes))
+    shared = msgpack.encode(common)
+    return SplitGraph(shared, (known.digest if known else _digest)(shared), packed, tuple(sizes))
 
 
 def join(common: bytes, own: bytes, hostname: str) -> Host:
@@ -78,12 +121,20 @@ def join(common: bytes, own: bytes, hostname: str) -> Host:
     )
 
 
+def _digest(common: bytes) -> str:
+    return sha256(common).hexdigest()
+
+
+def _packed(record: Struct) -> Raw:
+    return Raw(msgpack.encode(record))
+
+
 def _stand_ins(own: Mapping[int, Node]) -> dict[str, str]:
     """Stand-ins for names that can hold a MAC, or that follow the order in which drivers start."""
     return {
         node.name: f"\0{index}"
         for index, node in own.items()
-        if isinstance(node.details, PortDetails | DriveDetails) and node.name != node.pci
+        if isinstance(node.details, _RENAMED) and node.name != node.pci
     }
 
 
@@ -98,21 +149,21 @@ def _renamed(links: Sequence[Link], names: Mapping[str, str]) -> list[Link]:
 
 
 @cache
-def _varying_details() -> tuple[type, ...]:
-    with_unshared = (details for details in get_args(Details) if tags.holds(details, *_UNSHARED))
-    return (PciDetails, MemoryDetails, *with_unshared)
+def _varies(details: type[Details]) -> bool:
+    return issubclass(details, PciDetails | MemoryDetails) or tags.holds(details, *_UNSHARED)
 
 
 def _anonymous(node: Node, stand_ins: Mapping[str, str]) -> Node:
     """It keeps whatever decides a check's errors, a plan's classes or a difference."""
-    shared = tags.without(node, *_UNSHARED)
-    details = replace(shared.details, **_remnants(node, stand_ins))
-    return replace(shared, name=stand_ins.get(node.name, node.name), details=details)
+    details = tags.without(node.details, *_UNSHARED, **_remnants(node, stand_ins))
+    name = stand_ins.get(node.name, node.name)
+    return tags.without(node, *_UNSHARED, name=name, details=details)
 
 
 def _remnants(node: Node, stand_ins: Mapping[str, str]) -> dict[str, object]:
     """The details of which alike hosts share a part, reduced to that part."""
-    details, remnants = node.details, dict[str, object]()
+    details = node.details
+    remnants: dict[str, object] = {}
     for name, tag in _partly_shared(type(details)):
         value = getattr(details, name)
         if tag.counted:

@@ -1,0 +1,80 @@
+"""Decoding many saved graphs, without decoding the same processors again.
+
+A text that was decoded before is swapped for a mark, which no file can hold. The mark then shows
+that the text stood at the start of the graph's own list, and not in some other place.
+"""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec import Raw, Struct, json
+from msgspec.structs import replace
+
+from carto.graph.model import Link, Node
+from carto.host.compare.identity import Processors
+from carto.host.host import HostGraph
+
+MAX_KNOWN = 32
+
+_KEYS = b'"nodes"', b'"links"'
+_NODE = Node(os.urandom(12).hex(), "mark")
+_LINK = Link(_NODE.name, "", 0, "mark")
+_MARKS = json.encode(_NODE), json.encode(_LINK)
+_GRAPH = json.Decoder(HostGraph)
+
+
+class _Lists(Struct):
+    nodes: list[Raw]
+    links: list[Raw]
+
+
+class _Known(NamedTuple):
+    processors: Processors
+    texts: list[bytes]  # of its nodes and of its links, as one file spells them
+
+
+class AlikeGraphs:
+    def __init__(self) -> None:
+        self._known: list[_Known] = []
+
+    def decode(self, data: bytes) -> tuple[HostGraph, Processors | None]:
+        """As msgspec would, and with its errors. The graph starts with those processors."""
+        starts = [data.find(b"{", data.find(key)) for key in _KEYS]
+        for known in self._known:
+            if all(map(data.startswith, known.texts, starts)):
+                if graph := _with_known(data, starts, known):
+                    return graph, known.processors
+                return _GRAPH.decode(data), None
+        graph = _GRAPH.decode(data)
+        if len(self._known) < MAX_KNOWN:
+            with suppress(
+                ValueError, OverflowError, RecursionError
+            ):  # an unusual file teaches nothing
+                self._learn(data, starts, Processors(graph))
+        return graph, None
+
+    def _learn(self, data: bytes, starts: list[int], processors: Processors) -> None:
+        if not processors.links:
+            return
+        lists = json.decode(data, type=_Lists)
+        lasts = lists.nodes[len(processors.nodes) - 1], lists.links[len(processors.links) - 1]
+        texts = [
+            data[start : data.index(last, start) + len(last)]
+            for start, last in zip(starts, map(bytes, lasts), strict=True)
+        ]
+        alone = _GRAPH.decode(b'{"format":1,"nodes":[%b],"links":[%b]}' % tuple(texts))
+        if (alone.nodes, alone.links) == (processors.nodes, processors.links):
+            self._known.append(_Known(processors, texts))
+
+
+def _with_known(data: bytes, starts: list[int], known: _Known) -> HostGraph | None:
+    pieces, done = [], 0
+    for start, text, mark in sorted(zip(starts, known.texts, _MARKS, strict=True)):
+        pieces += data[done:start], mark
+        done = start + len(text)
+    graph = _GRAPH.decode(b"".join([*pieces, data[done:]]))
+    if (graph.nodes[:1], graph.links[:1]) != ([_NODE], [_LINK]):
+        return None
+    nodes, links = known.processors.nodes, known.processors.links
+    return replace(graph, nodes=[*nodes, *graph.nodes[1:]], links=[*links, *graph.links[1:]])
