@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from carto.api.app import create_app
 from carto.api.background.hosts_folder import HostsFolderPoller
+from carto.api.background.preparer import Preparer
 from carto.api.background.rescan import Rescanner
 from carto.api.background.task import BackgroundTask, log
 from carto.api.listener import BACKLOG, Listener
@@ -89,6 +90,8 @@ def _cluster_tasks(
         from carto.api.background.kubernetes.watcher import Watcher
 
         yield Watcher(state)
+    if sources.hosts is not None or kubernetes.watch:
+        yield Preparer(state)
     if kubernetes.publish is not None:
         from carto.api.background.kubernetes.publisher import Publisher
 

@@ -1,14 +1,20 @@
 """What all background tasks share: starting, reloading, stopping and logging."""
 
+import gc
 import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from carto.api.state import State
 from carto.cluster.cluster import Cluster, Unreadable
 from carto.cluster.neighbors import fabric_of
+from carto.cluster.prepare import prepare
+from carto.errors import CartoError
+from carto.queries.snapshot import Snapshot
 from carto.text.table import safe
 from carto.words import some
 
@@ -50,11 +56,24 @@ class BackgroundTask(ABC):
         return forced
 
 
+def prepare_for(snapshot: Snapshot) -> None:
+    """What fails here will fail in a request too, which has someone to tell."""
+    try:
+        prepare(snapshot.cluster, snapshot.known_fabric, snapshot.golden)
+    except CartoError:
+        pass
+    except Exception:
+        log.exception("preparing for schedulers failed")
+
+
 def update_cluster(state: State, cluster: Cluster) -> None:
     """Serve this cluster from now on, and log the errors that the previous one did not have."""
     before = state.snapshot.loaded_cluster or Cluster({})
     if state.snapshot.loaded_fabric is None:
         fabric_of(cluster)  # built here, so that no request builds it on the event loop
+    if state.snapshot.loaded_cluster is None:  # later ones must not wait, as they may bring faults
+        prepare_for(replace(state.snapshot, loaded_cluster=cluster))
+        gc.collect()  # so much is new that a full collection would fall on an early request
     state.update(loaded_cluster=cluster)
     for name, entry in cluster.entries.items():
         if isinstance(entry, Unreadable) and entry != before.entries.get(name):

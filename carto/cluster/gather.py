@@ -52,7 +52,7 @@ class Gathering:
             select, self._cluster, fabric, within=pod.size.within, expected=expected
         )
         self._bound = frozenset(cluster.groups.get(pod.group, ()))
-        self._places = _places(self._cluster, fabric)
+        self._places = places_of(self._cluster, fabric)
         self._listed = [name for name in names if name in self._places]
         self._offered = set(self._listed).difference(refused)
         self._measured: dict[frozenset[str], dict[str, int]] = {}
@@ -195,7 +195,7 @@ class Gathering:
 
 
 @lru_cache(1)
-def _places(cluster: Cluster, fabric: Fabric) -> dict[str, str]:
+def places_of(cluster: Cluster, fabric: Fabric) -> dict[str, str]:
     """The fabric's name for each host that is on it."""
     found = zip(cluster.records, on_fabric(cluster, fabric, cluster.records), strict=True)
     return {record.name: place for record, place in found if place}

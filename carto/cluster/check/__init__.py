@@ -1,5 +1,6 @@
 """The hosts' findings, their differences from peers and the cabling, with each cause once."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _MANY = 3  # one fault on more parts of a host than this takes one finding
 
 _checks: "WeakKeyDictionary[Cluster, tuple[object, ClusterFindings]]" = WeakKeyDictionary()
+_checking = threading.Lock()
 
 
 class ClusterFinding(Finding, frozen=True):
@@ -65,8 +67,11 @@ def last_check(
     cluster: Cluster, fabric: "Fabric | None", expected: Host | None = None
 ) -> ClusterFindings:
     """The same, but kept, as the list, the page, the metrics and every placement ask for it."""
-    if (known := _checks.get(cluster)) is None or known[0] != (fabric, expected):
-        known = _checks[cluster] = (fabric, expected), check_cluster(cluster, fabric, expected)
+    key = fabric, expected
+    if (known := _checks.get(cluster)) is None or known[0] != key:
+        with _checking:  # to wait for a check that has begun is quicker than to repeat it
+            if (known := _checks.get(cluster)) is None or known[0] != key:
+                known = _checks[cluster] = key, check_cluster(cluster, fabric, expected)
     return known[1]
 
 

@@ -104,11 +104,11 @@ class Supply:
 
 @lru_cache(REMEMBERED_MENUS)
 def _menu(judged: Judged, need: Need) -> Menu:
-    return Menu(_parts(judged, need.network), need)
+    return Menu(parts_of(judged, need.network), need)
 
 
 @lru_cache(REMEMBERED_MENUS // 4)
-def _parts(judged: Judged, nic_type: str | None) -> Parts:
+def parts_of(judged: Judged, nic_type: str | None) -> Parts:
     return Parts(judged.sample(), nic_type)
 
 
