@@ -11,6 +11,7 @@ from carto.graph.model import Node, partition_names
 
 _PCI = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})\.([0-7])")
 _GUID = re.compile(r"0x([0-9a-f]{9,16})|((?:[0-9a-f]{4}:?){3}[0-9a-f]{4})")
+_NUMBER = re.compile(r"([0-9]+)")
 _MAX_COMPARED = 1000  # difflib takes about 10 microseconds a name
 
 
@@ -40,7 +41,7 @@ def guid(text: str) -> str | None:
 
 
 def spell_guid(number: int) -> str:
-    return f"{number:019_x}".replace("_", ":")
+    return number.to_bytes(8).hex(":", 2)
 
 
 def port_guid(address: str) -> str | None:
@@ -55,7 +56,7 @@ def port_guid(address: str) -> str | None:
 
 def natural(name: str) -> list[str]:
     """A sort key that puts eth2 before eth10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
+    return [part.zfill(20) if part.isdigit() else part for part in _NUMBER.split(name)]
 
 
 def unknown_name(what: str, name: str, known: Collection[str]) -> NotFound:
