@@ -8,7 +8,7 @@ from itertools import permutations
 import pytest
 
 from benchmarks.placement.cases import reweighted, usual_layout
-from benchmarks.placement.device_judge import Demand, Flaws, Holding, Ledger
+from benchmarks.placement.device_judge import Demand, Holding, JobFlaws, Ledger
 from benchmarks.placement.models import switched
 from benchmarks.placement.optimum import lower_bound, optimum
 from benchmarks.placement.traffic_judge import SiteTree, traffic
@@ -54,6 +54,6 @@ def test_alike_rails_come_before_an_unshared_nic():
     ledger = Ledger(switched("two GPUs for each NIC", 2, 1, gpus=4), "ab")
     for host, gpus, nics in ("a", {0, 2, 3}, {0, 1}), ("b", {0}, {0}):
         ledger.add({host: Holding(frozenset(gpus), frozenset(f"mlx5_{nic}:1" for nic in nics))})
-    assert ledger.least_flaws(Demand(1, 1, 1, 1)) == Flaws(0, 0, 0)
-    assert ledger.least_flaws(Demand(2, 1, 1, 1)) == Flaws(0, 0, 2)
+    assert ledger.least_flaws(Demand(1, 1, 1, 1)) == JobFlaws(0, 0, 0)
+    assert ledger.least_flaws(Demand(2, 1, 1, 1)) == JobFlaws(0, 0, 2)
     assert ledger.least_flaws(Demand(2, 2, 1, 1)) is None

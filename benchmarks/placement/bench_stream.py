@@ -5,7 +5,7 @@ from collections import Counter
 from functools import partial
 
 from benchmarks.measure import Figure
-from benchmarks.placement.device_judge import Demand, Flaws, Ledger
+from benchmarks.placement.device_judge import Demand, JobFlaws, Ledger
 from benchmarks.placement.models import SYNTHETIC, TIOGA
 from benchmarks.placement.site import name, serving
 from benchmarks.placement.traffic_judge import SiteTree
@@ -14,7 +14,7 @@ from tests.support.shared import CORPUS
 TREE, USE, JOBS = SiteTree(2, 4, 16), 0.85, 600
 GPUS = {1: 5, 2: 5, 3: 1, 4: 5, 5: 0.5, 6: 1, 7: 0.5, 8: 4}  # on each host, and how often
 COUNTS = {1: 8, 2: 5, 3: 1, 4: 5, 6: 1, 8: 2, 16: 1, 32: 0.3}
-WORDS = Flaws("rails differ", "NVLink does not join", "a NIC is shared")
+WORDS = JobFlaws("rails differ", "NVLink does not join", "a NIC is shared")
 CROSSED = "the same rails, but not rank for rank"
 
 

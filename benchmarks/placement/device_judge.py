@@ -30,7 +30,7 @@ class Holding(NamedTuple):
     rails: frozenset[tuple[int, str]] = frozenset()  # each local rank with each of its NICs
 
 
-class Flaws(NamedTuple):
+class JobFlaws(NamedTuple):
     """In order of priority, so the lesser of two is the better placement."""
 
     rails: int  # 1 if the hosts do not all use the same NICs
@@ -91,7 +91,7 @@ class Ledger:
         return Holding(*map(frozenset, (gpus, [nic for _, nic in rails], cores, rails)))
 
     def flaws(self, placement):
-        return Flaws(
+        return JobFlaws(
             int(len({share.nics for share in placement.values()}) > 1),
             sum(_extra_islands(self.model, share.gpus) for share in placement.values()),
             sum(bool(share.nics & self.taken(host).nics) for host, share in placement.items()),
@@ -114,7 +114,7 @@ class Ledger:
         offers = [(0, hosts) for hosts in by_rails.values()] + [(1, any_rails)]
         return min(
             (
-                Flaws(differ, *map(sum, zip(*sorted(hosts)[: job.count], strict=True)))
+                JobFlaws(differ, *map(sum, zip(*sorted(hosts)[: job.count], strict=True)))
                 for differ, hosts in offers
                 if len(hosts) >= job.count
             ),
