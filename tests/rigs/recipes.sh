@@ -6,7 +6,7 @@ set -euo pipefail
 script=$(realpath "$0")
 checkout=$(dirname "$script")/../..
 rigs=$(realpath "$checkout/../shared/rigs")
-export REPO=file://$(realpath "$checkout") W=$(realpath -m "$checkout/work/recipes")
+export REPO=file://localhost$(realpath "$checkout") W=$(realpath -m "$checkout/work/recipes")
 
 block() { # SECTION LANGUAGE [NUMBER]: that block's text
   awk -v section="## $1" -v fence='```'"$2" -v wanted="${3:-1}" '
@@ -23,10 +23,10 @@ case $1 in
 wheel | git)
   rm -rf "$W"; mkdir -p "$W/user"; cd "$W"
   python3 -m venv env
-  from="carto-hw[kubernetes] @ git+$REPO"
+  from=git+$REPO with_extra="carto-hw[kubernetes] @ git+$REPO"
   if [ "$1" = wheel ]; then
     git clone -q "$REPO" source; env/bin/pip wheel -q --no-deps ./source
-    from=$(echo carto_hw-*.whl)[kubernetes]
+    from=$W/carto_hw-0.1.0-py3-none-any.whl; with_extra=$from[kubernetes]
   fi
   env/bin/pip install -q "$from"
   (cd "$checkout"; .venv/bin/python -c "
@@ -38,6 +38,7 @@ open('$W/small.json', 'wb').write(json.encode(two_socket_host().graph()))")
   run 'Before you start' sh
   "$script" console
   taskset -c 0,1 unshare --net --uts --mount --pid --fork --kill-child --mount-proc "$script" slurm
+  pip install -q "$with_extra"
   "$rigs/k8s-rig.sh" "${RIG_DIR:-/tmp/carto-k8s}" "$script" kubernetes
   echo passed ;;
 
@@ -60,6 +61,8 @@ run_session(ROOT / 'docs/recipes.md')"
 
 slurm)
   ip link set lo up; ip addr add 127.0.0.2/8 dev lo; hostname localhost
+  ip link add net0 type veth peer name net1; ip addr add 192.0.2.1/24 dev net0
+  ip link set net0 up; ip link set net1 up
   for folder in /etc/slurm /usr/local/sbin /opt /run; do mount -t tmpfs none $folder; done
   ln -s "$W/env" /opt/carto
   start_slurm() { # the lines that describe the nodes come on standard input
