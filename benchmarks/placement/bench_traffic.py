@@ -52,8 +52,16 @@ def rows(title, bounded, goal):
             parts.setdefault(f"  {key(outcome.case)}", []).append((outcome, bound))
     for what, part in parts.items():
         mean, rest = summary([outcome for outcome, _ in part])
-        least = mean_ratio((bound, outcome.theirs) for outcome, bound in part if outcome.ours)
-        yield Figure(what, mean, f"lower bound {least}", rest, goal * (what == title))
+        yield Figure(what, mean, beside_bound(part), rest, goal * (what == title))
+
+
+def beside_bound(bounded):
+    """A bound of zero says nothing, so those cases are only counted."""
+    least = mean_ratio((bound, outcome.theirs) for outcome, bound in bounded)
+    gap = mean_ratio((outcome.ours, bound) for outcome, bound in bounded)
+    unbounded = sum(not bound for _, bound in bounded)
+    rest = f"; none for {unbounded}" if unbounded else ""
+    return f"lower bound {least}, `place` {gap} times it{rest}"
 
 
 def run(scratch, seed):
