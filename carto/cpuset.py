@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from carto.errors import BadInput, TooLarge, quoted
 from carto.integers import integers
@@ -17,22 +18,25 @@ def parse_list(text: str) -> frozenset[int]:
     >>> sorted(parse_list("0-2,8"))
     [0, 1, 2, 8]
     """
-    if not text.strip():
-        return frozenset()
     if _SINGLES.fullmatch(text):  # a fast path: most lists are a core's threads, such as 0,64
         return frozenset(map(int, text.split(",")))
+    return frozenset(chain.from_iterable(ranges_of(text)))
+
+
+def ranges_of(text: str) -> list[range]:
+    """The same ids as rising ranges that do not overlap."""
     ranges = []
-    for part in text.split(","):
+    for part in text.split(",") if text.strip() else ():
         match = _RANGE.fullmatch(part)
         if not match or (first := int(match[1])) > (last := int(match[2] or match[1])):
             raise BadInput(f"{quoted(part)} is not a number or a rising range; write 0-3,8")
         if last > MAX_ID:
             raise TooLarge(f"{quoted(part)} is past the highest id, {MAX_ID}")
         ranges.append((first, last))
-    ids: list[int] = []
-    for first, last in sorted(ranges):  # sorted, so that overlapping ids are added only once
-        ids += range(max(first, ids[-1] + 1) if ids else first, last + 1)
-    return frozenset(ids)
+    found, end = [], 0
+    for first, last in sorted(ranges):
+        found.append(range(max(first, end), end := max(last + 1, end)))
+    return found
 
 
 def id_set(ids: str | Iterable[int], name: str) -> frozenset[int]:

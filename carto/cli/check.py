@@ -49,7 +49,10 @@ def check(expect: str | None, pid: int | None, backend: HostBackend, printer: Pr
     Exits with 0 if the host is healthy, 1 if it is broken, and 3 if that is unknown.
     """
     url = backend.url_or("input", "root").url
-    backend = replace(backend, credentials=_with_token_owner(backend.credentials, url or expect))
+    backend = replace(
+        backend,
+        credentials=_with_token_owner(backend.credentials, url or _usual_server() or expect),
+    )
     if expect is None:
         answer = print_query(queries.check, {"pid": pid}, backend, printer)
     else:

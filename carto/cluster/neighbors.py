@@ -67,13 +67,13 @@ class LldpFabric(SwitchedFabric):
     def adapter(self, host: str, end: str) -> Adapter | None:
         return next((port for port in self._ports.of_host[host] if port.end == end), None)
 
-    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
+    def most_compact(self, count: int, candidates: set[str] | None) -> list[str]:
         """A host without a known cable may have no working one."""
         free = self._host_names if candidates is None else candidates
         if len(cabled := free & self._cabled) < count:
             cause = f"only {len(cabled):,} of the {len(free):,} candidates have a known cable"
             raise Infeasible(f"cannot select {counted(count, 'host')}: {cause}")
-        return self._rooted._choose(count, cabled)
+        return self._rooted.most_compact(count, cabled)
 
     @cached_property
     def _cabled(self) -> set[str]:

@@ -1,9 +1,8 @@
 """The questions that every fabric answers. Distance counts cables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence, Set
-from contextlib import suppress
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar, Self
 
 from msgspec import Struct
@@ -17,16 +16,14 @@ from carto.fabric.check import Inspection, Plugged
 from carto.fabric.hierarchy import Hierarchy, hierarchy, slurm_names
 from carto.fabric.host_names import HostNames, short_name
 from carto.fabric.levels import Levels
-from carto.fabric.select.request import Within
-from carto.fabric.select.sound import sound_hosts
-from carto.fabric.traffic import NO_DOMAINS, Domains, in_one_domain, least_traffic
+from carto.fabric.select.selector import Selector
 from carto.graph.findings import Finding
 from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Neighbor, Node, Route
 from carto.graph.names import natural
 from carto.integers import integer
-from carto.process.parallel import MAX_HOSTS, Parallel, Parallelism, parallelism
-from carto.words import Words, counted, some
+from carto.process.parallel import Parallel, parallelism
+from carto.words import Words, some
 
 MAX_SPREAD_GROUPS = 4096
 
@@ -70,6 +67,10 @@ class Fabric(Graph, ABC):
     @property
     def longest_computed_path(self) -> int:
         return 0
+
+    def indexed(self) -> Self:
+        """With its paths indexed now, so that a server's first distance is as quick as the rest."""
+        return self
 
     def find_node(self, name: str | Node) -> Node:
         """The node with this name, description or GUID. A host's domain is optional."""
@@ -198,7 +199,7 @@ class Fabric(Graph, ABC):
         within = None if within is None else integer(within, "within", 0)
         spelled = self.spellings(candidates)
         free = None if spelled is None else set(spelled)
-        return self.as_spelled(self.choose(count, free, job, within), spelled)
+        return self.as_spelled(Selector(self, count, within, {}).choose(free, job), spelled)
 
     def spellings(self, candidates: str | Iterable[str] | None) -> dict[str, str] | None:
         """For the fabric's own name of each candidate, the one to answer with."""
@@ -212,27 +213,6 @@ class Fabric(Graph, ABC):
     def as_spelled(self, names: Iterable[str], spelled: Mapping[str, str] | None) -> list[str]:
         spelled = self._discovered if spelled is None else spelled
         return [spelled.get(name, name) for name in names]
-
-    def choose(
-        self,
-        count: int,
-        free: set[str] | None,
-        job: Parallelism | None = None,
-        within: Within = None,
-        domains: Domains = NO_DOMAINS,
-        unsound: Set[str] = frozenset(),
-    ) -> list[str]:
-        """Does the work of `select` and of `place`, in the fabric's own names.
-
-        The hosts' records tell the NVLink domains, and which hosts are `unsound`.
-        """
-        best = partial(self._best, count, job, within, domains)
-        if self.cabling.adapters:  # Slurm's files show a plan, and not the cables
-            return sound_hosts(self.inspection, free, best, self.span, unsound)
-        if unsound:
-            with suppress(Infeasible):
-                return best((self._host_names if free is None else free) - unsound)
-        return best(free)
 
     @property
     def levels(self) -> Levels | None:
@@ -297,38 +277,9 @@ class Fabric(Graph, ABC):
             raise BadInput(f"{quoted(name)} is a {node.type}, not a host")
         return node.name
 
-    def _best(
-        self,
-        count: int,
-        job: Parallelism | None,
-        within: Within,
-        domains: Domains,
-        free: set[str] | None,
-    ) -> list[str]:
-        if isinstance(within, str):
-            free, within = in_one_domain(domains if free is None else free, domains, count), None
-        hosts = self._choose(count, free)
-        if within is not None and ((cables := self.span(hosts)) is None or cables > within):
-            nearest = f"up to {cables} cables" if cables else "an unknown distance"
-            cause = f"no {count:,} free hosts are within {counted(within, 'cable')}"
-            raise Infeasible(f"{cause}; the most compact are {nearest} apart")
-        if self.levels is None or not (job or domains):
-            return hosts
-        others = self.cabling.schedulable() if free is None else free
-        plain = [hosts]
-        if not job and len(own := set(map(domains.get, hosts))) == 1 and None not in own:
-            with suppress(Infeasible):  # a smaller domain may do as well
-                snug = self._choose(count, in_one_domain(others, domains, count))
-                return min(snug, hosts, key=lambda some: self.span(some) or 0)
-        if domains and count <= MAX_HOSTS:  # a fabric's file does not show NVLink
-            everyone = Parallelism(f"all={count}:all-to-all", count, 1)
-            hosts = least_traffic(everyone, self.levels, domains, others, plain, within)
-            plain.append(sorted(hosts, key=natural))
-        return least_traffic(job, self.levels, domains, others, plain, within) if job else plain[-1]
-
     @abstractmethod
-    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
-        """The most compact hosts. None stands for all hosts."""
+    def most_compact(self, count: int, candidates: set[str] | None) -> list[str]:
+        """By distance alone, and in the fabric's own names. None stands for all hosts."""
 
     def _shortage(self, count: int, candidates: int, connected: int) -> Infeasible:
         cause = f"at most {connected:,} of the {candidates:,} candidates are connected"

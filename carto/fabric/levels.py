@@ -34,6 +34,7 @@ class Levels:
         usual = [Counter(map(groups.of.__getitem__, leaf.hosts)).most_common(1) for leaf in leaves]
         columns = [list(range(len(leaves)))]
         self.spans = [2]
+        self.is_even = not any(zone.span % 2 for zone in groups.zones)  # else spans only bound
         for span in sorted({max(zone.span + zone.span % 2, 4) for zone in groups.zones}):
             zones = [zone for zone in groups.zones if 0 < zone.span <= span]
             wider = _joined(columns[-1], [group for ((group, _),) in usual], zones)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, islice
+from typing import Self
 
 from carto.fabric.cabling import Cabling
 from carto.fabric.fabric import Fabric, Spread, check_spread
@@ -11,7 +12,7 @@ from carto.fabric.levels import Levels
 from carto.fabric.select import switched
 from carto.graph.model import Link, both_ways, fabric_details
 from carto.graph.names import natural
-from carto.graph.paths import cable_router
+from carto.graph.paths import Router, cable_router
 
 _MEASURED_GROUPS = 4  # each takes one search of the fabric
 
@@ -19,9 +20,11 @@ _MEASURED_GROUPS = 4  # each takes one search of the fabric
 class SwitchedFabric(Fabric):
     def __init__(self, cabling: Cabling) -> None:
         super().__init__(cabling, _links(cabling))
-        # These are built now, so that a server's first answer is as quick as the rest.
-        self._router = cable_router(self._nodes, self.links, self._extend)
         self._groups = Groups(self._nodes.values(), self.links)
+
+    def indexed(self) -> Self:
+        _ = self._router
+        return self
 
     def hops(self, source: str, hosts: Iterable[str]) -> list[int | None]:
         source, names = self.find_node(source).name, self.host_names(hosts)
@@ -49,7 +52,11 @@ class SwitchedFabric(Fabric):
         heights = {n.name: fabric_details(n).level or 0 for n in self.cabling.nodes if n.transit}
         return Levels(self._groups, heights)
 
-    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
+    @cached_property
+    def _router(self) -> Router:
+        return cable_router(self._nodes, self.links, self._extend)
+
+    def most_compact(self, count: int, candidates: set[str] | None) -> list[str]:
         groups = self._groups
         if candidates is None and self.cabling.nameless:
             candidates = set(self.cabling.schedulable())

@@ -101,7 +101,7 @@ class TorusFabric(Fabric):
         ]
         return Graph(nodes, links).to_networkx()
 
-    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
+    def most_compact(self, count: int, candidates: set[str] | None) -> list[str]:
         """On the torus with the fewest free hosts that has enough."""
         free: list[list[int]] = [[] for _ in self._tori]
         for cell in self._hosts if candidates is None else map(self._cell, candidates):
@@ -206,9 +206,9 @@ class NumberedTorus(TorusFabric):
             for number in sorted(shell):
                 yield Neighbor(self._name(_Cell(0, number)), HOST, distance, None, None, True)
 
-    def _choose(self, count: int, candidates: set[str] | None) -> list[str]:
+    def most_compact(self, count: int, candidates: set[str] | None) -> list[str]:
         if candidates is not None:
-            return super()._choose(count, candidates)
+            return super().most_compact(count, candidates)
         if count > len(self):
             raise self._shortage(count, len(self), len(self))
         _check_listed(count)

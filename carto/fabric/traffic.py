@@ -1,7 +1,7 @@
 """A job's traffic on a fabric: how far its groups spread, and the hosts and order with least."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from typing import Annotated
@@ -16,7 +16,6 @@ from carto.process.parallel import Parallelism, Pattern, Team
 from carto.words import counted
 
 Domains = Mapping[str, str]  # the NVLink domain of each host that has one
-NO_DOMAINS: Domains = {}
 
 
 class GroupSpread(Struct, frozen=True):
@@ -40,13 +39,16 @@ def least_traffic(
     candidates: Iterable[str],
     plain: Sequence[list[str]],
     within: int | None,
-) -> list[str]:
-    """In launch order. It has no more traffic above the leaves than any of the `plain` choices."""
+) -> Iterator[list[str]]:
+    """Hosts in launch order, the best first, down to the best of the `plain` choices.
+
+    None has more traffic above the leaves than any of those.
+    """
     compact = plain[-1]
     free = set(candidates)
     paths = {name: path for name, path in levels.paths.items() if name in free}
     if not job.teams or not all(map(paths.__contains__, chain(*plain))):
-        return compact
+        return iter([compact])
     spans = [span for span in levels.spans if span <= (within or span)] or levels.spans[:1]
     if domains:
         paths, spans = _with_domain_level(paths, spans, domains)
@@ -55,12 +57,12 @@ def least_traffic(
         return climbed(job.teams, list(map(paths.__getitem__, order)), spans)
 
     if not cost(compact) and not domains:
-        return compact
+        return iter([compact])
     found = sorted([*plain[::-1], *arrangements(job, paths, spans, compact)], key=cost)
     if not domains:
-        return found[0]
+        return iter(found)
     most = min(above_leaves(job.teams, one, levels, domains) for one in plain)
-    return next(one for one in found if above_leaves(job.teams, one, levels, domains) <= most)
+    return (one for one in found if above_leaves(job.teams, one, levels, domains) <= most)
 
 
 def in_one_domain(names: Iterable[str], domains: Domains, count: int) -> set[str]:
@@ -152,7 +154,9 @@ def _with_domain_level(
     paths: Mapping[str, Path], spans: list[int], domains: Domains
 ) -> tuple[dict[str, Path], list[int]]:
     """Leaving a domain weighs as much as leaving a leaf, unless the two are the same."""
-    found = _with_domains(paths, domains)
+    # A job that must stay within a zone has only that part of a domain.
+    parts = {n: f"{paths[n][len(spans) - 1]} {own}" for n, own in domains.items() if n in paths}
+    found = _with_domains(paths, parts)
     if len({path[0] for path in found.values()}) > len({path[1] for path in found.values()}):
         return found, [2, *(span + 2 for span in spans)]
     return {name: path[1:] for name, path in found.items()}, spans

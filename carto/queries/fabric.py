@@ -7,7 +7,8 @@ from msgspec import Meta, Struct, field
 
 from carto.fabric.check import Plugged
 from carto.fabric.select.request import Count, FreeHosts, Groups, HostList, Order, Within
-from carto.fabric.traffic import NO_DOMAINS, Domains, GroupSpread, group_spreads
+from carto.fabric.select.selector import Selector
+from carto.fabric.traffic import Domains, GroupSpread, group_spreads
 from carto.formats.ranks.host_order import ORDER_FORMATS
 from carto.graph.findings import Findings
 from carto.graph.model import Node, Route
@@ -192,7 +193,7 @@ def fabric_select(snapshot: Snapshot, params: SelectParameters) -> SelectedHosts
     spelled = fabric.spellings(params.candidates)
     free = None if spelled is None else set(spelled)
     unsound, domains = _records_word(snapshot)
-    own = fabric.choose(params.count, free, job, params.within, domains, unsound)
+    own = Selector(fabric, params.count, params.within, domains).choose(free, job, unsound)
     names = fabric.as_spelled(own, spelled)
     faulty = {*fabric.faulty(own), *unsound}
     return SelectedHosts(
@@ -208,7 +209,7 @@ def fabric_select(snapshot: Snapshot, params: SelectParameters) -> SelectedHosts
 def _records_word(snapshot: Snapshot) -> tuple[set[str], Domains]:
     """By their names on the fabric: the hosts that are not healthy, and the NVLink domains."""
     if snapshot.loaded_cluster is None:
-        return set(), NO_DOMAINS
+        return set(), {}
     from carto.cluster.place.roster import roster_of
     from carto.cluster.settled import settled
 

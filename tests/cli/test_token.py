@@ -86,6 +86,7 @@ def test_no_message_shows_the_token(listen):
         ("diff {file} {b}", "{a}", [0, 0]),
         ("check --url {a} --expect {b}", None, [2, 0]),
         ("check --input {file} --expect {b}", None, [0, 1]),
+        ("check --input {file} --expect {b}", "{a}", [0, 0]),
     ],
 )
 def test_of_two_servers_only_its_own_gets_the_token(listen, command, usual, counts):

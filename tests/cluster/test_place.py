@@ -12,7 +12,7 @@ from carto.cpuset import parse_list
 from carto.queries.snapshot import Snapshot
 from tests.support.clusters import adapter, individual, save
 from tests.support.fabrics import RailFabric, tree_conf
-from tests.support.faults import GPU, port_file, small_server, unplug
+from tests.support.faults import GPU, altered, port_file, small_server, unplug
 from tests.support.gpu_hosts import GEN5, below, hgx, rails
 from tests.support.machines import Machine
 from tests.support.serving import carto_command, client_for, code_of
@@ -248,6 +248,49 @@ def test_within_and_a_torus(tmp_path):
         cluster.place(3, fabric=torus, within=1)
     with pytest.raises(carto.Infeasible, match="no fabric is known"):
         cluster.place(2, within=2)
+
+
+@pytest.mark.parametrize("kind", ["tree", "uneven", "torus"])
+def test_within_is_kept_and_is_met_whenever_it_can_be(tmp_path, kind):
+    graph, chance = switched(tmp_path / "machine", 1, 1), random.Random(kind)
+    for n in range(9):  # the domains reach across the leaves
+        save_host(tmp_path / "hosts", f"node{n}", graph, n, nvlink_domain=f"d{(n + 1) // 3}")
+    leaves = [f"SwitchName=s{n} Nodes=node[{3 * n}-{3 * n + 2}]" for n in range(3)]
+    upper = ["SwitchName=top Switches=s[0-2]"]
+    if kind == "uneven":
+        upper = ["SwitchName=pod Switches=s[0-1]", "SwitchName=top Switches=pod,s2"]
+    (tmp_path / "topology.conf").write_text("\n".join(leaves + upper))
+    fabric = carto.load_fabric("torus:9" if kind == "torus" else tmp_path / "topology.conf")
+    cluster = carto.load_cluster(tmp_path / "hosts")
+
+    def span(hosts):
+        return max(fabric.distance(*pair).distance for pair in combinations(hosts, 2))
+
+    for _ in range(40):
+        used = {name: chance.sample(range(4), chance.randrange(5)) for name in cluster.names}
+        busy = {name: {"gpus": [f"gpu{n}" for n in own]} for name, own in used.items()}
+        count, within = chance.randint(2, 4), chance.randint(1, 3 if kind == "torus" else 5)
+        job = {"fabric": fabric, "busy": busy, "within": within, **ONE_GPU}
+        job["parallel"] = chance.choice([None, f"dp={count}"])
+        free = [name for name, own in used.items() if len(own) < 4]
+        if any(span(hosts) <= within for hosts in combinations(free, count)):
+            assert span(names(cluster.place(count, **job))) <= within
+        else:
+            with pytest.raises(carto.Infeasible):
+                cluster.place(count, **job)
+
+
+def test_whole_gpus_come_before_partitions(tmp_path):
+    graph = switched(tmp_path / "machine", 1, 1)
+    mig = {"mig": True, "partitions": ("1g.10gb", "1g.10gb")}
+    host = carto.Host.from_graph(graph)
+    last_two = [gpu.pci for gpu in host.nodes("gpu")[2:]]
+    save(tmp_path / "hosts", altered(host, last_two, **mig).graph(), 1, 2)
+    cluster = carto.load_cluster(tmp_path / "hosts")
+    busy = {"n1": {"gpus": ["gpu0", "gpu1", "gpu2.0"]}}
+    assert names(cluster.place(1, busy=busy, **ONE_GPU)) == ["n2"]
+    busy = {"n[1-2]": busy["n1"]}
+    assert list(map(gpus, cluster.place(2, busy=busy, **ONE_GPU).hosts)) == [["gpu3.0"]] * 2
 
 
 def test_select_keeps_off_hosts_that_stopped_reporting(site):

@@ -135,6 +135,20 @@ def test_the_order_of_the_groups(parallel, order, names):
     assert [one.name for one in Parallelism(parallel, 4, 4, order).dimensions] == names.split()
 
 
+def test_a_leaf_without_an_uplink_makes_no_order_worse(tmp_path):
+    made, chance = RailFabric(racks=6, hosts=6, rails=2), random.Random(11)
+    del made.uplinks[0]
+    fabric = load(tmp_path, made.dump().text())
+    levels = climb(fabric)
+    for _ in range(40):
+        count, ranks, groups = random_job(chance, 16)
+        groups[0]["weight"] = 1e-320
+        free = chance.sample([f"n{n}" for n in range(1, 37)], 24)
+        ordered = fabric.select(count, free, ranks=ranks, parallel=groups)
+        plain = traffic(groups, ranks, fabric.select(count, free), levels)
+        assert traffic(groups, ranks, ordered, levels) <= plain + 1e-6
+
+
 def test_each_sweep_visits_every_host_once():
     for shape in product((2, 3, 7), repeat=3):
         assert all(sorted(walk) == list(range(prod(shape))) for walk in sweeps(shape))

@@ -96,6 +96,13 @@ def _of_shares(candidates: Candidates, supply: Supply, plans: Mapping[int, Plan]
     }
     if len(models - {None}) > 1:
         yield "the hosts have different models of GPU; name the hosts of one as candidates"
+    parted = [
+        records[host].name
+        for host, plan in plans.items()
+        if any(map(supply.stock(host).menu.parts.is_partition, plan.ranks[-1].gpus))
+    ]
+    if 0 < len(parted) < len(plans):
+        yield f"whole GPUs are too few, so ranks have only partitions on {abridged(parted)}"
     unlinked = [
         records[host].name
         for host, plan in plans.items()

@@ -1,11 +1,13 @@
 """The hosts that a request names: which can take its job, and why the others cannot."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import msgspec
 
 from carto import hostlist
+from carto.budget import Budget
 from carto.cluster.cluster import Cluster
 from carto.cluster.fit import refusals
 from carto.cluster.place.request import FitRequest
@@ -19,6 +21,7 @@ from carto.host.plan.model import InUse
 from carto.host.plan.need import Need
 
 _SHOWN_REASONS = 4
+_MAX_LISTED = 1 << 17
 
 
 class Candidates:
@@ -38,7 +41,7 @@ class Candidates:
         self.able = named & ~roster.named(self._refused)
         self.strangers: list[str] = []  # said to be busy, but without a record
         self._busy: dict[int, InUse] = {}
-        for given, used in (request.busy or {}).items():
+        for given, used in _by_host(request.busy or {}):
             if (host := roster.numbers.get(name := cluster.spelt(given))) is None:
                 self.strangers += [given] * (name not in cluster.entries)
             elif self._busy.setdefault(host, used) is not used:
@@ -67,3 +70,14 @@ class Candidates:
         common = sorted(alike, key=lambda reason: -len(alike[reason]))
         shown = [f"; not {hostlist.abridged(alike[r])}: {r}" for r in common[:_SHOWN_REASONS]]
         return "".join(shown) + "; fit gives all reasons" * (len(common) > _SHOWN_REASONS)
+
+
+def _by_host(busy: Mapping[str, InUse]) -> Iterator[tuple[str, InUse]]:
+    """A key may be a host list."""
+    names = Budget(_MAX_LISTED, "busy: its host lists add up to more than {} names")
+    for key, used in busy.items():
+        if "[" in key or "," in key:
+            names.spend(len(listed := hostlist.expand(key, _MAX_LISTED)))
+            yield from ((name, used) for name in listed)
+        else:
+            yield key, used

@@ -1,11 +1,14 @@
 """The hosts of a job in launch order: the least traffic, and then the least left in pieces."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from carto.cluster.place.roster import Roster
-from carto.cluster.place.shortlist import Shortlist
+from carto.cluster.place.shortlist import Bundle, Shortlist, ever_wider, shortlists
+from carto.errors import Infeasible
 from carto.fabric.select.request import Within
+from carto.fabric.select.selector import Selector
 from carto.fabric.traffic import above_leaves, by_leaf, in_one_domain, no_domain
 from carto.host.offers.stock import Hosts, members, union
 from carto.process.parallel import Parallelism
@@ -17,53 +20,77 @@ _NARROWED_POOLS = 6
 
 class Chooser:
     def __init__(self, roster: Roster, count: int, job: Parallelism | None, within: Within) -> None:
-        self._roster, self._count, self._job = roster, count, job
+        self._roster, self.count, self._job = roster, count, job
         self._in_domain = within == "nvlink" and count > 1
-        self.cables = within if isinstance(within, int) else None
+        self._cables = within if isinstance(within, int) else None
+        # On a torus or an uneven tree, only the fabric's own distances tell what is near enough.
+        self._by_levels = roster.levels is not None and roster.levels.is_even
 
-    def regions(self) -> Iterator[list[Hosts]]:
+    def _regions(self) -> Iterator[list[Hosts]]:
         """Where the job may lie. Each later answer gives up some of what is known."""
         roster = self._roster
         if self._in_domain:
             yield roster.by_domain
-        elif self._count == 1:
+        elif self.count == 1:
             yield [roster.everyone]
         else:
-            yield (connected := roster.regions(self.cables))
-            if self.cables is not None:
-                yield roster.regions(None)  # the levels overstate some distances of an uneven tree
-            elif elsewhere := roster.everyone & ~roster.on_fabric:
+            yield (connected := roster.regions(self._cables if self._by_levels else None))
+            if self._cables is None and (elsewhere := roster.everyone & ~roster.on_fabric):
                 yield [elsewhere]
                 yield [region | elsewhere for region in connected]
 
-    def choose(self, shortlists: Sequence[Shortlist]) -> tuple[list[int], Shortlist]:
+    def choose(self, bundles: Sequence[Bundle]) -> tuple[list[int], Shortlist] | None:
+        """The hosts in launch order, and the shortlist that they came from."""
+        unsound = self._roster.unsound
+        for regions in self._regions():
+            if found := self._best(shortlists(bundles, regions, self.count, unsound)):
+                return found
+        if self._cables is None or self._roster.fabric is None:
+            return None
+        if not (wider := ever_wider(bundles, self.count, unsound)):
+            return None
+        everyone = max(wider, key=lambda one: one.pool.bit_count())
+        return self._first([everyone]) and self._first(wider)
+
+    def _best(self, lists: Sequence[Shortlist]) -> tuple[list[int], Shortlist] | None:
+        """None if their hosts are too far apart."""
         found = []
-        for shortlist, pool in self._pools(shortlists):
-            hosts = self._ordered(pool)
-            hosts = self._swapped(hosts, shortlist, _preferred(shortlist))
-            found.append((self._traffic(hosts), hosts, shortlist))
-        return min(found, key=lambda one: one[0])[1:]
+        for shortlist, pool in self._pools(lists) if lists else ():
+            with suppress(Infeasible):
+                hosts = self._swapped(self._ordered(pool), shortlist)
+                found.append((self._traffic(hosts), hosts, shortlist))
+        return min(found, key=lambda one: one[0])[1:] if found else None
+
+    def _first(self, lists: Iterable[Shortlist]) -> tuple[list[int], Shortlist] | None:
+        """The first of them that has hosts near enough."""
+        tried = set()
+        for shortlist in lists:
+            if shortlist.pool not in tried:
+                tried.add(shortlist.pool)
+                with suppress(Infeasible):
+                    return self._swapped(self._ordered(shortlist.pool), shortlist), shortlist
+        return None
 
     def obstacle(self, able: Hosts, candidates: int) -> str:
         """Why these hosts, each of which could take its share, cannot take the job."""
-        count, roster = self._count, self._roster
+        count, roster = self.count, self._roster
         if able.bit_count() < count:
             found = f"{able.bit_count():,} of the {candidates:,} candidates can take the job"
             return f"cannot place {counted(count, 'host')}: only {found}"
-        most = max(((able & region).bit_count() for region in next(self.regions())), default=0)
+        most = max(((able & region).bit_count() for region in next(self._regions())), default=0)
         if self._in_domain:
             return no_domain(count, most)
         if roster.fabric is None:
             return "within: no fabric is known, so the cables between hosts cannot be counted"
-        near = "connected" if self.cables is None else f"within {counted(self.cables, 'cable')}"
+        near = "connected" if self._cables is None else f"within {counted(self._cables, 'cable')}"
         most_found = f"; the most that are is {most:,}" * (most < count)
         return f"no {count:,} hosts that can take the job are {near}{most_found}"
 
-    def _pools(self, shortlists: Sequence[Shortlist]) -> list[tuple[Shortlist, Hosts]]:
+    def _pools(self, lists: Sequence[Shortlist]) -> list[tuple[Shortlist, Hosts]]:
         """The most promising sets to choose from. Only their traffic tells them apart."""
-        roster, count = self._roster, self._count
-        pools = [(one, self._completed(one) if one.sure else one.pool) for one in shortlists]
-        loose = [roster.looseness(pool, count) for _, pool in pools]
+        count = self.count
+        pools = [(one, self._completed(one) if one.sure else one.pool) for one in lists]
+        loose = [self._looseness(pool) for _, pool in pools]
         least = min(loose)
         pools = [pair for pair, own in zip(pools, loose, strict=True) if own == least]
         if self._job is None or least[1] == 1:
@@ -80,12 +107,11 @@ class Chooser:
     ) -> tuple[list[bool], tuple[Shortlist, Hosts]]:
         """Down to the hosts that it prefers, as far as those are as compact."""
         given_up = []
-        for preferred in _preferred(shortlist):
+        can_tell = self._by_levels or self.count == 1 or not self._roster.on_fabric
+        for preferred in _preferred(shortlist) if can_tell else ():
             fewer = pool & (preferred | shortlist.sure)
-            enough = fewer.bit_count() >= self._count
-            if fewer == pool or (
-                enough and self._roster.looseness(fewer, self._count) == looseness
-            ):
+            enough = fewer.bit_count() >= self.count
+            if fewer == pool or (enough and self._looseness(fewer) == looseness):
                 pool = fewer
             given_up.append(pool != fewer)
         return given_up, (shortlist, pool)
@@ -93,7 +119,7 @@ class Chooser:
     def _completed(self, shortlist: Shortlist) -> Hosts:
         """The sure hosts, and those of the pool that are nearest to them or to each other."""
         roster, sure = self._roster, shortlist.sure
-        missing, paths = self._count - sure.bit_count(), roster.paths
+        missing, paths = self.count - sure.bit_count(), roster.paths
         beside = Counter(zone for host in members(sure) for zone in enumerate(paths[host] or ()))
         free = Counter(zone for h in members(shortlist.pool) for zone in enumerate(paths[h] or ()))
 
@@ -106,19 +132,19 @@ class Chooser:
             for most_first in (False, True)
         )
         found = (sure | union(1 << host for host in way[:missing]) for way in ways)
-        return min(found, key=lambda hosts: roster.looseness(hosts, self._count))
+        return min(found, key=self._looseness)
 
     def _ordered(self, pool: Hosts) -> list[int]:
-        roster, count, job = self._roster, self._count, self._job
+        roster, count, job = self._roster, self.count, self._job
         if self._in_domain:
             pool = roster.named(in_one_domain(roster.names(pool), roster.domains, count))
         known = members(pool & roster.on_fabric)
         places = set(map(roster.places.__getitem__, known))
         if roster.fabric is not None and (
-            len(known) >= count or (self.cables is not None and count > 1)
+            len(known) >= count or (self._cables is not None and count > 1)
         ):
             domains = roster.fabric_domains
-            chosen = roster.fabric.choose(count, places, job, self.cables, domains)
+            chosen = Selector(roster.fabric, count, self._cables, domains).choose(places, job)
             if job is None and roster.levels is not None:
                 chosen = by_leaf(chosen, roster.levels, domains)
             return [roster.hosts_at[place] for place in chosen]
@@ -126,7 +152,7 @@ class Chooser:
         others = by_leaf(roster.names(pool & ~roster.on_fabric), None, roster.domains)
         return [*known, *map(roster.numbers.__getitem__, others)][:count]
 
-    def _swapped(self, hosts: list[int], shortlist: Shortlist, wishes: list[Hosts]) -> list[int]:
+    def _swapped(self, hosts: list[int], shortlist: Shortlist) -> list[int]:
         """Hosts of one leaf and domain are equally near, so the preferred ones are taken."""
         roster = self._roster
         if shortlist.sure or (roster.on_fabric and roster.levels is None):
@@ -134,12 +160,22 @@ class Chooser:
         cells = [(roster.paths[host], roster.records[host].nvlink_domain) for host in hosts]
         wanted = Counter(cells)
         taken: dict[object, list[int]] = defaultdict(list)
-        for host in _best_first(shortlist.pool, wishes):
+        for host in _best_first(shortlist.pool, _preferred(shortlist)):
             cell = roster.paths[host], roster.records[host].nvlink_domain
             if cell in wanted and len(taken[cell]) < wanted[cell]:
                 taken[cell].append(host)
         in_order = {cell: iter(sorted(own)) for cell, own in taken.items()}
-        return [next(in_order[cell]) for cell in cells]
+        swapped = [next(in_order[cell]) for cell in cells]
+        # A host that lacks a cable may be farther than the others of its leaf.
+        spans = (roster.span([roster.places.get(h, "") for h in own]) for own in (hosts, swapped))
+        return swapped if swapped == hosts or len(set(spans)) == 1 else hosts
+
+    def _looseness(self, hosts: Hosts) -> tuple[int, int]:
+        """A domain may span more cables than the job allows."""
+        domains = self._roster.by_domain if self._cables is None else ()
+        if any((hosts & domain).bit_count() >= self.count for domain in domains):
+            return -1, 1
+        return self._roster.looseness(hosts, self.count)
 
     def _traffic(self, hosts: Sequence[int]) -> float:
         roster = self._roster

@@ -1,7 +1,6 @@
 """Placing a job, and its two halves: which hosts can take it, and which are near each other."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 
 from carto import hostlist
 from carto.cluster.cluster import Cluster
@@ -11,13 +10,13 @@ from carto.cluster.place.choice import Chooser
 from carto.cluster.place.model import Fit, JobPlacement
 from carto.cluster.place.request import FitRequest, PlaceRequest
 from carto.cluster.place.roster import roster_of
-from carto.cluster.place.shortlist import Shortlist, bundles, shortlists
+from carto.cluster.place.shortlist import Bundle, Shortlist, bundles
 from carto.cluster.place.supply import Supply
 from carto.errors import Infeasible
 from carto.fabric.fabric import Fabric
 from carto.fabric.select.request import Within
 from carto.host.host import Host
-from carto.host.offers.stock import Hosts, union
+from carto.host.offers.stock import Flaws, union
 from carto.host.plan.model import Plan
 from carto.process.parallel import parallelism
 
@@ -38,13 +37,12 @@ def place(
     candidates = Candidates(cluster, fabric, expected, request)
     roster = candidates.roster
     chooser = Chooser(roster, request.count, job, request.within)
-    for regions in chooser.regions():
-        # Each faulty host may be a kind of its own, so those are looked at only if they are needed.
-        for hosts in dict.fromkeys([candidates.able & ~roster.unsound, candidates.able]):
-            if hosts.bit_count() >= request.count:
-                supply = candidates.supply(hosts)
-                if plans := _planned(supply, chooser, regions, request.count, roster.unsound):
-                    return answer(candidates, supply, plans, job, cluster.error)
+    # Each faulty host may be a kind of its own, so those are looked at only if they are needed.
+    for hosts in dict.fromkeys([candidates.able & ~roster.unsound, candidates.able]):
+        if hosts.bit_count() >= request.count:
+            supply = candidates.supply(hosts)
+            if plans := _planned(supply, chooser):
+                return answer(candidates, supply, plans, job, cluster.error)
     able = roster.named(name for name in candidates.names if name not in candidates.refused)
     raise Infeasible(chooser.obstacle(able, len(candidates.names)) + candidates.reasons())
 
@@ -60,32 +58,26 @@ def select(
     """As `place` would choose among hosts that can each take the job, and are idle."""
     roster = roster_of(cluster, fabric, expected)
     chooser, free = Chooser(roster, count, None, within), roster.named(candidates)
-    for regions in chooser.regions():
-        if found := shortlists(bundles([], 1), regions, count, roster.unsound, free):
-            with suppress(Infeasible):
-                return [roster.records[host].name for host in chooser.choose(found)[0]]
+    for hosts in dict.fromkeys([free & ~roster.unsound, free]):
+        if found := chooser.choose([Bundle({}, False, False, {Flaws(): hosts})]):
+            return [roster.records[host].name for host in found[0]]
     raise Infeasible(chooser.obstacle(free, free.bit_count()))
 
 
-def _planned(
-    supply: Supply, chooser: Chooser, regions: Sequence[Hosts], count: int, unsound: Hosts
-) -> dict[int, Plan]:
+def _planned(supply: Supply, chooser: Chooser) -> dict[int, Plan]:
     """In launch order, or else empty. Where an offer's plan falls short, it chooses again."""
-    together, unlisted = bundles(supply.stocks, count), 0
+    *alike, everything = bundles(supply.stocks, chooser.count)
     while True:
-        found = shortlists(together, regions, count, unsound, unlisted)
-        if not found and not unlisted:
-            unlisted = union(stock.unlisted() for stock in supply.stocks)
-            found = shortlists(together, regions, count, unsound, unlisted) if unlisted else []
-        if not found:
+        found = chooser.choose([*alike, everything])
+        if not (found or everything.unlisted) and (unlisted := supply.unlisted()):
+            everything = everything._replace(unlisted=unlisted)
+        elif not found:
             return {}
-        try:
-            hosts, shortlist = chooser.choose(found)
-        except Infeasible:  # only the fabric's own distances tell that they are too far apart
-            return {}
-        plans = dict(_plans(supply, hosts, shortlist))
-        if len(sound := {host: plan for host in hosts if (plan := plans[host])}) == count:
-            return sound
+        else:
+            plans = dict(_plans(supply, *found))
+            sound = {host: plan for host in found[0] if (plan := plans[host])}
+            if len(sound) == chooser.count:
+                return sound
 
 
 def _plans(

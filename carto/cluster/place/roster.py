@@ -82,8 +82,6 @@ class Roster:
 
     def looseness(self, hosts: Hosts, count: int) -> tuple[int, int]:
         """The lowest level with a zone that has so many of the hosts, and the leaves they take."""
-        if any((hosts & domain).bit_count() >= count for domain in self.by_domain):
-            return -1, 1
         sizes = [(hosts & leaf).bit_count() for leaf in self._leaves]
         if max(sizes, default=0) >= count:
             return 0, 1

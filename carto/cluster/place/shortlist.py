@@ -1,13 +1,11 @@
 """The hosts that a job may choose among, once health, rails, NVLink and NICs have had their say."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from carto.host.offers.menu import Offer
 from carto.host.offers.stock import Flaws, Hosts, Stock, union
-
-_WORST = Flaws(False, True, True, True)
 
 
 class Bundle(NamedTuple):
@@ -16,6 +14,7 @@ class Bundle(NamedTuple):
     offers: dict[Stock, list[Offer]]
     mixes_rails: bool
     mixes_ranks: bool  # a local rank may have different rails on different hosts
+    unlisted: Mapping[Flaws, Hosts] = {}  # those that can take the job without an offer
 
 
 class Shortlist(NamedTuple):
@@ -47,16 +46,13 @@ def bundles(stocks: Sequence[Stock], count: int) -> list[Bundle]:
 
 
 def shortlists(
-    bundles: Sequence[Bundle], regions: Sequence[Hosts], count: int, unsound: Hosts, more: Hosts
+    bundles: Sequence[Bundle], regions: Sequence[Hosts], count: int, unsound: Hosts
 ) -> list[Shortlist]:
-    """Those with the fewest flaws. A job lies within one of the regions.
-
-    The hosts of `more` have no offer free, but can take the job somehow.
-    """
+    """Those with the fewest flaws. A job lies within one of the regions."""
     anywhere = union(regions)
     hopes = []
     for bundle in bundles:
-        grades = _grades(bundle, unsound, more if bundle is bundles[-1] else 0)
+        grades = _grades(bundle, unsound)
         if hope := _fill(bundle, grades, anywhere, count):
             hopes.append((hope, bundle, grades))
     found: list[Shortlist] = []
@@ -71,9 +67,27 @@ def shortlists(
     return [one for one in found if one.flaws == found[0].flaws]
 
 
-def _grades(bundle: Bundle, unsound: Hosts, more: Hosts) -> list[tuple[Grade, Hosts]]:
+def ever_wider(bundles: Sequence[Bundle], count: int, unsound: Hosts) -> list[Shortlist]:
+    """Each bundle with its best hosts, then with the next best too, and so on, by their flaws."""
+    found = []
+    for bundle in bundles:
+        pool = 0
+        for (is_unsound, flaws), hosts in _grades(bundle, unsound):
+            if (pool := pool | hosts).bit_count() >= count:
+                found.append(
+                    Shortlist(_ranked(bundle, [is_unsound, *flaws]), 0, pool, bundle.offers)
+                )
+    return sorted(found, key=lambda one: one.flaws)
+
+
+def _ranked(bundle: Bundle, flaws: Sequence[int]) -> tuple[int, ...]:
+    """Health and whole GPUs come before the rails, and those before NVLink and sharing."""
+    return *flaws[:3], bundle.mixes_rails, *flaws[3:], bundle.mixes_ranks
+
+
+def _grades(bundle: Bundle, unsound: Hosts) -> list[tuple[Grade, Hosts]]:
     """Each host once, with the best that it has. The best come first."""
-    having: dict[Flaws, Hosts] = defaultdict(int, {_WORST: more})
+    having: dict[Flaws, Hosts] = defaultdict(int, bundle.unlisted)
     for stock, offers in bundle.offers.items():
         for offer in offers:
             for flaws, hosts in stock.graded(offer):
@@ -92,15 +106,13 @@ def _exclusive(having: dict[Flaws, Hosts], unsound: Hosts) -> Iterator[tuple[Gra
 def _fill(
     bundle: Bundle, grades: Sequence[tuple[Grade, Hosts]], region: Hosts, count: int
 ) -> Shortlist | None:
-    sure, totals = 0, [0] * (1 + len(_WORST))
+    sure, totals = 0, [0] * (1 + len(Flaws._fields))
     for (is_unsound, flaws), hosts in grades:
         taken = min((hosts & region).bit_count(), count)
         totals = [
             total + taken * flaw for total, flaw in zip(totals, (is_unsound, *flaws), strict=True)
         ]
         if taken == count:
-            # Health comes before the rails, and they before NVLink and sharing.
-            ranked = *totals[:2], bundle.mixes_rails, *totals[2:], bundle.mixes_ranks
-            return Shortlist(ranked, sure, hosts & region, bundle.offers)
+            return Shortlist(_ranked(bundle, totals), sure, hosts & region, bundle.offers)
         sure, count = sure | hosts & region, count - taken
     return None

@@ -12,7 +12,7 @@ from carto.errors import BadInput, CartoError
 from carto.graph.details import GpuDetails, PortDetails
 from carto.host.offers.menu import Menu
 from carto.host.offers.parts import Parts
-from carto.host.offers.stock import Hosts, Stock, members, union
+from carto.host.offers.stock import Flaws, Hosts, Stock, members, union
 from carto.host.plan import units
 from carto.host.plan.model import InUse, Rank
 from carto.host.plan.need import Need
@@ -42,6 +42,16 @@ class Supply:
 
     def stock(self, host: int) -> Stock:
         return self._stocks[self._roster.records[host].judged]
+
+    def unlisted(self) -> dict[Flaws, Hosts]:
+        """The hosts that can take the job without an offer. Those in use may share a NIC."""
+        hosts = union(stock.unlisted() for stock in self.stocks)
+        used = union(stock.used for stock in self.stocks)
+        found = {
+            Flaws(lesser=True, unlinked=True): hosts & ~used,
+            Flaws(lesser=True, unlinked=True, shared=True): hosts & used,
+        }
+        return found if hosts else {}
 
     def own_names(self, ports: Iterable[str], host: int) -> list[str]:
         record = self._roster.records[host]

@@ -20,10 +20,10 @@ class Cutter:
     """A piece is a stretch of one of the `walks`."""
 
     def __init__(self, job: Parallelism) -> None:
-        unit = max(team.weight for team in job.teams) / _PRECISION
+        heaviest = max(team.weight for team in job.teams)
         self.teams: Memberships = [[] for _ in range(job.count)]
         for number, (hosts, members, weight) in enumerate(job.teams):
-            scaled = round(weight / unit) or 1
+            scaled = round(weight / heaviest * _PRECISION) or 1
             for host, ranks in zip(hosts, members, strict=True):
                 self.teams[host].append((number, ranks, ranks * scaled))
         self.walks = list(islice(sweeps(job.shape), max(_WALKED_HOSTS // job.count, 24)))

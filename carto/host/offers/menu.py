@@ -8,6 +8,7 @@ from itertools import chain, combinations, islice, product
 from operator import itemgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from carto.errors import Infeasible
 from carto.host.offers.parts import CoreSet, Parts
@@ -38,6 +39,7 @@ class Offer(Struct, frozen=True, eq=False):
     rails_by_rank: tuple[object, ...] = ()
     unlinked: int = 0  # pairs of its GPUs that NVLink does not join
     is_best: bool = False  # no other GPUs are nearer to each other
+    lesser: bool = False  # it has partitions, or GPUs of a vendor of which the host has few
 
 
 class Menu:
@@ -83,7 +85,8 @@ class Menu:
             area, ports = sum(map(areas.__getitem__, some)), parts.in_order(chain(*some))
             each = -(-need.cores // len(some))
             demands: Demands = tuple((areas[own], each) for own in some)
-            if len(some) == len(areas):  # then they may as well be spread unevenly
+            # Uneven shares take a count of each set of areas, so only where those are few.
+            if len(some) == len(areas) or len(areas) <= 4:
                 demands = (
                     (area, need.cores),
                     *((own, min(each, need.cores // need.ranks)) for own, _ in demands),
@@ -93,16 +96,34 @@ class Menu:
 
     def _of_gpus(self) -> Iterator[Offer]:
         parts, need = self.parts, self.need
-        offered = [u.name for u in units.candidates(parts.units, need.ranks, need.gpus_per_rank)]
-        self.complete = set(offered) == {unit.name for unit in parts.units}
+        left, is_first = parts.units, True
+        # Those that a plan takes by choice come first, and then those that it would turn to.
+        while offered := units.candidates(left, need.ranks, need.gpus_per_rank):
+            yield from self._among([unit.name for unit in offered], is_first)
+            self.complete &= is_first and offered == left
+            taken = {unit.gpu.name for unit in offered}
+            left, is_first = [unit for unit in left if unit.gpu.name not in taken], False
+
+    def _among(self, offered: Sequence[str], is_first: bool) -> Iterator[Offer]:
+        parts, wanted = self.parts, self.need.gpus
         banks = self._banks([gpu for gpu in offered if self._will_do(gpu)])
-        found = list(islice(_counts(banks, need.gpus), MAX_GPU_SETS + 1))
-        self.complete &= len(found) <= MAX_GPU_SETS
+        # If the sets are too many to list, those that NVLink joins must be among the listed.
+        islands = dict.fromkeys(
+            tuple(other for other in banks if parts.link(bank[0], other[0])[0] <= _NVL)
+            for bank in banks
+        )
+        found = list(islice(_counts(banks, wanted), MAX_GPU_SETS + 1))
+        if len(found) > MAX_GPU_SETS:
+            self.complete, most = False, MAX_GPU_SETS // len(islands) + 1
+            joined = (takes for some in islands for takes in islice(_counts(some, wanted), most))
+            found = list(dict.fromkeys([*joined, *found]))
         ranked = sorted(((self._badness(takes), takes) for takes in found), key=itemgetter(0))
-        for badness, takes in ranked:
-            gpus = tuple(gpu for bank, count in takes for gpu in bank[:count])
+        for badness, takes in ranked[:MAX_GPU_SETS]:
+            gpus = parts.in_order(gpu for bank, count in takes for gpu in bank[:count])
             if self._is_near_enough(gpus):
-                yield from self._with_ports(takes, parts.in_order(gpus), badness == ranked[0][0])
+                lesser = not is_first or any(map(parts.is_partition, gpus))
+                for offer in self._with_ports(takes, gpus):
+                    yield replace(offer, is_best=badness == ranked[0][0], lesser=lesser)
 
     def _will_do(self, gpu: str) -> bool:
         parts, need = self.parts, self.need
@@ -146,7 +167,7 @@ class Menu:
         return all(self.parts.link(*pair)[0] <= allowed for pair in combinations(gpus, 2))
 
     def _with_ports(
-        self, takes: tuple[tuple[Bank, int], ...], gpus: Sequence[str], is_best: bool
+        self, takes: tuple[tuple[Bank, int], ...], gpus: Sequence[str]
     ) -> Iterator[Offer]:
         """GPUs get their fair share of the ports that they have in common with others."""
         parts, need = self.parts, self.need
@@ -162,9 +183,7 @@ class Menu:
         for some in islice(product(*choices), MAX_PORT_SETS):
             ports = parts.in_order(chain(*some))
             by_rank = tuple(parts.rails(set(parts.nearest[g]).intersection(ports)) for g in gpus)
-            yield Offer(
-                takes, ports, cores, local, -1, parts.rails(ports), by_rank, unlinked, is_best
-            )
+            yield Offer(takes, ports, cores, local, -1, parts.rails(ports), by_rank, unlinked)
 
     def _demands(self, areas: Iterable[CoreSet]) -> Demands:
         """From the cores that each GPU would like."""

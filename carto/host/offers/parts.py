@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from itertools import chain
+from operator import or_
 
-from carto.cpuset import parse_list
+from carto.cpuset import ranges_of
 from carto.errors import BadInput, quoted
 from carto.graph.model import Node, PathClass, is_management, port_details
 from carto.host import networks
@@ -17,6 +19,8 @@ from carto.host.plan.paths import class_rank, link_grade
 from carto.host.plan.ports import choose_ports, free_ports
 
 CoreSet = int  # one bit for each core
+
+_FEW_RANGES = 32
 
 
 class Parts:
@@ -52,7 +56,8 @@ class Parts:
         self.areas: dict[tuple[str, ...], CoreSet] = defaultdict(int)  # by their nearest ports
         for place, cores in self._nodes.items():
             self.areas[sharer.nearest(affinity.cpu(place))] |= cores
-        self._core_of = {cpu: 1 << core.position for core in self._cores for cpu in core.threads}
+        bits = {cpu: 1 << core.position for core in self._cores for cpu in core.threads}
+        self._core_of = [bits.get(cpu, 0) for cpu in range(max(bits, default=0) + 1)]
         self.link = cache(self._link)
         self.cores_of = lru_cache(4096)(self._cores_of)
         self.gpus_of = lru_cache(256)(self._gpus_of)
@@ -61,6 +66,9 @@ class Parts:
 
     def in_order(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(set(names), key=self._places.__getitem__))
+
+    def is_partition(self, gpu: str) -> bool:
+        return self._units[gpu].part is not None
 
     def block(self, gpus: Iterable[str]) -> int:
         """0 for one GPU, 1 within an aligned pair, 2 within four... Boards are built that way."""
@@ -94,14 +102,10 @@ class Parts:
 
     def _cores_of(self, cpus: str) -> CoreSet:
         """Those that have any of these CPUs. Lists differ far more than their ranges do."""
-        cores = 0
-        if "," in cpus:
-            for part in cpus.split(","):
-                cores |= self.cores_of(part)
-            return cores
-        for cpu in parse_list(cpus):
-            cores |= self._core_of.get(cpu, 0)
-        return cores
+        if 0 < cpus.count(",") < _FEW_RANGES:
+            return reduce(or_, map(self.cores_of, cpus.split(",")))
+        own = (self._core_of[run.start : run.stop] for run in ranges_of(cpus))
+        return reduce(or_, chain.from_iterable(own), 0)
 
     def _gpus_of(self, name: str) -> list[str]:
         """Those that a job has if it has this one: a GPU with its parts, or a part and its GPU."""

@@ -21,10 +21,11 @@ Hosts = int
 class Flaws(NamedTuple):
     """Of a job's share of one host, the worst first."""
 
-    miscabled: bool  # the fabric shows a fault on one of its ports
-    unlinked: bool  # NVLink does not join all of its GPUs
-    shared: bool  # another job has one of its ports
-    worse_linked: bool  # other GPUs of the host would have more NVLinks
+    miscabled: bool = False  # the fabric shows a fault on one of its ports
+    lesser: bool = False  # it has partitions, or the processor's built-in graphics
+    unlinked: bool = False  # NVLink does not join all of its GPUs
+    shared: bool = False  # another job has one of its ports
+    worse_linked: bool = False  # other GPUs of the host would have more NVLinks
 
 
 class Free(NamedTuple):
@@ -167,7 +168,7 @@ class Stock:
         sharing = union(map(self._ports.__getitem__, offer.ports))
         unlinked, worse = offer.unlinked > 0, offer.unlinked > self.menu.least_unlinked
         return [
-            (Flaws(miscabled, unlinked, shared, worse), found)
+            (Flaws(miscabled, offer.lesser, unlinked, shared, worse), found)
             for miscabled, some in ((False, hosts & ~faulty), (True, hosts & faulty))
             for shared, found in ((False, some & ~sharing), (True, some & sharing))
             if found
