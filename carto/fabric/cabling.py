@@ -26,11 +26,7 @@ class Rate(Struct, frozen=True, gc=False):
 
     label: str
     lanes: int
-    lane_gbps: float
-
-    @property
-    def gbps(self) -> float:
-        return self.lanes * self.lane_gbps
+    gbps: float  # of all lanes
 
 
 class Cable(Struct, frozen=True, gc=False):

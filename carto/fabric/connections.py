@@ -9,6 +9,8 @@ from carto.fabric.cabling import HOST, Cable, Cabling
 from carto.graph.model import fabric_details
 from carto.graph.names import natural
 
+_NUMBER = re.compile(r"[0-9]+")
+
 
 class Connections:
     """In each of a node's cables, `one` is that node."""
@@ -22,11 +24,16 @@ class Connections:
         }
         self.to_hosts: dict[str, list[Cable]] = {node.name: [] for node in cabling.nodes}
         self.to_switches: dict[str, list[Cable]] = {node.name: [] for node in cabling.nodes}
-        for c in cabling.cables:
-            if c.one != c.other:
-                for cable in c, c.turned():
-                    side = self.to_switches if cable.other in self.levels else self.to_hosts
-                    side[cable.one].append(cable)
+        sides = dict.fromkeys(self.to_hosts, self.to_hosts)
+        sides |= dict.fromkeys(self.levels, self.to_switches)
+        for cable in cabling.cables:
+            if cable.one != cable.other:
+                sides[cable.other][cable.one].append(cable)
+                sides[cable.one][cable.other].append(cable.turned())
+        self.uplinks = {
+            name: [cable for cable in self.to_switches[name] if self.levels[cable.other] > level]
+            for name, level in self.levels.items()
+        }
 
     @cached_property
     def named_hosts(self) -> list[str]:
@@ -35,17 +42,13 @@ class Connections:
     @cached_property
     def stems(self) -> dict[str, str]:
         """Each named host's name without its numbers, which hosts of one kind tend to share."""
-        return {name: re.sub(r"[0-9]+", "", name) for name in self.named_hosts}
+        return {name: _NUMBER.sub("", name) for name in self.named_hosts}
 
     def cables_of(self, name: str) -> list[Cable]:
         return self.to_hosts[name] + self.to_switches[name]
 
-    def uplinks(self, switch: str) -> list[Cable]:
-        level = self.levels[switch]
-        return [cable for cable in self.to_switches[switch] if self.levels[cable.other] > level]
-
     def parents(self, switch: str) -> Counter[str]:
-        return Counter(cable.other for cable in self.uplinks(switch))
+        return Counter([cable.other for cable in self.uplinks[switch]])
 
     def hosts_of(self, switches: Iterable[str]) -> tuple[str, ...]:
         hosts = {cable.other for name in switches for cable in self.to_hosts[name]}

@@ -46,14 +46,16 @@ def one_leaf_each(
     On a tie the network with more hosts wins, and then the smaller leaf: a storage switch that
     has every host says nothing about which are near.
     """
-    lowest: dict[str, list[str]] = {}
-    hosts_on: dict[str, list[str]] = defaultdict(list)
+    sets = list(map(frozenset, attached.values()))  # hosts with the same switches go together
+    lowest: dict[frozenset[str], list[str]] = {}
     network_hosts = Counter[int]()
-    for host, switches in attached.items():
+    for switches, count in Counter(sets).items():
         level = min(levels[name] for name in switches)
-        lowest[host] = [name for name in switches if levels[name] == level]
-        network_hosts.update({network_of[name] for name in switches})
-        for name in lowest[host]:
+        lowest[switches] = [name for name in switches if levels[name] == level]
+        network_hosts.update({network_of[name]: count for name in switches})
+    hosts_on: dict[str, list[str]] = defaultdict(list)
+    for host, switches in zip(attached, sets, strict=True):
+        for name in lowest[switches]:
             hosts_on[name].append(host)
     leaf_of = _join_rails(hosts_on)
     leaves = {name: Leaf([], []) for name in sorted(set(leaf_of.values()), key=natural)}
@@ -61,9 +63,12 @@ def one_leaf_each(
         leaves[first].switches.append(name)
     preferred = sorted(leaves, key=lambda n: (-network_hosts[network_of[n]], len(hosts_on[n])))
     rank = {name: index for index, name in enumerate(preferred)}
-    for host, own in lowest.items():
+    chosen: dict[frozenset[str], Leaf] = {}
+    for switches, own in lowest.items():
         votes = Counter(leaf_of[name] for name in own)
-        leaves[min(votes, key=lambda name: (-votes[name], rank[name]))].hosts.append(host)
+        chosen[switches] = leaves[min(votes, key=lambda name: (-votes[name], rank[name]))]
+    for host, switches in zip(attached, sets, strict=True):
+        chosen[switches].hosts.append(host)
     return [leaf for leaf in leaves.values() if leaf.hosts]
 
 

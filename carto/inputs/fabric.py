@@ -1,7 +1,9 @@
 """From files, or a torus's size, to a Fabric."""
 
+import gc
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 
 from carto import hostlist
@@ -64,7 +66,8 @@ def _read(source: str, files: _Files) -> Cabling:
             path, _, topology = source.rpartition("#")
         text = files.read(path)
         if ibnetdiscover.recognises(text) and not topology:
-            cabling = ibnetdiscover.read(text)
+            with _without_collections():
+                cabling = ibnetdiscover.read(text)
         elif topology_yaml.recognises(text) or path.lower().endswith((".yaml", ".yml")):
             cabling = topology_yaml.read(text, topology)
         elif topology:
@@ -74,6 +77,18 @@ def _read(source: str, files: _Files) -> Cabling:
         if not (cabling.nodes or cabling.host_names()):
             raise BadInput("it names no host and no switch")
         return cabling
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A dump makes no cycles, and the collector would walk its long lists again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _torus(source: str) -> Cabling:

@@ -70,7 +70,9 @@ def few_cables(connections: Connections, explained: Set[str]) -> Iterator[Findin
 def cut_off(connections: Connections, explained: Set[str | None]) -> Iterator[Finding]:
     across = connections.to_switches
     neighbors = {name: [cable.other for cable in across[name]] for name in connections.levels}
-    parts = [(connections.hosts_of(island), island[0]) for island in islands(neighbors)]
+    if len(found := islands(neighbors)) < 2:
+        return
+    parts = [(connections.hosts_of(island), island[0]) for island in found]
     largest = max((set(hosts) for hosts, _ in parts), key=len, default=set[str]())
     for hosts, name in parts:
         if name not in explained and (apart := tuple(h for h in hosts if h not in largest)):

@@ -15,6 +15,8 @@ _FIX = "Reseat or replace the cable, and check both ports' speed settings."
 
 
 def slow_cables(connections: Connections, rails: Rails) -> Iterator[Finding]:
+    if len({c.rate.gbps for c in connections.cabling.cables if c.rate}) < 2:
+        return
     yield from _by_host(_each_slow_cable(connections, rails), connections)
     yield from _slow_rails(rails)
     yield from _slow_spines(connections)
@@ -22,8 +24,8 @@ def slow_cables(connections: Connections, rails: Rails) -> Iterator[Finding]:
 
 def _each_slow_cable(connections: Connections, rails: Rails) -> Iterator[Finding]:
     down, across, switches = connections.to_hosts, connections.to_switches, connections.levels
-    fastest = {name: _fastest(down[name] + across[name]) for name in switches}
     fastest_across = {name: _fastest(across[name]) for name in switches}
+    fastest = {name: max(_fastest(down[name]), fastest_across[name]) for name in switches}
     everywhere = _usual_gbps(cable for name in switches for cable in down[name])
     on_rails = _RailRates(rails)
     for name in switches:
@@ -65,7 +67,7 @@ def _slow_rails(rails: Rails) -> Iterator[Finding]:
 
 def _slow_spines(connections: Connections) -> Iterator[Finding]:
     """A switch whose every cable is slower than most uplinks below it. It may just be older."""
-    due = {name: _usual_gbps(connections.uplinks(name)) for name in connections.levels}
+    due = {name: _usual_gbps(connections.uplinks[name]) for name in connections.levels}
     for name, level in connections.levels.items():
         below = {
             c.other for c in connections.to_switches[name] if connections.levels[c.other] < level
@@ -127,10 +129,11 @@ def _between_switches(
     fastest_across: Mapping[str, float],
 ) -> Iterator[Finding]:
     """Each cable is reported once, at its lower switch."""
+    levels, best = connections.levels, fastest[name]
     for cable in connections.to_switches[name]:
         far = cable.other
-        if cable.rate and (connections.levels[name], name) < (connections.levels[far], far):
-            due = min(fastest[name], fastest[far])
+        if cable.rate and cable.rate.gbps < best and (levels[name], name) < (levels[far], far):
+            due = min(best, fastest[far])
             if cable.rate.lanes > 1:  # all cables between switches may be slower by design
                 due = min(due, max(fastest_across[name], fastest_across[far]))
             if cable.rate.gbps < due:

@@ -98,7 +98,7 @@ class UplinkCheck:
         return "".join(f"; {own[p]} of {common[p]} to {p}" for p in parents[:_MAX_NAMED])
 
     def _ports(self, name: str) -> set[str]:
-        return {cable.one_end for cable in self._connections.uplinks(name) if cable.one_end}
+        return {cable.one_end for cable in self._connections.uplinks[name] if cable.one_end}
 
     def _cut_off(self) -> Iterator[Finding]:
         """A leaf without uplinks shares no parent with its peers, so its hosts' ports name them."""

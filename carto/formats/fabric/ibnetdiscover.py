@@ -4,11 +4,11 @@ Lines of neither syntax are passed over: dumps carry progress lines and the tool
 """
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from carto.errors import BadInput, TooLarge, quoted
 from carto.fabric.cabling import MAX_CABLES, Cabling, Rate
-from carto.fabric.subnet import DumpDevice, DumpPort, Subnet
+from carto.fabric.subnet import DumpCable, DumpDevice, Subnet
 
 # As the kernel's `rate` file counts them.
 LANE_GBPS = {
@@ -24,12 +24,13 @@ LANE_GBPS = {
 }
 
 _GUID = r"(?:0x)?([0-9a-f]{1,16})"
-_ID = rf'"([SHR])-{_GUID}"'
+_ID = r'"([SHR]-(?:0x)?[0-9a-f]{1,16})"'
 _PORT = rf"\[(\d{{1,4}})\](?:\[ext \d+\])?(?:\({_GUID}\))?"
 _END = rf"(SW|CA|RT)\s+\d+\s+(\d{{1,4}})\s+{_GUID}"
 
 _HEADER = re.compile(rf"(?:Switch|H?Ca|Rt)\s+\d+\s+{_ID}(.*)", re.IGNORECASE)
-_CABLE = re.compile(rf"{_PORT}\s*{_ID}{_PORT}(.*)", re.IGNORECASE)
+# [1](port GUID) "S-GUID"[22](port GUID) # lid 4 "description" lid 6 4xSDR
+_CABLE = re.compile(rf"\s*{_PORT}\s*{_ID}{_PORT}(.*)", re.IGNORECASE)
 _ROW = re.compile(rf"{_END}\s+(\S+)\s+(\S+)\s+(?:-\s+{_END}\s+\(\s*'(.*)'\s*\)|'(.*)')", re.I)
 _RATE = re.compile(r"\b(\d{1,2})x([a-z]+\d*)", re.IGNORECASE)
 _RECORD_START = re.compile(
@@ -49,19 +50,25 @@ def recognises(text: str) -> bool:
 
 def read(text: str) -> Cabling:
     subnet = Subnet()
+    connect, named = subnet.connect, partial(_device, subnet)
     device = last_row = None
-    for number, raw in enumerate(text.split("\n"), 1):
-        line = raw.strip()
-        if not _RECORD_START.match(line):
-            continue
+    far_ends: dict[str, tuple[DumpDevice, Rate | None]] = {}
+    for number, line in enumerate(text.split("\n"), 1):
         if device and (match := _CABLE.match(line)):
-            _read_cable(subnet, device, match)
+            port, guid, far_id, far_port, far_guid, comment = match.groups()
+            # The lines that lead to one switch mostly say the same of it.
+            far, rate = far_ends.get(said := far_id + comment) or far_ends.setdefault(
+                said, (named(far_id, comment), _rate_in(comment.rpartition('"')[2]))
+            )
+            connect(DumpCable(device, int(port), guid, far, int(far_port), far_guid, rate))
+        elif not (line := line.strip()):
+            continue
         elif match := _HEADER.match(line):
-            device = _device(subnet, match[1], match[2], match[3])
+            device = named(*match.groups())
             device.listed = True
         elif match := _ROW.fullmatch(line):
             last_row = _read_row(subnet, match)
-        else:
+        elif _RECORD_START.match(line):
             raise BadInput(f"line {number}: not as ibnetdiscover writes it: {quoted(line, 100)}")
         if len(subnet.cables) > MAX_CABLES:
             raise TooLarge(f"there are more than the limit of {MAX_CABLES:,} cables")
@@ -70,51 +77,40 @@ def read(text: str) -> Cabling:
             "this ibnetdiscover output lists no cable: it is cut short, or the scan failed"
         )
     # `--ports` lists all of a switch's ports from the highest down, and its hosts before them.
-    if last_row and last_row.device.kind == "S":
-        subnet.expect_port(DumpPort(last_row.device, 1, None))
+    if last_row and last_row.kind == "S":
+        subnet.expect_port(last_row, 1)
     return subnet.cabling()
 
 
-def _read_cable(subnet: Subnet, device: DumpDevice, match: re.Match[str]) -> None:
-    """[1](port GUID) "S-GUID"[22](port GUID) # lid 4 "description" lid 6 4xSDR"""
-    port, guid, kind, identity, far_port, far_guid, comment = match.groups()
-    rate = _RATE.search(comment, comment.rfind('"') + 1)
-    subnet.connect(
-        DumpPort(device, int(port), int(guid, 16) if guid else None),
-        DumpPort(
-            _device(subnet, kind, identity, comment),
-            int(far_port),
-            int(far_guid, 16) if far_guid else None,
-        ),
-        _rate(rate[0]) if rate else None,
-    )
-
-
-def _read_row(subnet: Subnet, match: re.Match[str]) -> DumpPort:
+def _read_row(subnet: Subnet, match: re.Match[str]) -> DumpDevice:
     """CA 134 1 0xGUID 4x EDR - SW 1719 10 0xGUID ( 'description' - 'description' )"""
     kind, port, guid, lanes, speed, far_kind, far_port, far_guid, both, alone = match.groups()
     description, _, far_description = (both or alone or "").partition("' - '")
-    near = _row_end(subnet, kind, port, guid, description)
-    subnet.list_port(near)
+    near = _row_end(subnet, kind, guid, description)
+    near.listed_ports |= 1 << int(port)
     if far_kind:
-        far = _row_end(subnet, far_kind, far_port, far_guid, far_description)
-        subnet.connect(near, far, _rate(lanes + speed))
+        far, rate = _row_end(subnet, far_kind, far_guid, far_description), _rate(lanes + speed)
+        subnet.connect(DumpCable(near, int(port), guid, far, int(far_port), far_guid, rate))
     return near
 
 
-def _row_end(subnet: Subnet, kind: str, port: str, guid: str, description: str) -> DumpPort:
+def _row_end(subnet: Subnet, kind: str, guid: str, description: str) -> DumpDevice:
     """This syntax gives an adapter's port GUID, and not its node GUID."""
     device = subnet.device(_KINDS[kind.upper()], int(guid, 16))
     device.description, device.listed = description.strip(), True
     device.has_node_guid = device.kind == "S"
-    return DumpPort(device, int(port), device.guid)
+    return device
 
 
-def _device(subnet: Subnet, kind: str, guid: str, comment: str) -> DumpDevice:
-    device = subnet.device(kind.upper(), int(guid, 16))
+def _device(subnet: Subnet, identity: str, comment: str) -> DumpDevice:
+    device = subnet.device(identity[0].upper(), int(identity[2:], 16))
     if not device.description:
         device.description = comment.partition('"')[2].rpartition('"')[0].strip()
     return device
+
+
+def _rate_in(words: str) -> Rate | None:
+    return _rate(match[0]) if (match := _RATE.search(words)) else None
 
 
 @lru_cache(256)
@@ -122,4 +118,4 @@ def _rate(label: str) -> Rate | None:
     match = _RATE.fullmatch(label)
     if not (match and (lanes := int(match[1])) and (speed := match[2].upper()) in LANE_GBPS):
         return None
-    return Rate(f"{lanes}x{speed}", lanes, LANE_GBPS[speed])
+    return Rate(f"{lanes}x{speed}", lanes, lanes * LANE_GBPS[speed])
