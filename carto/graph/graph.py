@@ -1,7 +1,7 @@
 """An immutable weighted graph, and the questions that any such graph answers."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from math import inf
 from typing import TYPE_CHECKING, ClassVar
@@ -94,8 +94,8 @@ class Graph:
         starts = {node.name: node for node in map(self.find_node, names)}
         targets = [node for node in self._offered(type) if node.name not in starts]
         least, best = inf, dict[int, PathCost]()
-        for start in starts.values():
-            for index, cost in enumerate(self._costs(start, targets)):
+        for name in self._unlike(starts, targets):
+            for index, cost in enumerate(self._costs(starts[name], targets)):
                 if cost and cost.weight <= least:
                     if cost.weight < least:
                         least, best = cost.weight, {}
@@ -154,6 +154,10 @@ class Graph:
 
     def _offered(self, type: Words) -> list[Node]:
         return [node for node in self.nodes(type) if node.usable]
+
+    def _unlike(self, starts: Collection[str], targets: Iterable[Node]) -> Iterable[str]:
+        """The starts that are worth measuring from."""
+        return starts
 
     def _costs(self, start: Node, targets: Iterable[Node]) -> list[PathCost | None]:
         return self._router.costs(start.name, [node.name for node in targets])

@@ -1,6 +1,6 @@
 """The graph of one machine."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Annotated, ClassVar
 
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from carto import cpuset
 from carto.errors import BadInput, NotFound
 from carto.graph.findings import Finding
-from carto.graph.graph import Graph
+from carto.graph.graph import Graph, name_of
 from carto.graph.model import Link, Neighbor, Node, PathClass, is_management
 from carto.graph.paths.cost import PathCost
 from carto.host import weights
@@ -196,6 +196,10 @@ class Host(Graph):
 
     def _offered(self, type: Words) -> list[Node]:
         return [node for node in super()._offered(type) if not is_management(node)]
+
+    def _unlike(self, starts: Collection[str], targets: Iterable[Node]) -> Iterable[str]:
+        """To devices, all CPUs of a NUMA node are alike."""
+        return self._router.unlike(starts, map(name_of, targets)) if len(starts) > 1 else starts
 
     def _classify(self, cost: PathCost | None) -> PathClass | None:
         if self.free_form:

@@ -1,5 +1,7 @@
 """What a PCI function is, from its class and vendor."""
 
+from functools import lru_cache
+
 from carto.graph.details import GpuDetails, PciDetails
 
 NVIDIA, AMD, INTEL, MELLANOX = "10de", "1002", "8086", "15b3"
@@ -52,6 +54,8 @@ def device_type(details: PciDetails) -> str | None:
     if isinstance(details, GpuDetails):
         return "gpu"
     pci_class, vendor = details.pci_class or "", details.vendor_id
+    if pci_class == BRIDGE_CLASS:  # most functions are, so they skip the tables
+        return None
     if pci_class in _DISPLAY_CLASSES:
         is_gpu = vendor in _GPU_VENDORS and (vendor, details.device_id) not in _MANAGEMENT_CHIPS
         return "gpu" if is_gpu else None
@@ -79,6 +83,7 @@ def parse_code(text: str) -> int:
     return number
 
 
+@lru_cache(maxsize=64)  # hundreds of functions have a dozen classes
 def parse_class(text: str) -> str:
     """
     >>> parse_class("0x030200")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.machines import Machine
 from tests.support.serving import carto_command, running_server
+from tests.support.shared import EXAMPLES
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +79,25 @@ def test_help_and_url_load_nothing_heavy(url):
         command = [sys.executable, "-X", "importtime", "-m", "carto", *arguments]
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert not any(name in imports for name in ("networkx", "fastapi", "numpy", "psutil"))
+
+
+def test_commands_on_a_host_with_nvswitches_load_nothing_heavy():
+    script = """
+import sys
+from carto.cli import main
+for words in sys.argv[2:]:
+    main([*words.split(), sys.argv[1]], standalone_mode=False)
+print(*sys.modules, file=sys.stderr)
+"""
+    server = EXAMPLES / "server.json"
+    asked = ["show", "find", "distance gpu0 gpu7", "distances nvswitch0", "nearest gpu0 -t nic"]
+    asked += ["matrix", "plan 4", "check", "export -t gpu"]
+    words = [*(f"{command} --input" for command in asked), "diff server.json"]
+    command = [sys.executable, "-c", script, server, *words]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=EXAMPLES)
+    assert "nvswitch0" in done.stdout
+    heavy = {"networkx", "numpy", "fastapi", "psutil", "tarfile", "gzip", "hashlib", "socket"}
+    assert not heavy.intersection(done.stderr.split())
 
 
 @pytest.mark.parametrize(

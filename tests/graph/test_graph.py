@@ -133,3 +133,13 @@ def test_nodes_lists_and_sets_are_taken_for_their_spellings(server):
     assert server.distances(gpu, ["nic", "gpu"]) == server.distances("gpu0", "nic,gpu")
     assert server.nearest(type="gpu", cpus={0, 24}) == server.nearest(type="gpu", cpus="0,24")
     assert server.matrix("gpu0", ["gpu1", "nic"]) == server.matrix("gpu0", "gpu1,nic")
+
+
+@given(graphs(), st.sets(st.integers(0, 11), min_size=2), st.sampled_from("ab"))
+def test_nearest_to_several_is_the_best_of_each(host, numbers, type):
+    starts = [name for number in sorted(numbers) if (name := f"n{number}") in host]
+    found = [near for start in starts for near in host.distances(start, type)]
+    found = [near for near in found if near.name not in starts and near.distance is not None]
+    least = min((near.distance for near in found), default=None)
+    first = {near.name: near for near in reversed(found) if near.distance == least}
+    assert {near.name: near for near in host.nearest(starts, type)} == first

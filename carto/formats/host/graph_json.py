@@ -144,7 +144,9 @@ def _check_type(node: Node, cpu_count: int) -> None:
 
 def _numbers(record: msgspec.Struct) -> Iterator[float]:
     for value in msgspec.structs.astuple(record):
-        if isinstance(value, int | float):
+        if value is None:
+            continue
+        if isinstance(value, (int, float)):
             yield value
         elif isinstance(value, dict) and value:
             yield from (min(value.values()), max(value.values()))

@@ -4,10 +4,10 @@ The variable overrules every ucx.conf. UCX also reads one beside its own library
 looked for under each prefix on the search paths.
 """
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from carto.errors import Infeasible, quoted
 from carto.files import decode
@@ -38,7 +38,7 @@ def is_set(environment: Mapping[str, str]) -> bool:
         folders += [f"{folder}/{_UNDER_PREFIX}" for folder in environment.get(name, "").split(":")]
     earlier = environment.get("CARTO_NICS", "")  # a value that carto gave is nobody's choice
     by_user = environment.get(VARIABLE, earlier) != earlier
-    return by_user or any(_sets_it(Path(folder, "ucx.conf")) for folder in folders)
+    return by_user or any(_sets_it(os.path.join(folder, "ucx.conf")) for folder in folders)
 
 
 def is_set_in_shell() -> str:
@@ -54,7 +54,7 @@ def is_set_in_shell() -> str:
     )
 
 
-def _sets_it(path: Path) -> bool:
-    with suppress(OSError):
-        return bool(re.search(rf"^[^#;\n]*{VARIABLE}", decode(path.read_bytes()), re.MULTILINE))
+def _sets_it(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return bool(re.search(rf"^[^#;\n]*{VARIABLE}", decode(file.read()), re.MULTILINE))
     return False

@@ -26,6 +26,9 @@ class Router(Protocol):
     def between(self, names: Iterable[str]) -> set[str]:
         """These nodes, and every node on the path between two of them."""
 
+    def unlike(self, sources: Iterable[str], targets: Iterable[str]) -> list[str]:
+        """The sources, less some whose costs to all targets are those of an earlier one."""
+
 
 def weighted_router(nodes: Mapping[str, Node], links: Iterable[Link], extend: Extend) -> Router:
     """A router for any graph."""

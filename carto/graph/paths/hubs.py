@@ -60,6 +60,10 @@ class HubRouter:
             kept.update((name, None) for name in beside if name in self._transit)
         return self._router.between(name for name in kept if name not in self._exits).union(kept)
 
+    def unlike(self, sources: Iterable[str], targets: Iterable[str]) -> list[str]:
+        stops = (stop for target in targets for stop in (target, *self._entries.get(target, ())))
+        return self._router.unlike(sources, stops)
+
     def _best_paths(self, source: str, targets: Sequence[str]) -> list[_HubPath | None]:
         """Tries each way to leave the source with each way to enter each target."""
         extend = self._extend

@@ -79,6 +79,17 @@ class TreeRouter:
                 kept.update(link.target for link in across)
         return kept.union(*(self._ancestry(first_under[root]) for root in crossed))
 
+    def unlike(self, sources: Iterable[str], targets: Iterable[str]) -> list[str]:
+        """Sources are alike if they join the way to the targets at the same node and cost."""
+        branches = {node for target in targets for node in self._ancestry(target)}
+        first: dict[tuple[str, PathCost], str] = {}
+        for source in sources:
+            node, cost = source, NO_COST
+            while node not in branches and (link := self._up.get(node)):
+                node, cost = link.target, self._extend(cost, link)
+            first.setdefault((node, cost), source)
+        return list(first.values())
+
     def _peel_trees(self, adjacency: Adjacency, transit: Set[str]) -> None:
         """Move leaves out of `adjacency` until only the backbone is left."""
         incoming = Counter(chain.from_iterable(adjacency.values()))

@@ -13,7 +13,7 @@ from carto.host.warning import HostWarning
 from carto.words import some
 
 
-class _Group(Struct, eq=False):
+class _Group(Struct, eq=False, gc=False):
     """A CPU or a group of them, before it is in the tree."""
 
     name: str
@@ -29,8 +29,9 @@ def add_processors(draft: Draft, inventory: Inventory, locality: Locality) -> No
     groups = _name_groups(inventory)
     core_of = {cpu: group.details for group in groups if group.type == "core" for cpu in group.cpus}
     top: dict[int, _Group] = {}  # the highest group so far above each CPU
+    unknown = CoreDetails()
     for cpu in sorted(inventory.cpus):
-        name, details = f"cpu{cpu}", core_of.get(cpu) or CoreDetails()
+        name, details = f"cpu{cpu}", core_of.get(cpu, unknown)
         top[cpu] = _Group(name, "cpu", frozenset([cpu]), 0, details)
         numa = locality.of_cpu[cpu]
         draft.add(Node(name, "cpu", is_cpu=True, cpus=str(cpu), numa=numa, details=details))
@@ -54,7 +55,8 @@ def _add_links(
     """Put a group above what it holds. Returns its node, and whether it cuts through another."""
     places = {locality.of_cpu[cpu] for cpu in group.cpus}
     children = dict.fromkeys([top[cpu] for cpu in sorted(group.cpus)])
-    nested = all(child.cpus <= group.cpus for child in children)
+    # The children hold all its CPUs, so they hold no others if the numbers agree.
+    nested = sum([len(child.cpus) for child in children]) == len(group.cpus)
     in_tree = nested and len(places) == 1
     numa = next(iter(places)) if len(places) == 1 else _union(places)
     node = Node(

@@ -166,16 +166,20 @@ def _swap(
 ) -> bool:
     """Exchange two GPUs where that lowers the total, as the first sets may strand the last."""
 
-    def rise(members: list[int], old: int, new: int) -> int:
-        if members is unused:
-            return 0
-        kept = (index for index in members if index != old)
-        return own[new] - own[old] + sum(costs[new][index] - costs[old][index] for index in kept)
+    @cache
+    def total(group: int, gpu: int) -> int:
+        """What it costs beside all members of a set."""
+        return own[gpu] + sum(costs[gpu][member] for member in sets[group])
 
-    for one, other in combinations([*sets, unused], 2):
+    def rise(group: int, old: int, new: int) -> int:
+        if group == len(sets):  # the unused ones
+            return 0
+        return total(group, new) - costs[new][old] - total(group, old)
+
+    for (first, one), (second, other) in combinations(enumerate([*sets, unused]), 2):
         for i, a in enumerate(one):
             for j, b in enumerate(other):
-                if rise(one, a, b) + rise(other, b, a) < 0:
+                if rise(first, a, b) + rise(second, b, a) < 0:
                     one[i], other[j] = b, a
                     return True
     return False
