@@ -10,6 +10,7 @@ from tests.support.machines import gpu_server
 from tests.support.shared import CORPUS
 
 KEEP_IMPORTANT = 3  # the I/O filter that lstopo uses
+MORE_WITH_PCI = ("openshift-worker2", "ghw-xeon-L5640", "hwloc-32em64t-2n8c+dax+nvme+mic+dimms")
 
 
 def hwloc_environment(root):
@@ -28,8 +29,8 @@ def hwloc_load(library, root):
 def machines(scratch):
     yield "synthetic server", gpu_server(scratch / "server").root
     for path in sorted((CORPUS / "sysfs").glob("*")):
-        if len(carto.load(path).nodes("cpu")) >= 80:
-            name = path.name.partition(".tar")[0]
+        name = path.name.partition(".tar")[0]
+        if name in MORE_WITH_PCI or len(carto.load(path).nodes("cpu")) >= 80:
             with tarfile.open(path) as archive:
                 archive.extractall(scratch / name, filter="data")
             yield name, next((scratch / name).glob("**/sys/devices")).parents[1]
@@ -39,7 +40,8 @@ def run(scratch):
     library = ctypes.CDLL("libhwloc.so.15")
     for name, root in machines(scratch):
         ours, theirs = medians(lambda r=root: carto.load(r), lambda r=root: hwloc_load(library, r))
-        what = f"load {name}, {len(carto.load(root).nodes('cpu'))} CPUs"
+        functions = len(list(root.glob("sys/bus/pci/devices/*")))
+        what = f"load {name}, {len(carto.load(root).nodes('cpu'))} CPUs, {functions} PCI functions"
         yield Figure(
             what, ms(ours), f"libhwloc {ms(theirs)}", f"{theirs / ours:.1f}x as fast", "2x"
         )

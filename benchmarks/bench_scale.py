@@ -1,9 +1,12 @@
-"""Every host feature through Python, the command and HTTP, at the usual size and ten times it.
+"""Every host feature through Python, the command and HTTP, on a usual host, a large one and others.
 
 Each figure is a first answer: no path or reply is remembered from before.
 """
 
 import json
+import os
+import subprocess
+import sys
 import time
 from urllib.parse import urlencode
 from urllib.request import urlopen
@@ -14,25 +17,46 @@ from carto.queries.catalog import all_queries
 from carto.queries.snapshot import Snapshot
 from tests.support.machines import gpu_server
 from tests.support.serving import running_server
+from tests.support.shared import CORPUS, SHARED
 
-FEATURES = [  # command, route, parameters
-    ("find mlx5_7", "GET /v1/nodes/{name}", {"name": "mlx5_7"}),
-    ("distance cpu0 gpu7", "GET /v1/distance", {"from": "cpu0", "to": "gpu7"}),
-    ("distances gpu3", "GET /v1/distances", {"from": "gpu3"}),
-    ("nearest --cpus 0-383 -t nic", "GET /v1/nearest", {"cpus": "0-383", "type": "nic"}),
-    ("matrix", "GET /v1/matrix", {}),
-    ("matrix --rows memory", "GET /v1/matrix", {"rows": "memory"}),
-    ("show", "GET /v1/graph", {"format": "text"}),
-    ("export", "GET /v1/graph", {}),
-    ("export --type gpu", "GET /v1/graph", {"type": "gpu"}),
-    *(
-        (f"export --format {name}", "GET /v1/graph", {"format": name})
-        for name in ("html", "dot", "graphml", "nccl", "gres")
-    ),
-    ("check", "GET /v1/check", {}),
-    ("plan 8", "POST /v1/plan", {"ranks": 8}),
-    ("plan 192", "POST /v1/plan", {"ranks": 192}),
-]
+SHARED_HOSTS = {
+    "AWS p5, 32 NICs": CORPUS / "hwloc-xml/nixl-aws-p5.48xl.xml",
+    "16 GPUs on xGMI": CORPUS / "nccl-xml/rccl-16p1h.xml",
+    "63 partitions": SHARED / "cases/mi300x-cpx.tar.xz",
+}
+BIND = """
+import time, carto
+start = time.perf_counter()
+carto.bind(0, ranks=1)
+print(time.perf_counter() - start)
+"""
+
+
+def features(host):
+    """The command, the route and the parameters of each."""
+    cpus, many = (
+        len(host.nodes("cpu")[:384]),
+        min(192, len(host.nodes("core") or host.nodes("cpu"))),
+    )
+    near = {"cpus": f"0-{cpus - 1}", "type": "gpu,nic"}
+    return [
+        ("find gpu7", "GET /v1/nodes/{name}", {"name": "gpu7"}),
+        ("find -t nic", "GET /v1/nodes", {"type": "nic"}),
+        ("distance cpu0 gpu7", "GET /v1/distance", {"from": "cpu0", "to": "gpu7"}),
+        ("distances gpu3", "GET /v1/distances", {"from": "gpu3"}),
+        (f"nearest --cpus {near['cpus']} -t gpu,nic", "GET /v1/nearest", near),
+        ("matrix", "GET /v1/matrix", {}),
+        ("matrix --rows memory", "GET /v1/matrix", {"rows": "memory"}),
+        ("show", "GET /v1/graph", {"format": "text"}),
+        ("export", "GET /v1/graph", {}),
+        ("export --type gpu", "GET /v1/graph", {"type": "gpu"}),
+        *(
+            (f"export --format {name}", "GET /v1/graph", {"format": name})
+            for name in ("html", "dot", "graphml", "nccl", "gres")
+        ),
+        ("check", "GET /v1/check", {}),
+        *((f"plan {ranks}", "POST /v1/plan", {"ranks": ranks}) for ranks in (2, 8, many)),
+    ]
 
 
 def large_server(root):
@@ -73,19 +97,35 @@ def over_http(url, query, parameters):
     )
 
 
-def run(scratch):
+def timed_features(size, path):
     queries = {f"{query.method} {query.path}": query for query in all_queries()}
+    host = carto.load(path)
+    yield Figure(f"{size}: load", f"Python {ms(seconds(lambda: carto.load(path)))}")
+    for words, route, parameters in features(host):
+        try:
+            python = in_python(host.graph(), queries[route], parameters)
+        except carto.CartoError:
+            continue  # NCCL's format cannot hold every host, for one
+        with running_server("--input", path) as (_, url):
+            http = over_http(url, queries[route], parameters)
+        whole = seconds(command(CARTO, *words.split(), "--input", path))
+        yield Figure(
+            f"{size}: `{words}`", f"Python {ms(python)}, HTTP {ms(http)}, command {ms(whole)}"
+        )
+
+
+def timed_bind(size, root):
+    """In a process of its own, so with its imports."""
+    environment = os.environ | {"CARTO_ROOT": str(root)}
+    taken = subprocess.check_output([sys.executable, "-c", BIND], env=environment)
+    return Figure(f"{size}: `carto.bind`", f"Python {ms(float(taken))}")
+
+
+def run(scratch):
     for size, make in (("usual", gpu_server), ("large", large_server)):
         root = make(scratch / size).root
-        graph = carto.load(root).graph()
-        yield Figure(f"{size}: load", f"Python {ms(seconds(lambda r=root: carto.load(r)))}")
-        for words, route, parameters in FEATURES:
-            if size == "large" and parameters.get("format") == "nccl":
-                continue  # NCCL cannot hold that host, so carto refuses
-            with running_server("--input", root) as (_, url):
-                http = over_http(url, queries[route], parameters)
-            python = in_python(graph, queries[route], parameters)
-            whole = seconds(command(CARTO, *words.split(), "--input", root))
-            yield Figure(
-                f"{size}: `{words}`", f"Python {ms(python)}, HTTP {ms(http)}, command {ms(whole)}"
-            )
+        yield from timed_features(size, root)
+        yield timed_bind(size, root)
+    for name, path in SHARED_HOSTS.items():
+        if path.exists():
+            yield from timed_features(name, path)

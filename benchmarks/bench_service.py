@@ -1,4 +1,4 @@
-"""The sidecar and the command, on the synthetic server."""
+"""The sidecar, on the synthetic server, with and without NVSwitches."""
 
 import os
 import random
@@ -17,10 +17,12 @@ import psutil
 
 import carto
 from benchmarks.bench_discovery import hwloc_environment
-from benchmarks.measure import CARTO, Figure, command, medians, ms
+from benchmarks.measure import Figure, command, medians, ms
 from tests.support.machines import gpu_server
 from tests.support.serving import running_server
+from tests.support.shared import EXAMPLES
 
+SWITCHED = EXAMPLES / "server.json"
 NEAREST = "/v1/nearest?from=gpu0&type=nic"
 EACH_LINE = """
 local paths, index = {}, 0
@@ -79,7 +81,7 @@ def pair_scripts(root, scratch, rounds):
         yield scratch / f"{index}.lua"
 
 
-def throughput(root, scratch, server, url):
+def throughput(root, scratch, server, url, host=""):
     """The three loads take turns, so that all meet the same noise."""
     with empty_server() as empty:
         rounds = [
@@ -92,26 +94,22 @@ def throughput(root, scratch, server, url):
         ("never-repeated pairs", ours[2:], "0.3"),
     ):
         peer = f"empty uvicorn {peer_rate:,.0f}/s"
-        yield Figure(what, f"{rate:,.0f}/s", peer, f"{rate / peer_rate:.2f} of it", goal)
+        yield Figure(what + host, f"{rate:,.0f}/s", peer, f"{rate / peer_rate:.2f} of it", goal)
         peer, ratio = f"{peer_cpu:.1f} us", f"{peer_cpu / cpu:.2f} of its rate"
         yield Figure("  server CPU for each", f"{cpu:.1f} us", peer, ratio)
 
 
 def one_question(root, url):
     environment = os.environ | hwloc_environment(root)
-    curl, bare_curl, hwloc, ours, networkx = medians(
+    curl, bare_curl, hwloc = medians(
         command("curl", "-sf", f"{url}/v1/nodes/gpu0"),
         command("curl", "--version"),
         command("hwloc-calc", "pci=0000:13:00.0", env=environment),
-        command(CARTO, "nearest", "gpu0", "-t", "nic", "-i", root),
-        command(sys.executable, "-c", "import networkx"),
     )
     yield Figure(
         "one curl", ms(curl), f"hwloc-calc {ms(hwloc)}", f"{hwloc / curl:.1f}x as fast", "5x"
     )
     yield Figure("  of which curl's own start", ms(bare_curl))
-    peer = f"import networkx {ms(networkx)}"
-    yield Figure("`carto nearest`", ms(ours), peer, f"{ours / networkx:.2f}x as long", "2x at most")
 
 
 def first_answer(root):
@@ -121,21 +119,15 @@ def first_answer(root):
         return time.perf_counter() - start
 
 
-def idle_share(process, seconds=120):
-    """Long enough to include the timer's rescans."""
-    before = cpu_seconds(process.pid)
-    time.sleep(seconds)
-    return (cpu_seconds(process.pid) - before) / seconds
-
-
 def run(scratch):
     root = gpu_server(scratch / "server").root
     start = statistics.median(first_answer(root) for _ in range(5))
     yield Figure("start to first answer", ms(start), goal="under 1 s")
+    with running_server("--input", SWITCHED) as (server, url):
+        yield from throughput(SWITCHED, scratch, server, url, ", with NVSwitches")
     with running_server("--input", root) as (server, url):
         yield from throughput(root, scratch, server, url)
         yield from one_question(root, url)
         process = psutil.Process(server.pid)
         memory = f"{process.memory_info().rss / 2**20:.0f} MiB"
         yield Figure("memory after that load", memory, goal="under 100 MiB")
-        yield Figure("CPU when idle", f"{idle_share(process):.3%}", goal="under 0.1%")
