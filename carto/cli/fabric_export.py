@@ -5,7 +5,8 @@ import os
 import click
 from msgspec.structs import replace
 
-from carto.cli.options import fabric_option, hosts_option
+from carto.cli.host_lists import check_records
+from carto.cli.options import fabric_option, hosts_option, is_on_command_line
 from carto.cli.querying import (
     Backend,
     Printer,
@@ -43,6 +44,8 @@ def export(backend: Backend, printer: Printer) -> None:
         raise click.UsageError("--output would overwrite the file that --fabric names")
     if not printer.format and not printer.as_json:
         printer = replace(printer, format=_format_by_name(output))
+    if is_on_command_line("hosts"):  # a host list must not seem to narrow the export
+        check_records(backend.sources.hosts)
     if backend.sources.fabric:  # CARTO_HOSTS may be set for other commands
         backend = replace(backend, sources=replace(backend.sources, hosts=None))
     tell(print_query(fabric_export, {}, backend, printer).notes, output)

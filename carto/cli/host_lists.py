@@ -36,9 +36,9 @@ def check_host_list(
 
 def check_records(folder: str | None) -> None:
     """Refuse a folder of records that does not exist and could be a host list."""
-    context = click.get_current_context()
     if not folder or "/" in folder or os.path.exists(folder):
         return
+    context = click.get_current_context()
     parameters = {one.name: one for one in context.command.params}
     is_typed = context.get_parameter_source(_RECORDS) == click.core.ParameterSource.COMMANDLINE
     given = _label(parameters[_RECORDS]) if is_typed else "CARTO_HOSTS"

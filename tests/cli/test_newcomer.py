@@ -52,6 +52,7 @@ def test_an_unknown_command_names_the_one_that_was_meant(typed, meant):
         ("serve --port 0 --hosts n01,n02", "--hosts takes a folder", "carto export -o"),
         ("cluster place 2 --hosts n[01-04]", "--hosts takes a folder", "use --candidates"),
         (f"fabric select 2 {FABRIC} --hosts n01", "--hosts takes a folder", "use --candidates"),
+        (f"fabric export {FABRIC} --hosts n[01-04]", "--hosts takes a folder", ""),
         ("cluster hosts --hosts n01", "--hosts takes a folder", "the argument NAMES"),
         (f"map --cart 2 {FABRIC} --hosts n01 --cluster n02", "--cluster takes a", "use --hosts"),
         (f"map --cart 2 {FABRIC} --hosts records", "--hosts takes a host list", "as --cluster"),

@@ -32,6 +32,8 @@ wheel | git)
   (cd "$checkout"; .venv/bin/python -c "
 from msgspec import json
 from tests.plan.launching import two_socket_host
+from tests.support.machines import gpu_server
+gpu_server('$W/server')
 open('$W/small.json', 'wb').write(json.encode(two_socket_host().graph()))")
   export PATH=$W/env/bin:$PATH TORCH=$(dirname "$(command -v torchrun)")
   cd user
@@ -65,6 +67,7 @@ slurm)
   ip link set net0 up; ip link set net1 up
   for folder in /etc/slurm /usr/local/sbin /opt /run; do mount -t tmpfs none $folder; done
   ln -s "$W/env" /opt/carto
+  printf '127.0.0.1 %s\n' localhost n0{1..9} > /run/hosts; mount --bind /run/hosts /etc/hosts
   start_slurm() { # the lines that describe the nodes come on standard input
     mkdir -p /run/{state,spool}
     { printf '%s\n' ClusterName=rig SlurmctldHost=localhost SlurmUser=root AuthType=auth/none \
@@ -98,9 +101,10 @@ TRAIN
     [[ $found == *'= 0 0 = 1 1'* ]] || { echo "$line: $found"; exit 1; }
     passed "$line"
   done
-  python -c 'import time; time.sleep(60)' train.py &
-  eval "$(block 'Find out why it is slow' sh)"
-  passed 'the check of a running rank'
+  CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=7 python -c 'import time; time.sleep(60)' train.py &
+  CARTO_ROOT=$W/server eval "$(block 'Find out why it is slow' sh)" > said || true
+  grep -m1 rank-far-cpus said
+  passed 'a running rank is far from its GPU'
   scontrol shutdown; soon '! pgrep -x slurmctld'; rm -r /run/state
 
   run 'Feed Slurm' sh
@@ -148,5 +152,8 @@ kubernetes)
   nodes() { kubectl get pods -o 'jsonpath={.items[*].spec.nodeName}' | xargs -n1 | sort | xargs; }
   soon '[[ $(nodes) == n0?\ n0? ]]'
   [[ $(nodes) =~ ^(n01\ n03|n04\ n06|n0[78]\ n0[89])$ ]]
-  passed "the job's pods are on $(nodes)" ;;
+  passed "the job's pods are on $(nodes)"
+  sed 's/train\b/wide/; s/"count": 2/"count": 4/' train.yaml | kubectl apply -f -
+  soon 'kubectl describe pod -l carto.hw/group=wide | grep carto:'
+  passed 'a pod that waits says why' ;;
 esac
