@@ -188,7 +188,7 @@ def _read_fabric(sources: Sources, files: WatchedFiles) -> "Fabric":
     from carto.inputs.fabric import load_fabric
 
     with reporting_reads(files.add):
-        return load_fabric(*sources.fabric)
+        return load_fabric(*sources.fabric).indexed()
 
 
 def _sysfs_root(sources: Sources) -> str | None:

@@ -69,8 +69,8 @@ def prepare_for(snapshot: Snapshot) -> None:
 def update_cluster(state: State, cluster: Cluster) -> None:
     """Serve this cluster from now on, and log the errors that the previous one did not have."""
     before = state.snapshot.loaded_cluster or Cluster({})
-    if state.snapshot.loaded_fabric is None:
-        fabric_of(cluster)  # built here, so that no request builds it on the event loop
+    if state.snapshot.loaded_fabric is None and (heard := fabric_of(cluster)) is not None:
+        heard.indexed()  # built here, so that no request builds it on the event loop
     if state.snapshot.loaded_cluster is None:  # later ones must not wait, as they may bring faults
         prepare_for(replace(state.snapshot, loaded_cluster=cluster))
         gc.collect()  # so much is new that a full collection would fall on an early request
