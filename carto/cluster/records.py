@@ -20,7 +20,7 @@ from carto.host.attachments import attachments
 from carto.host.check import check
 from carto.host.check.counters import unusual
 from carto.host.check.machine import memory_differs
-from carto.host.compare.identity import Processors, SplitGraph, join, split
+from carto.host.compare.identity import Processors, SplitGraph, join, own_nodes, split
 from carto.host.diff import Profile, profile
 from carto.host.host import Host, HostGraph
 from carto.host.warning import HostWarning
@@ -118,6 +118,10 @@ class Record:
 
     def host(self) -> Host:
         return _unpacked(self.hardware, self._own, self.name, self._observed)
+
+    def devices(self) -> Host:
+        """Its devices and memory as they were reported. This is quick, but may lack all links."""
+        return Host(nodes, ()) if (nodes := own_nodes(self._own)) else self.host()
 
 
 @lru_cache(32)

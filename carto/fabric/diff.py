@@ -46,6 +46,7 @@ def diff(old: Fabric, new: Fabric) -> list[CableChange]:
         for was, now in names.items()
         if was != now
     ]
+    reported = went | came
     # Both sides use the new levels, so that they agree on each cable's lower end.
     rank = {name: (after.levels.get(name, -1), name) for name in names.values()}
     for was, now in sorted(names.items(), key=lambda pair: natural(pair[1])):
@@ -57,7 +58,8 @@ def diff(old: Fabric, new: Fabric) -> list[CableChange]:
             [c for c in cables if c.other not in rank or rank[now] < rank[c.other]]
             for cables in (old_cables, after.cables_of(now))
         )
-        found += _of_node(now, earlier, later, went | came)
+        if earlier != later:
+            found += _of_node(now, earlier, later, reported)
     return found
 
 

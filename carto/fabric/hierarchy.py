@@ -8,7 +8,7 @@ a host. So rails become one leaf, and parallel spines become one switch.
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import count, groupby
+from itertools import chain, count, groupby
 
 from msgspec import Struct
 
@@ -162,32 +162,36 @@ class _Subtrees:
     """The subtrees written so far. One switch of each stands for it, as its key in `tops`."""
 
     def __init__(self, lines: _Lines) -> None:
-        from networkx.utils import UnionFind
-
         self._lines = lines
-        self._key: UnionFind[str] = UnionFind()
+        self._towards_key: dict[str, str] = {}
         self.tops: dict[str, str] = {}  # the name on each subtree's highest line
 
     def add_leaf(self, leaf: Leaf, name: str) -> None:
-        self._key.union(*leaf.switches)
-        self.tops[self._key[leaf.switches[0]]] = self._lines.add(
-            name, leaf.hosts, members=leaf.switches
-        )
+        self._towards_key |= dict.fromkeys(leaf.switches, leaf.switches[0])
+        self.tops[leaf.switches[0]] = self._lines.add(name, leaf.hosts, members=leaf.switches)
 
     def add_level(self, switches: list[str], cables: list[tuple[str, str]], suffix: str) -> None:
         """Subtrees that the cables connect get a line above them, named after the first switch."""
-        touched = {self._key[end] for cable in cables for end in cable}
+        touched = set(map(self._key, set(chain.from_iterable(cables))))
         old_tops = {key: self.tops.pop(key) for key in touched if key in self.tops}
-        for cable in cables:
-            self._key.union(*cable)
+        for one, other in cables:
+            self._towards_key[self._key(one)] = self._key(other)
         below: dict[str, list[str]] = defaultdict(list)
         for key, top in old_tops.items():
-            below[self._key[key]].append(top)
+            below[self._key(key)].append(top)
         parallel: dict[str, list[str]] = defaultdict(list)
         for name in switches:
-            parallel[self._key[name]].append(name)
+            parallel[self._key(name)].append(name)
         for key, members in parallel.items():
             if len(children := below[key]) > 1:
                 self.tops[key] = self._lines.add(members[0] + suffix, (), children, members)
             elif children:
                 self.tops[key] = children[0]
+
+    def _key(self, name: str) -> str:
+        """Union-find, written out because importing networkx takes longer than most exports."""
+        towards = self._towards_key
+        while (above := towards.setdefault(name, name)) != name:
+            towards[name] = towards.get(above, above)
+            name = towards[name]
+        return name

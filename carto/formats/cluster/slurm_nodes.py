@@ -125,18 +125,18 @@ def _read(records: Sequence[Record]) -> tuple[dict[str, _Build], dict[str, int]]
     known: dict[object, _Build] = {}
     builds, memory = {}, {}
     for record in records:
-        host = record.host()
-        gpus = gres_conf.schedulable(host)
-        files = gres_conf.device_files(gpus)
+        devices = record.devices()
+        files = gres_conf.device_files(gres_conf.schedulable(devices))
         if (key := (record.hardware, files, record.stands_apart and record)) not in known:
+            gpus = gres_conf.schedulable(host := record.host())
             known[key] = _Build(
                 slurm_conf.shape(host),
                 tuple(gres_conf.settings(gpus, gres_conf.socket_cores(host))),
-                all(files),
+                all(gres_conf.device_files(gpus)),
                 sum(not gpu_details(gpu).lost for gpu in gpus),
                 not slurm_conf.missing_devices(host),
             )
-        builds[record.name], memory[record.name] = known[key], slurm_conf.memory_mib(host) or 0
+        builds[record.name], memory[record.name] = known[key], slurm_conf.memory_mib(devices) or 0
     return builds, memory
 
 

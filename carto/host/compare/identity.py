@@ -105,7 +105,7 @@ def split(graph: HostGraph, known: Processors | None = None) -> SplitGraph:
 def join(common: bytes, own: bytes, hostname: str) -> Host:
     """The graph that was split, exactly, but for what a server had observed."""
     graph = msgpack.decode(common, type=HostGraph)
-    mine = msgpack.decode(zlib.decompress(own), type=_Own)
+    mine = _unpacked(own)
     names = {stand_in: name for name, stand_in in _stand_ins(mine.nodes).items()}
     return Host.from_graph(
         HostGraph(
@@ -119,6 +119,14 @@ def join(common: bytes, own: bytes, hostname: str) -> Host:
             links=_renamed(graph.links, names),
         )
     )
+
+
+def own_nodes(own: bytes) -> list[Node]:
+    return list(_unpacked(own).nodes.values())
+
+
+def _unpacked(own: bytes) -> _Own:
+    return msgpack.decode(zlib.decompress(own), type=_Own)
 
 
 def _digest(common: bytes) -> str:
