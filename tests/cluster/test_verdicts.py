@@ -2,6 +2,7 @@
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 import carto
 from carto.cluster.check import check_cluster
@@ -12,7 +13,8 @@ from carto.cluster.pods import GpuRequest
 from carto.graph.findings import Finding
 from carto.host.plan.need import Need
 from carto.probes.source.base import UNLISTED
-from tests.support.faults import GPU, count_errors, fall_off, port_file, spoil, train
+from tests.support.clusters import save
+from tests.support.faults import GPU, altered, count_errors, fall_off, port_file, spoil, train
 from tests.support.machines import gpu_server
 
 STATE = "sys/class/infiniband/mlx5_2/ports/1/state"
@@ -82,3 +84,13 @@ def test_unknown_neither_labels_a_host_healthy_nor_clears_it(cluster):
         updated(old, new)[HEALTHY] for old, new in ((good, unread), (down, unread), (down, good))
     ]
     assert changes == ["unknown", "false", "true"]
+
+
+def test_a_width_that_only_the_details_tell_is_not_shared_away(tmp_path, kinds):
+    host = carto.Host.from_graph(kinds["server"])
+    link = replace(host.find_node("gpu2").details.link, width=4)
+    narrow = altered(host, GPU, link=link)
+    assert carto.health(narrow).verdict == "broken"
+    save(tmp_path, host.graph(), 1, 2)
+    cluster = carto.load_cluster(save(tmp_path, narrow.graph(), 3))
+    assert [record.name for record in cluster.records if record.errors] == ["n3"]

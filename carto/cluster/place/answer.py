@@ -75,8 +75,19 @@ def _of_hosts(candidates: Candidates, plans: Mapping[int, Plan]) -> Iterator[str
             if roster.fabric is None
             else f"how near {abridged(absent)} are is unknown, as the fabric does not show them"
         )
+    if starved := _starved(roster, plans):
+        yield f"the leaf of {abridged(starved)} lacks an uplink, or has a slow one"
     if candidates.strangers:
         yield f"busy names hosts that have no record: {abridged(candidates.strangers)}"
+
+
+def _starved(roster: Roster, hosts: Mapping[int, Plan]) -> list[str]:
+    """A job under one leaf needs no uplinks."""
+    fabric = roster.fabric
+    if fabric is None or not fabric.cabling.adapters or len({roster.paths[h] for h in hosts}) < 2:
+        return []
+    starved = fabric.inspection.starved
+    return [roster.records[host].name for host in hosts if roster.places.get(host) in starved]
 
 
 def _off_the_fabric(roster: Roster, hosts: Mapping[int, Plan]) -> list[str]:

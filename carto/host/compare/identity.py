@@ -20,7 +20,7 @@ from carto.graph.details import (
     PcieLink,
     PortDetails,
 )
-from carto.graph.model import Link, Node
+from carto.graph.model import Link, Node, pci_details
 from carto.host import idle
 from carto.host.host import FORMAT, Host, HostGraph
 from carto.host.plan.ports import has_address
@@ -56,7 +56,7 @@ class Processors:
         self.links = list(takewhile(lambda k: k.source in names and k.target in names, graph.links))
         self.packed_nodes = list(map(_packed, self.nodes))
         self.packed_links = list(map(_packed, self.links))
-        self._last: dict[int, tuple[Node, Raw]] = {}
+        self._last: dict[tuple[int, bool], tuple[Node, Raw]] = {}
         self._digests: deque[tuple[bytes, str]] = deque(maxlen=_KEPT_DIGESTS)
 
     def digest(self, common: bytes) -> str:
@@ -66,11 +66,13 @@ class Processors:
             self._digests.append((common, found := _digest(common)))
         return found
 
-    def anonymous(self, index: int, node: Node, stand_ins: Mapping[str, str]) -> Node | Raw:
+    def anonymous(
+        self, index: int, node: Node, stand_ins: Mapping[str, str], narrows: bool
+    ) -> Node | Raw:
         if type(node.details) is not PciDetails or node.name in stand_ins:
-            return _anonymous(node, stand_ins)
-        if (last := self._last.get(index)) is None or last[0] != node:
-            last = self._last[index] = node, _packed(_anonymous(node, {}))
+            return _anonymous(node, stand_ins, narrows)
+        if (last := self._last.get((index, narrows))) is None or last[0] != node:
+            last = self._last[index, narrows] = node, _packed(_anonymous(node, {}, narrows))
         return last[1]
 
 
@@ -82,10 +84,13 @@ def split(graph: HostGraph, known: Processors | None = None) -> SplitGraph:
     numbered = enumerate(() if graph.free_form else rest, len(nodes))
     own = {index: node for index, node in numbered if _varies(type(node.details))}
     stand_ins = _stand_ins(own)
+    narrows = any("width" in idle.fields(pci_details(n)) for n in own.values() if n.type == "gpu")
     nodes += rest
     for index, node in own.items():
         nodes[index] = (
-            known.anonymous(index, node, stand_ins) if known else _anonymous(node, stand_ins)
+            known.anonymous(index, node, stand_ins, narrows)
+            if known
+            else _anonymous(node, stand_ins, narrows)
         )
     codes = {HostWarning.parse(text).code for text in graph.warnings}
     common = HostGraph(
@@ -161,15 +166,18 @@ def _varies(details: type[Details]) -> bool:
     return issubclass(details, PciDetails | MemoryDetails) or tags.holds(details, *_UNSHARED)
 
 
-def _anonymous(node: Node, stand_ins: Mapping[str, str]) -> Node:
+def _anonymous(node: Node, stand_ins: Mapping[str, str], narrows: bool) -> Node:
     """It keeps whatever decides a check's errors, a plan's classes or a difference."""
-    details = tags.without(node.details, *_UNSHARED, **_remnants(node, stand_ins))
+    details = tags.without(node.details, *_UNSHARED, **_remnants(node, stand_ins, narrows))
     name = stand_ins.get(node.name, node.name)
     return tags.without(node, *_UNSHARED, name=name, details=details)
 
 
-def _remnants(node: Node, stand_ins: Mapping[str, str]) -> dict[str, object]:
-    """The details of which alike hosts share a part, reduced to that part."""
+def _remnants(node: Node, stand_ins: Mapping[str, str], narrows: bool) -> dict[str, object]:
+    """The details of which alike hosts share a part, reduced to that part.
+
+    `narrows` says that the host has a GPU whose link also loses lanes when it is idle.
+    """
     details = node.details
     remnants: dict[str, object] = {}
     for name, tag in _partly_shared(type(details)):
@@ -189,13 +197,14 @@ def _remnants(node: Node, stand_ins: Mapping[str, str]) -> dict[str, object]:
     # With a known width, the graph's links still tell the bandwidth under load.
     link = details.link if isinstance(details, PciDetails) else None
     if link and link.width is not None and idle.may_be_an_end(node):
-        remnants["link"] = _without_speed(link)
+        remnants["link"] = _without_speed(link, narrows)
     return remnants
 
 
 @lru_cache(256)  # a host has dozens of links, and only a few that differ
-def _without_speed(link: PcieLink) -> PcieLink:
-    return replace(tags.without(link, *_UNSHARED), speed_gts=None, width=None)
+def _without_speed(link: PcieLink, narrows: bool) -> PcieLink:
+    width = None if narrows else link.width
+    return replace(tags.without(link, *_UNSHARED), speed_gts=None, width=width)
 
 
 @cache
