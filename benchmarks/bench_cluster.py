@@ -42,7 +42,10 @@ def acceptance(scratch, graph):
     save(folder := scratch / "rails", graph, *range(1, HOSTS + 1))
     unplug(machine := gpu_server(scratch / "short", cores=96, nodes=1), GPU[1])
     save(folder, machine.load().graph(), *range(300, 346))
+    started = time.perf_counter()
     with running_server("--hosts", folder, "--fabric", dump) as (_, url):
+        taken = ms(time.perf_counter() - started)
+        yield Figure(f"start with {HOSTS:,} hosts on 8 rails, which checks them", taken)
         for path in ("/v1/cluster/check", "/metrics", "/v1/cluster/picture"):
             started = time.perf_counter()
             answer = urlopen(url + path).read()
@@ -108,7 +111,8 @@ def scheduling(ask):
     usual, plain, cores = body(NEEDS), body(None), count(2)
     started = time.perf_counter()
     passed, scored = map(json.loads, both(usual))
-    yield Figure("filter and prioritize, the very first", ms(time.perf_counter() - started))
+    taken = ms(time.perf_counter() - started)
+    yield Figure("filter and prioritize, the very first", taken, goal="50 ms")
     assert len(passed["NodeNames"]) == HOSTS
     assert len({entry["Score"] for entry in scored}) == 4  # one host, its leaf, its pod, the rest
     timings = medians(

@@ -57,7 +57,7 @@ class Hardware:
 
     def sample(self) -> Host:
         """The first host that had it, which stands for them all where identity does not count."""
-        return _unpacked(self, self._sample, self.id, ())
+        return _unpacked(self, self._sample, self.id, (), planned_on=True)
 
     def findings_like(self, graph: HostGraph) -> tuple[Finding, ...]:
         """Those of the first host that had nothing of its own to report, which all such share."""
@@ -203,5 +203,13 @@ def _names_are_valid(nodes: Sequence[Node], taken: Set[str], parts: SplitGraph) 
 
 
 @lru_cache(UNPACKED_HOSTS)
-def _unpacked(hardware: Hardware, own: bytes, name: str, observed: tuple[Finding, ...]) -> Host:
-    return hardware.host(own, name).with_observed(observed)
+def _unpacked(
+    hardware: Hardware,
+    own: bytes,
+    name: str,
+    observed: tuple[Finding, ...],
+    *,
+    planned_on: bool = False,
+) -> Host:
+    host = hardware.host(own, name).with_observed(observed)
+    return host.remembering() if planned_on else host

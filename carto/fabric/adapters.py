@@ -21,7 +21,9 @@ class Adapters:
 
     def with_guid(self, guid: str | None) -> list[Adapter]:
         """The port that has this GUID, or else all ports of the card that has it."""
-        wanted = plain_guid(guid or "")
+        if not self._by_guid:
+            return []
+        wanted = guid if guid in self._by_guid else plain_guid(guid or "")
         found = self._by_guid.get(wanted or "", [])
         return [port for port in found if port.port_guid == wanted] or found
 

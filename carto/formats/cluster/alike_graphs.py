@@ -17,7 +17,6 @@ from carto.host.host import HostGraph
 
 MAX_KNOWN = 32
 
-_KEYS = b'"nodes"', b'"links"'
 _NODE = Node(os.urandom(12).hex(), "mark")
 _LINK = Link(_NODE.name, "", 0, "mark")
 _MARKS = json.encode(_NODE), json.encode(_LINK)
@@ -40,9 +39,11 @@ class AlikeGraphs:
 
     def decode(self, data: bytes) -> tuple[HostGraph, Processors | None]:
         """As msgspec would, and with its errors. The graph starts with those processors."""
-        starts = [data.find(b"{", data.find(key)) for key in _KEYS]
-        for known in self._known:
-            if all(map(data.startswith, known.texts, starts)):
+        nodes = _start(data, b'"nodes"')
+        alike = [known for known in self._known if data.startswith(known.texts[0], nodes)]
+        starts = [nodes, _start(data, b'"links"', nodes + len(alike[0].texts[0]) if alike else 0)]
+        for known in alike:
+            if data.startswith(known.texts[1], starts[1]):
                 if graph := _with_known(data, starts, known):
                     return graph, known.processors
                 return _GRAPH.decode(data), None
@@ -68,8 +69,14 @@ class AlikeGraphs:
             self._known.append(_Known(processors, texts))
 
 
+def _start(data: bytes, key: bytes, likely: int = 0) -> int:
+    """Where the first item of that list seems to be. The search begins where it is `likely`."""
+    found = data.find(key, likely)
+    return data.find(b"{", data.find(key) if found < 0 else found)
+
+
 def _with_known(data: bytes, starts: list[int], known: _Known) -> HostGraph | None:
-    pieces, done = [], 0
+    pieces, done = list[bytes](), 0
     for start, text, mark in sorted(zip(starts, known.texts, _MARKS, strict=True)):
         pieces += data[done:start], mark
         done = start + len(text)

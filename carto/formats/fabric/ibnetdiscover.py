@@ -61,14 +61,14 @@ def read(text: str) -> Cabling:
                 said, (named(far_id, comment), _rate_in(comment.rpartition('"')[2]))
             )
             connect(DumpCable(device, int(port), guid, far, int(far_port), far_guid, rate))
-        elif not (line := line.strip()):
+        elif not _RECORD_START.match(line := line.strip()):
             continue
         elif match := _HEADER.match(line):
             device = named(*match.groups())
             device.listed = True
         elif match := _ROW.fullmatch(line):
             last_row = _read_row(subnet, match)
-        elif _RECORD_START.match(line):
+        else:
             raise BadInput(f"line {number}: not as ibnetdiscover writes it: {quoted(line, 100)}")
         if len(subnet.cables) > MAX_CABLES:
             raise TooLarge(f"there are more than the limit of {MAX_CABLES:,} cables")
