@@ -9,6 +9,7 @@ import os
 import carto
 from benchmarks.bench_discovery import hwloc_environment, hwloc_load
 from benchmarks.measure import CARTO, Figure, command, medians, ms
+from tests.support.machines import gpu_server
 
 
 def run(scratch):
@@ -17,6 +18,10 @@ def run(scratch):
     what = f"discover {len(host.nodes('cpu'))} CPUs and {functions} PCI functions"
     ours, theirs = medians(carto.discover, lambda: hwloc_load(library, "/"))
     yield Figure(what, ms(ours), f"libhwloc {ms(theirs)}", f"{theirs / ours:.1f}x as fast", "2x")
+    root = gpu_server(scratch / "server").root
+    guarded, plain = medians(lambda: carto.discover(root), lambda: carto.load(root))
+    what = "the synthetic server as if live, with the guard against stalls"
+    yield Figure(what, ms(guarded), f"`load` {ms(plain)}", f"{guarded / plain:.2f}x as long")
     cached = {"PYTHONPYCACHEPREFIX": str(scratch), "PYTHONDONTWRITEBYTECODE": ""}
     ours, theirs = medians(
         command(CARTO, "show", env=os.environ | cached),

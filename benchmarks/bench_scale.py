@@ -1,4 +1,4 @@
-"""Every host feature through Python, the command and HTTP, on a usual host, a large one and others.
+"""Every host feature through Python, the command and HTTP, at the usual size and ten times it.
 
 Each figure is a first answer: no path or reply is remembered from before.
 """
@@ -17,13 +17,7 @@ from carto.queries.catalog import all_queries
 from carto.queries.snapshot import Snapshot
 from tests.support.machines import gpu_server
 from tests.support.serving import running_server
-from tests.support.shared import CORPUS, SHARED
 
-SHARED_HOSTS = {
-    "AWS p5, 32 NICs": CORPUS / "hwloc-xml/nixl-aws-p5.48xl.xml",
-    "16 GPUs on xGMI": CORPUS / "nccl-xml/rccl-16p1h.xml",
-    "63 partitions": SHARED / "cases/mi300x-cpx.tar.xz",
-}
 BIND = """
 import time, carto
 start = time.perf_counter()
@@ -126,6 +120,3 @@ def run(scratch):
         root = make(scratch / size).root
         yield from timed_features(size, root)
         yield timed_bind(size, root)
-    for name, path in SHARED_HOSTS.items():
-        if path.exists():
-            yield from timed_features(name, path)
