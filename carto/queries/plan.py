@@ -1,12 +1,13 @@
 """A plan for the ranks of a job."""
 
+from collections.abc import Callable
+from importlib import import_module
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from carto.errors import BadInput
-from carto.formats.ranks import plan as formats
 from carto.host import plan as planner
 from carto.host.host import Host
 from carto.host.plan.model import GpuIds, InUse, Plan, SlotUnit
@@ -63,16 +64,21 @@ def _many_ranks(snapshot: Snapshot, params: Job) -> bool:
     return params.ranks > _THREAD_RANKS or bound > _THREAD_BOUND_CPUS
 
 
+def _written_by(function: str) -> Callable[[Plan], str]:
+    """The launchers' formats are imported only when one is asked for."""
+    return lambda plan: getattr(import_module("carto.formats.ranks.plan"), function)(plan)
+
+
 @query(
     "POST /v1/plan",
     slow=True,
     isolated=_many_ranks,
     urgent=True,
     text=text.plan,
-    shell=formats.shell,
-    srun=formats.srun,
-    rankfile=formats.logical_rankfile,
-    **{"rankfile-physical": formats.physical_rankfile},
+    shell=_written_by("shell"),
+    srun=_written_by("srun"),
+    rankfile=_written_by("logical_rankfile"),
+    **{"rankfile-physical": _written_by("physical_rankfile")},
 )
 def plan(snapshot: Snapshot, params: Job) -> Plan:
     """Choose whole cores, local memory, GPUs and the nearest NICs for each rank."""
