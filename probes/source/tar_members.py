@@ -69,7 +69,7 @@ def _plain_members(stream: IO[bytes]) -> Generator[Member, None, int | None]:
                 yield type, name.decode(), link.decode(), content[: min(size, MAX_FILE_BYTES)]
                 start = end
             elif end - start < _MAX_HEADER_BYTES // 2:
-                long = _long_names(type, content[:size]) | long
+                long = _long_names(type, content.partition(b"\0")[0]) | long
             else:
                 return start
     except Exception:  # tarfile meets the same fault, and names it
@@ -78,9 +78,9 @@ def _plain_members(stream: IO[bytes]) -> Generator[Member, None, int | None]:
 
 
 def _long_names(type: bytes, content: bytes) -> dict[bytes, bytes]:
-    """What an extra header says of the next member. Raises ValueError if that is more."""
+    """What an extra header says of the next member. Raises ValueError if it is not just names."""
     if type in _GNU_NAMES:
-        return {_GNU_NAMES[type]: content.partition(b"\0")[0]}
+        return {_GNU_NAMES[type]: content}
     if type != b"x":
         raise ValueError
     values = {}
