@@ -20,6 +20,10 @@ class Zone(Struct, eq=False):
     span: int
     children: "Sequence[Zone]" = ()
 
+    def size(self, hosts: Sequence[int]) -> int:
+        """How many it holds, given so many of each group."""
+        return sum(map(hosts.__getitem__, self.groups))
+
 
 def islands(neighbors: Mapping[str, Iterable[str]]) -> list[list[str]]:
     """The sets of switches that are connected."""

@@ -76,7 +76,7 @@ def _zones(paths: Sequence[Path], leaves: Sequence[int], spans: Sequence[int]) -
 
 def _shares(roots: Sequence[Zone], free: list[int], kept: Kept) -> Shares:
     count = len(kept) - 1
-    fitting = [root for root in roots if root.children and _size(root, free) >= count]
+    fitting = [root for root in roots if root.children and root.size(free) >= count]
     found = [
         (*best_split(_pruned(root, free, kept).children, root.span, free, kept), root)
         for root in _promising(fitting, free, kept)
@@ -99,13 +99,13 @@ def _promising(zones: Sequence[Zone], free: list[int], kept: Kept) -> list[Zone]
         left, total = len(kept) - 1, 0
         for size in sorted(map(free.__getitem__, zone.groups), reverse=True):
             total, left = total + kept[min(size, left)], max(left - size, 0)
-        return -total - kept[len(kept) - 1 - left], _size(zone, free)
+        return -total - kept[len(kept) - 1 - left], zone.size(free)
 
     best, hosts = [], 0
     for zone in sorted(zones, key=promise):
         if hosts < _SPARE * len(kept):
             best.append(zone)
-            hosts += min(_size(zone, free), len(kept))
+            hosts += min(zone.size(free), len(kept))
     return best
 
 
@@ -129,7 +129,3 @@ def _pieces(
             yield from _pieces(zone.children, piece, shares, cutter)
         else:
             yield min(zone.groups), piece
-
-
-def _size(zone: Zone, free: list[int]) -> int:
-    return sum(map(free.__getitem__, zone.groups))

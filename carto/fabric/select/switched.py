@@ -81,13 +81,13 @@ def _best_fit(
 
 
 def most_connected(zones: Iterable[Zone], free: list[int]) -> int:
-    return max((_size(zone, free) for zone in zones), default=0)
+    return max((zone.size(free) for zone in zones), default=0)
 
 
 def _fitting(zones: Iterable[Zone], free: list[int], count: int) -> list[_Fit]:
     """The narrowest zones that have enough free hosts, those with the fewest first."""
     for _, level in groupby(zones, key=lambda zone: zone.span):
-        if fitting := [_Fit(size, zone) for zone in level if (size := _size(zone, free)) >= count]:
+        if fitting := [_Fit(size, zone) for zone in level if (size := zone.size(free)) >= count]:
             return sorted(fitting, key=lambda fit: fit.size)
     return []
 
@@ -98,7 +98,7 @@ def _fill(zone: Zone, free: list[int], count: int) -> Choice:
         (group,) = zone.groups
         free[group] -= count
         return Choice({group: count}, count * (count - 1))
-    total, left, spare = Choice({}, 0), count, _size(zone, free) - count
+    total, left, spare = Choice({}, 0), count, zone.size(free) - count
     largest = [(*_priority(child, free), index) for index, child in enumerate(zone.children)]
     heapify(largest)
     while left:
@@ -132,7 +132,7 @@ def _improved(choice: Choice, zone: Zone, free: list[int], count: int) -> Choice
     for child in sorted(zone.children, key=lambda child: _priority(child, free)):
         if size < _EXACT_CANDIDATES:
             children.append(child)
-            size += _size(child, free)
+            size += child.size(free)
     better = Choice(*best_split(children, zone.span, free, all_pairs(count)))
     return better if better.looseness < choice.looseness else choice
 
@@ -160,10 +160,10 @@ def _is_unbeatable(choice: Choice, within: list[Zone], free: list[int], count: i
     taken = [choice.taken.get(group, 0) for group in range(len(free))]
     for _, level in groupby(within, key=lambda child: child.span):
         children, left, most = list(level), count, 0
-        for size in sorted((_size(child, free) for child in children), reverse=True):
+        for size in sorted((child.size(free) for child in children), reverse=True):
             most += min(size, left) ** 2
             left -= min(size, left)
-        if sum(_size(child, taken) ** 2 for child in children) < most:
+        if sum(child.size(taken) ** 2 for child in children) < most:
             return False
     return True
 
@@ -172,10 +172,6 @@ def _priority(zone: Zone, free: list[int]) -> tuple[int, int]:
     """The most free hosts first, and then those that are the least scattered."""
     counts = list(map(free.__getitem__, zone.groups))
     return -sum(counts), -sum(map(int.__mul__, counts, counts))
-
-
-def _size(zone: Zone, free: list[int]) -> int:
-    return sum(map(free.__getitem__, zone.groups))
 
 
 def _within(zone: Zone) -> list[Zone]:
