@@ -6,11 +6,9 @@ from collections.abc import Iterable, Mapping
 from carto.cluster.cluster import Cluster
 from carto.cluster.crossing import on_fabric
 from carto.cluster.names import DOMAIN, label_value
-from carto.fabric.cabling import NVLINK_DOMAIN, SWITCH
 from carto.fabric.fabric import Fabric
 from carto.fabric.hierarchy import TreeSwitch
 from carto.fabric.host_names import HostNames
-from carto.graph.model import fabric_details
 from carto.graph.names import natural
 from carto.hostlist import expand
 
@@ -26,15 +24,13 @@ class Places:
     def __init__(self, fabric: Fabric) -> None:
         self._fabric = fabric
         lines = fabric.hierarchy().switches
-        details = {node.name: fabric_details(node) for node in fabric.nodes(SWITCH)}
-        self._levels = {
-            n: d.level or 0 for n, d in details.items() if d.description != NVLINK_DOMAIN
-        }
+        levels, domains = fabric.cabling.switch_levels(), fabric.cabling.nvlink_switches()
+        self._levels = {name: level for name, level in levels.items() if name not in domains}
         self._present = set(map(label_value, self._levels))
         self._parents = {child: line for line in lines for child in expand(line.switches or "")}
         self._above: dict[str, set[str]] = defaultdict(set)
         for link in fabric.links:
-            if self._levels.get(link.target, -1) > self._levels.get(link.source, len(details)):
+            if self._levels.get(link.target, -1) > self._levels.get(link.source, len(levels)):
                 self._above[link.source].add(link.target)
         self._hosts: dict[str, Labels] = {}
         for line in lines:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from carto.errors import BadInput, TooLarge, quoted
 from carto.graph.details import FabricDetails
 from carto.graph.findings import Finding
-from carto.graph.model import Node
+from carto.graph.model import Node, fabric_details
 from carto.process.grid import Grid, lengths
 
 HOST, SWITCH = "host", "switch"
@@ -79,6 +79,14 @@ class Cabling(Struct, frozen=True):
         """The hosts that a scheduler could know: those with a name, if any has one."""
         hosts = self.host_names()
         return [name for name in hosts if name not in self.nameless] or hosts
+
+    def switch_levels(self) -> dict[str, int]:
+        """A switch whose level is unknown counts as a leaf."""
+        return {n.name: fabric_details(n).level or 0 for n in self.nodes if n.type != HOST}
+
+    def nvlink_switches(self) -> set[str]:
+        """The switches that stand for NVLink domains."""
+        return {n.name for n in self.nodes if fabric_details(n).description == NVLINK_DOMAIN}
 
 
 def host_torus(

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from carto.fabric.cabling import HOST, Cable, Cabling
-from carto.graph.model import fabric_details
+from carto.fabric.cabling import Cable, Cabling
 from carto.graph.names import natural
 
 _NUMBER = re.compile(r"[0-9]+")
@@ -17,11 +16,7 @@ class Connections:
 
     def __init__(self, cabling: Cabling) -> None:
         self.cabling = cabling
-        self.levels = {
-            node.name: fabric_details(node).level or 0
-            for node in cabling.nodes
-            if node.type != HOST
-        }
+        self.levels = cabling.switch_levels()
         self.to_hosts: dict[str, list[Cable]] = {node.name: [] for node in cabling.nodes}
         self.to_switches: dict[str, list[Cable]] = {node.name: [] for node in cabling.nodes}
         sides = dict.fromkeys(self.to_hosts, self.to_hosts)

@@ -13,11 +13,10 @@ from itertools import chain, count, groupby
 from msgspec import Struct
 
 from carto.errors import Infeasible
-from carto.fabric.cabling import HOST, INCOMPLETE_DUMP, Cable, Cabling
+from carto.fabric.cabling import INCOMPLETE_DUMP, Cable, Cabling
 from carto.fabric.host_names import short_name
 from carto.fabric.leaves import Leaf, connected_hosts, one_leaf_each
 from carto.fabric.zones import islands
-from carto.graph.model import fabric_details
 from carto.graph.names import natural
 from carto.hostlist import compress
 
@@ -60,7 +59,7 @@ class Hierarchy(Struct, frozen=True):
 def hierarchy(cabling: Cabling) -> Hierarchy:
     _check_exportable(cabling)
     names = {host: name for host, name in slurm_names(cabling).items() if is_node_name(name)}
-    levels = {n.name: fabric_details(n).level or 0 for n in cabling.nodes if n.type != HOST}
+    levels = cabling.switch_levels()
     neighbors, attached = _connections(cabling.cables, levels.keys(), names)
     if not attached:
         raise Infeasible("no host of this fabric is cabled to a switch")

@@ -10,7 +10,7 @@ from carto.fabric.fabric import Fabric, Spread, check_spread
 from carto.fabric.groups import Groups
 from carto.fabric.levels import Levels
 from carto.fabric.select import switched
-from carto.graph.model import Link, both_ways, fabric_details
+from carto.graph.model import Link, both_ways
 from carto.graph.names import natural
 from carto.graph.paths import Router, cable_router
 
@@ -49,8 +49,7 @@ class SwitchedFabric(Fabric):
 
     @cached_property
     def levels(self) -> Levels:
-        heights = {n.name: fabric_details(n).level or 0 for n in self.cabling.nodes if n.transit}
-        return Levels(self._groups, heights)
+        return Levels(self._groups, self.cabling.switch_levels())
 
     @cached_property
     def _router(self) -> Router:

@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 
-from carto.fabric.cabling import NVLINK_DOMAIN, Cabling
+from carto.fabric.cabling import Cabling
 from carto.fabric.connections import Connections
 from carto.fabric.peers import mostly_used, usual
 from carto.fabric.rails import Rails
 from carto.fabric.zones import islands
 from carto.graph.findings import Finding
-from carto.graph.model import fabric_details
 from carto.hostlist import abridged
 from carto.words import counted, some
 
@@ -47,8 +46,7 @@ def few_hosts(
 
 def few_cables(connections: Connections, explained: Set[str]) -> Iterator[Finding]:
     """Hosts whose names differ only in their numbers should have as many cables."""
-    nodes = connections.cabling.nodes
-    domains = {node.name for node in nodes if fabric_details(node).description == NVLINK_DOMAIN}
+    domains = connections.cabling.nvlink_switches()
     kinds: dict[str, list[str]] = defaultdict(list)
     for name, stem in connections.stems.items():
         kinds[stem].append(name)

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from carto import hostlist
 from carto.cluster.neighbors import LldpFabric
 from carto.errors import CartoError, Infeasible
-from carto.fabric.cabling import NVLINK_DOMAIN, SWITCH, Cabling
+from carto.fabric.cabling import Cabling
 from carto.fabric.fabric import Fabric
 from carto.fabric.hierarchy import hierarchy, slurm_names
-from carto.graph.model import fabric_details
 from carto.graph.names import natural
 
 FrameKind = Literal["core", "pod", "leaf", "torus", "loose"]
@@ -37,11 +36,8 @@ class FabricLayout:
 
     def __init__(self, fabric: Fabric) -> None:
         cabling = _without_nvlink(fabric.cabling)
-        self.levels = {
-            node.name: fabric_details(node).level or 0
-            for node in sorted(cabling.nodes, key=lambda node: natural(node.name))
-            if node.type == SWITCH
-        }
+        levels = cabling.switch_levels()
+        self.levels = {name: levels[name] for name in sorted(levels, key=natural)}
         self.peers: dict[str, set[str]] = defaultdict(set)
         for cable in cabling.cables:
             self.peers[cable.one].add(cable.other)
@@ -96,7 +92,7 @@ class FabricLayout:
 
 def _without_nvlink(cabling: Cabling) -> Cabling:
     """A fabric may have a switch for each NVLink domain, which the page draws in its own way."""
-    domains = {n.name for n in cabling.nodes if fabric_details(n).description == NVLINK_DOMAIN}
+    domains = cabling.nvlink_switches()
     return replace(
         cabling,
         nodes=[node for node in cabling.nodes if node.name not in domains],
