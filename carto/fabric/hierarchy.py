@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from carto.errors import Infeasible
 from carto.fabric.cabling import INCOMPLETE_DUMP, Cable, Cabling
-from carto.fabric.host_names import short_name
+from carto.fabric.host_names import without_domain
 from carto.fabric.leaves import Leaf, connected_hosts, one_leaf_each
 from carto.fabric.zones import islands
 from carto.graph.names import natural
@@ -83,7 +83,7 @@ def slurm_names(cabling: Cabling) -> dict[str, str]:
 
 def short_names(hosts: Sequence[str], as_given: Collection[str] = ()) -> dict[str, str]:
     """Each host's name without its domain, unless two would then be the same."""
-    short = {h: h if h in as_given else h[: len(short_name(h))] for h in hosts}
+    short = {h: h if h in as_given else without_domain(h) for h in hosts}
     return short if len(set(short.values())) == len(hosts) else {name: name for name in hosts}
 
 

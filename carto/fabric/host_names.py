@@ -25,10 +25,15 @@ class HostNames:
         return exact or [known for known in alike if short in (full, known.lower())]
 
 
-def short_name(name: str) -> str:
-    """A host's name without its domain, in lower case. An address stays whole."""
+def without_domain(name: str) -> str:
+    """An address stays whole."""
     label = name.partition(".")[0]
-    return (label if label and not label.isdigit() else name).lower()
+    return label if label and not label.isdigit() else name
+
+
+def short_name(name: str) -> str:
+    """What all spellings of a host's name have in common."""
+    return without_domain(name).lower()
 
 
 def one_name_each(names: Iterable[str]) -> dict[str, str]:

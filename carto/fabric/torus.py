@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from carto.errors import BadInput, NotFound, TooLarge, quoted
 from carto.fabric.cabling import HOST, Cabling
 from carto.fabric.fabric import Fabric, Placement, Spread, check_spread
+from carto.fabric.host_names import short_name
 from carto.fabric.select.torus import choose_cells
 from carto.graph.details import FabricDetails
 from carto.graph.graph import Graph, name_of
@@ -174,7 +175,7 @@ class NumberedTorus(TorusFabric):
         )
 
     def find_host(self, name: str | None = None, guids: Iterable[str] = ()) -> Node | None:
-        short = (name or "").lower().partition(".")[0]
+        short = short_name(name or "")
         return self.find_node(short) if short in self else None
 
     def nodes(self, type: Words = None) -> list[Node]:

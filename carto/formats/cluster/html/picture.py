@@ -13,7 +13,7 @@ from carto.cluster.crossing import on_fabric
 from carto.cluster.records import Record
 from carto.fabric.cabling import Cabling
 from carto.fabric.fabric import Fabric
-from carto.fabric.host_names import short_name
+from carto.fabric.host_names import without_domain
 from carto.fabric.switched import SwitchedFabric
 from carto.formats.cluster.html.layout import FabricLayout, Frame, FrameKind, Nesting
 from carto.graph.findings import Severity, Verdict, verdict_of
@@ -164,7 +164,7 @@ class _Spots:
             group(self.layout.nesting.get(name, ())).switches.append(spot)
         for each in found.values():
             names = (self.hosts[spot][0] for spot in each.hosts)
-            each.host_list = hostlist.compress(name[: len(short_name(name))] for name in names)
+            each.host_list = hostlist.compress(map(without_domain, names))
         found[()].groups.sort(key=lambda each: each.kind == "loose" and not each.groups)
         return found[()]
 
