@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from carto import hostlist
 from carto.cluster.cluster import Cluster
 from carto.cluster.kinds import kinds_of
+from carto.fabric.select.request import HostList
 from carto.graph.names import natural
 from carto.host.diff import Difference, compare, profile
 
@@ -23,7 +24,7 @@ class Outlier(Struct, frozen=True):
 class Kind(Struct, frozen=True):
     """Hosts without differences, and which are no outliers."""
 
-    hosts: Annotated[str, Meta(description="A Slurm host list", examples=["n[01-16]"])]
+    hosts: HostList
     count: int
     counts: Annotated[dict[str, int], Meta(description="The nodes of one such host, by type")]
 

@@ -6,21 +6,19 @@ that copied a fault would hide it.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from carto.cluster.cluster import Cluster
 from carto.cluster.kinds import kinds_of
 from carto.cluster.records import Record
+from carto.fabric.select.request import HostList
 from carto.formats.host import gres_conf, slurm_conf
 from carto.formats.host.slurm_conf import Shape
 from carto.formats.slurm import as_file, comments
 from carto.graph.model import gpu_details
 from carto.host.check.machine import memory_differs
 from carto.hostlist import compress
-
-HostList = Annotated[str, Meta(description="A Slurm host list", examples=["n[01-16]"])]
 
 # A host's memory differs a little from boot to boot, and Slurm drains it for 1 MiB too few.
 _MEMORY_PERCENT = 99
