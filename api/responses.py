@@ -4,14 +4,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from carto.api.etag import etag_of
 from carto.errors import CartoError
-from carto.queries.query import ERROR_TYPE_PREFIX
+from carto.queries.query import ERROR_TYPE_PREFIX, to_json
 
 PROBLEM = "application/problem+json"
 NO_SNIFFING = {"x-content-type-options": "nosniff"}
@@ -44,7 +43,7 @@ class EncodedResponse(Struct, frozen=True, gc=False):
         # Middleware may add to the list that it is sent, so each request gets a new one.
         status, headers, body = 200, [*self.headers], self.body
         for name, value in scope["headers"]:
-            if name == b"if-none-match" and self.etag and (self.etag in value or value == b"*"):
+            if name == b"if-none-match" and _is_known(self.etag, value):
                 status, headers, body = 304, [*self.headers[2:]], b""
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
@@ -68,8 +67,7 @@ async def stream(
 ) -> None:
     """Send a 200 that is too large to hold, taking each piece only when the client is ready."""
     status, headers = 200, _headers(media_type, size, etag) + extra_headers
-    known = dict(scope["headers"]).get(b"if-none-match", b"")
-    if etag and (etag in known or known == b"*"):
+    if _is_known(etag, dict(scope["headers"]).get(b"if-none-match", b"")):
         status, headers, size = 304, headers[2:], 0
     await send({"type": "http.response.start", "status": status, "headers": [*headers]})
     for _ in range(0, size, _CHUNK_BYTES):
@@ -79,6 +77,10 @@ async def stream(
             return
         await send({"type": "http.response.body", "body": chunk, "more_body": True})
     await send({"type": "http.response.body"})
+
+
+def _is_known(etag: bytes | None, if_none_match: bytes) -> bool:
+    return etag is not None and (etag in if_none_match or if_none_match == b"*")
 
 
 def _headers(media_type: str, size: int, etag: bytes | None) -> tuple[tuple[bytes, bytes], ...]:
@@ -98,4 +100,4 @@ def problem(
     headers = {**NO_SNIFFING, **(headers or {})}
     if status == HTTPStatus.TOO_MANY_REQUESTS:
         headers.setdefault("retry-after", "1")
-    return Response(msgspec.json.encode(content) + b"\n", status, headers, PROBLEM)
+    return Response(to_json(content), status, headers, PROBLEM)
