@@ -14,7 +14,6 @@ from contextlib import ExitStack
 import uvloop
 from fastapi import FastAPI
 from msgspec import Struct
-from msgspec.structs import replace
 
 from carto.api.app import create_app
 from carto.api.background.hosts_folder import HostsFolderPoller
@@ -67,7 +66,7 @@ def serve(
         # A cluster's server runs on some other machine, which need not be like its hosts.
         golden = expect if sources.hosts is not None or roles.watch else None
         own = None if golden else expect
-        rescanner = Rescanner(replace(sources, hosts=None), rescan_interval, event_sources, own)
+        rescanner = Rescanner(sources, rescan_interval, event_sources, own)
         state = rescanner.state
         state.update(golden=load_expected(golden) if golden else None)
         tasks = [rescanner, *_cluster_tasks(state, sources, roles)]
