@@ -70,6 +70,12 @@ def disjoint_pairs(
     return one[first], other[first]
 
 
+def swap_changes(table: Array) -> Array:
+    """For each two rows, what the sum of the diagonal gains if they change places."""
+    moved = table - table.diagonal()[:, None]
+    return np.asarray(moved + moved.T)
+
+
 def components(adjacent: Array) -> Array:
     """For each node of a symmetric adjacency matrix, the lowest node that it is connected to.
 

@@ -4,7 +4,7 @@ from random import Random
 
 import numpy as np
 
-from carto.mapping.arrays import Array
+from carto.mapping.arrays import Array, swap_changes
 from carto.mapping.machines.target import Target
 from carto.mapping.traffic import Traffic
 
@@ -14,8 +14,7 @@ def tabu_search(traffic: Traffic, target: Target, placed: Array, steps: int) -> 
     size, links, random = traffic.size, traffic.links, Random(0)
     nearby = target.compact(min(2 * size, target.size))
     slots = np.append(placed, np.setdiff1d(nearby, placed))  # ranks without links hold the spares
-    where = target.locate(slots)
-    apart = target.between([row[:, None] for row in where], where).astype(float)
+    apart = target.distances(slots)
     flow = np.zeros_like(apart)
     flow[links.sources, links.targets] = links.weights
     # Exchanging two slots of one cell, or two ranks without links, would waste a step.
@@ -28,9 +27,8 @@ def tabu_search(traffic: Traffic, target: Target, placed: Array, steps: int) -> 
     barred_until = np.zeros(apart.shape, int)  # by rank and cell
     excess, best = 0.0, at.copy()  # the cost above the best so far
     for step in range(steps):
-        moved, held = loads[:, at], cells[at]
-        moved -= moved.diagonal().copy()[:, None]
-        rises = moved + moved.T + 2 * flow * apart[at][:, at]
+        held = cells[at]
+        rises = swap_changes(loads[:, at]) + 2 * flow * apart[at][:, at]
         barred = barred_until[:, held] > step
         barred = (barred | barred.T) & (rises + excess > -1e-9)
         rises[barred | idle | (held[:, None] == held)] = np.inf

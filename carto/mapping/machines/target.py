@@ -47,6 +47,11 @@ class Target:
         apart = self.network.between(here[:width], there[:width])
         return apart + self.inside.between(here[width:], there[width:]) if self.inside else apart
 
+    def distances(self, slots: Array) -> Array:
+        """A table of those between every two of these slots."""
+        where = self.locate(slots)
+        return self.between([row[:, None] for row in where], where).astype(float)
+
     def cost(self, traffic: Traffic, slots: Array) -> float:
         """The weighted mean distance between ranks that talk; 0 if none do."""
         total = sum(float(costs.sum()) for costs in self._pair_costs(traffic, slots))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from carto.mapping.arrays import Array, disjoint_pairs, sort_within
+from carto.mapping.arrays import Array, disjoint_pairs, sort_within, swap_changes
 from carto.mapping.best import within_budget
 from carto.mapping.ties.seating import Seating
 
@@ -53,8 +53,7 @@ def exchange_hosts(seating: Seating) -> None:
     starts, hosts = seating.starts[seating.host_tier], seating.groups(seating.host_tier)
     if (count := len(starts)) > _EXCHANGED_HOSTS:
         return
-    where, sizes = target.locate(seating.slots[starts]), np.diff(starts, append=len(hosts))
-    apart = target.between([row[:, None] for row in where], where).astype(float)
+    apart, sizes = target.distances(seating.slots[starts]), np.diff(starts, append=len(hosts))
     held, homes = hosts[seating.at], hosts[seating.homes[: traffic.size]]
     flow, at_home = np.zeros((2, count, count))
     np.add.at(flow, (held[traffic.first], held[traffic.second]), traffic.weights)
@@ -64,16 +63,10 @@ def exchange_hosts(seating: Seating) -> None:
     holders = np.arange(count)  # for each host, the one whose ranks it gets
     while True:
         flows = flow[holders][:, holders]
-        rises = _swapped(np.einsum("ij,jk->ik", flows, apart)) + 2 * flows * apart
+        rises = swap_changes(np.einsum("ij,jk->ik", flows, apart)) + 2 * flows * apart
         free = (rises <= 1e-12 * traffic.total) & (sizes[:, None] == sizes)
-        if (gains := _swapped(at_home[holders]) * free).max() <= 0:
+        if (gains := swap_changes(at_home[holders]) * free).max() <= 0:
             break
         one, other = divmod(int(gains.argmax()), count)
         holders[[one, other]] = holders[[other, one]]
     seating.move(seating.at + (starts[holders.argsort()] - starts)[held])
-
-
-def _swapped(table: Array) -> Array:
-    """For each two rows, what the sum of the diagonal gains if they change places."""
-    moved = table - table.diagonal()[:, None]
-    return np.asarray(moved + moved.T)
