@@ -10,7 +10,7 @@ from carto.process.cart import Cart
 from carto.process.graph import ProcessGraph
 
 
-class Shape(NamedTuple):
+class GridShape(NamedTuple):
     """A grid without its dimensions of length 1."""
 
     lengths: Array
@@ -53,15 +53,15 @@ class Traffic:
         return Edges(sources, targets, (weights / weights.mean()).astype(np.float32), starts)
 
 
-def _shape(cart: Cart) -> Shape:
+def _shape(cart: Cart) -> GridShape:
     axes = [axis for axis, length in enumerate(cart.dims) if length > 1]
     lengths = np.array(cart.dims, int)[axes]
     weights = np.array(cart.weights or [1] * cart.ndims, float)[axes]
     coords = np.indices(lengths.tolist(), np.int32).reshape(len(axes), cart.size)
-    return Shape(lengths, np.array(cart.periods, bool)[axes], weights, coords)
+    return GridShape(lengths, np.array(cart.periods, bool)[axes], weights, coords)
 
 
-def _grid_pairs(shape: Shape) -> tuple[Array, Array, Array]:
+def _grid_pairs(shape: GridShape) -> tuple[Array, Array, Array]:
     """Each rank with its successor along each dimension."""
     ranks = np.arange(shape.coords.shape[1]).reshape(shape.lengths)
     firsts, seconds, counts = [np.empty(0, int)], [np.empty(0, int)], np.zeros(ranks.ndim, int)

@@ -45,7 +45,7 @@ _STOP_TIMEOUT_S = 5.0  # for withdrawing the labels; if that fails, the servers 
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
-class _Report(Struct, frozen=True):
+class _Publication(Struct, frozen=True):
     host: Host
     generation: int
     graph: str
@@ -61,7 +61,7 @@ class Publisher(BackgroundTask):
         self._state = state
         self._heartbeat_s = heartbeat_s or HEARTBEAT_S
         self._client = connect(Client)
-        self._report: _Report | None = None
+        self._report: _Publication | None = None
         self._owner: dict[str, str] = {}
         self._steady_beats = 0  # consecutive heartbeats that were on time and changed nothing
         self._renewed = 0.0
@@ -135,7 +135,7 @@ class Publisher(BackgroundTask):
             if not self._stopped.wait(least_s):
                 self._wake.wait(max(pause_s - least_s, 0))
 
-    def _reconcile(self, report: _Report) -> None:
+    def _reconcile(self, report: _Publication) -> None:
         """Write only what differs."""
         node: Any = self._client.get(Node, self._node).metadata
         # Kubernetes deletes what a Node owns along with it.
@@ -178,7 +178,7 @@ class Publisher(BackgroundTask):
         self._client.patch(resource, self._node, body, patch_type=PatchType.APPLY, force=True)
 
 
-def _outdates(snapshot: Snapshot, report: _Report) -> bool:
+def _outdates(snapshot: Snapshot, report: _Publication) -> bool:
     """A GPU whose link trains low raises no generation, as it may be idle, but it is a finding."""
     if snapshot.generation != report.generation:
         return True
@@ -191,8 +191,8 @@ def _faults(host: Host) -> list[object]:
     return [(f.severity, f.code, f.node) for f in check(host) if f.severity != "note"]
 
 
-def _report(snapshot: Snapshot) -> _Report:
+def _report(snapshot: Snapshot) -> _Publication:
     graph = pack(snapshot.host.graph())
     if len(graph) > MAX_RECORD_BYTES:
         raise TooLarge(f"the graph packs to {len(graph):,} bytes, past {MAX_RECORD_BYTES:,}")
-    return _Report(snapshot.host, snapshot.generation, graph, labels(snapshot.host))
+    return _Publication(snapshot.host, snapshot.generation, graph, labels(snapshot.host))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from carto.cluster.place.candidates import Candidates
+from carto.cluster.place.candidates import CandidateHosts
 from carto.cluster.place.model import JobPlacement, PlacedHost
 from carto.cluster.place.roster import Roster
 from carto.cluster.place.supply import Supply
@@ -14,7 +14,7 @@ from carto.process.parallel import Parallelism
 
 
 def answer(
-    candidates: Candidates,
+    candidates: CandidateHosts,
     supply: Supply,
     plans: Mapping[int, Plan],
     job: Parallelism | None,
@@ -60,7 +60,7 @@ def answer(
     )
 
 
-def _of_hosts(candidates: Candidates, plans: Mapping[int, Plan]) -> Iterator[str]:
+def _of_hosts(candidates: CandidateHosts, plans: Mapping[int, Plan]) -> Iterator[str]:
     roster = candidates.roster
     names = [roster.records[host].name for host in plans]
     if faulty := [name for name in names if name in roster.faults]:
@@ -94,7 +94,9 @@ def _off_the_fabric(roster: Roster, hosts: Mapping[int, Plan]) -> list[str]:
     return [roster.records[host].name for host in hosts if host not in roster.places]
 
 
-def _of_shares(candidates: Candidates, supply: Supply, plans: Mapping[int, Plan]) -> Iterator[str]:
+def _of_shares(
+    candidates: CandidateHosts, supply: Supply, plans: Mapping[int, Plan]
+) -> Iterator[str]:
     need, records = candidates.need, candidates.roster.records
     distinct = {id(plan): (supply.stock(host).menu.parts, plan) for host, plan in plans.items()}
     yield from dict.fromkeys(note for _, plan in distinct.values() for note in plan.notes)

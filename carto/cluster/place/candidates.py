@@ -24,7 +24,7 @@ _SHOWN_REASONS = 4
 _MAX_LISTED = 1 << 17
 
 
-class Candidates:
+class CandidateHosts:
     """Those that are `able` could take the job if they were idle."""
 
     def __init__(

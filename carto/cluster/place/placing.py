@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from carto import hostlist
 from carto.cluster.cluster import Cluster
 from carto.cluster.place.answer import answer
-from carto.cluster.place.candidates import Candidates
+from carto.cluster.place.candidates import CandidateHosts
 from carto.cluster.place.choice import Chooser
 from carto.cluster.place.model import Fit, JobPlacement
 from carto.cluster.place.request import FitRequest, PlaceRequest
@@ -25,7 +25,7 @@ def fit(
     cluster: Cluster, fabric: Fabric | None, request: FitRequest, expected: Host | None = None
 ) -> Fit:
     """The hosts on which a job of one host could be placed."""
-    candidates = Candidates(cluster, fabric, expected, request)
+    candidates = CandidateHosts(cluster, fabric, expected, request)
     able = [name for name in candidates.names if name not in candidates.refused]
     return Fit(hostlist.compress(able), able, candidates.refused, cluster.error)
 
@@ -34,7 +34,7 @@ def place(
     cluster: Cluster, fabric: Fabric | None, request: PlaceRequest, expected: Host | None = None
 ) -> JobPlacement:
     job = parallelism(request.parallel, request.count, request.ranks, request.order)
-    candidates = Candidates(cluster, fabric, expected, request)
+    candidates = CandidateHosts(cluster, fabric, expected, request)
     roster = candidates.roster
     chooser = Chooser(roster, request.count, job, request.within)
     # Each faulty host may be a kind of its own, so those are looked at only if they are needed.

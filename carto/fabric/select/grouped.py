@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from carto.fabric.levels import Path, climbed
 from carto.fabric.select.exact import best_split
 from carto.fabric.select.moves import Moves
-from carto.fabric.select.pieces import Cutter, Kept
+from carto.fabric.select.pieces import JobCutter, Kept
 from carto.fabric.zones import Zone
 from carto.process.parallel import Parallelism
 
@@ -37,7 +37,7 @@ def arrangements(
         hosts[path].append(name)
     leaves, free = list(hosts), list(map(len, hosts.values()))
     roots = _zones(leaves, range(len(leaves)), spans)
-    cutter = Cutter(job)
+    cutter = JobCutter(job)
     given = Counter(map(paths.__getitem__, compact))
     tried = [{leaf: given[path] for leaf, path in enumerate(leaves) if path in given}]
     if len(paths) > job.count:
@@ -119,7 +119,7 @@ def _snug(zone: Zone, shares: Shares, free: list[int]) -> Shares:
 
 
 def _pieces(
-    zones: Sequence[Zone], hosts: list[int], shares: Shares, cutter: Cutter
+    zones: Sequence[Zone], hosts: list[int], shares: Shares, cutter: JobCutter
 ) -> Iterator[tuple[int, list[int]]]:
     """Each leaf, and the places in the job that its hosts take."""
     sizes = {zone: sum(shares.get(leaf, 0) for leaf in zone.groups) for zone in zones}

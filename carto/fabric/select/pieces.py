@@ -16,7 +16,7 @@ Kept = Sequence[int]  # the traffic among the first 0, 1, 2... hosts of a walk
 Memberships = list[list[tuple[int, int, int]]]  # for each host: team, its ranks there, their weight
 
 
-class Cutter:
+class JobCutter:
     """A piece is a stretch of one of the `walks`."""
 
     def __init__(self, job: Parallelism) -> None:

@@ -64,7 +64,7 @@ class _Boxes(_Tiers):
     """Splits a torus across its longest side, and then the inside of each node."""
 
     def __init__(self, target: Target, torus: TorusNetwork, slots: Array) -> None:
-        self._lattice, self._slots = torus, slots
+        self._torus, self._slots = torus, slots
         self._coords = torus.unrolled(slots // target.slots_per_node)
         self._target, self._axis = target, 0
         self._centres = np.empty(self._coords.shape)  # where each rank is thought to be
@@ -93,8 +93,8 @@ class _Boxes(_Tiers):
             return super().pull(subgraph, start, middle)
         offsets = self._centres[axis, outer.targets] - [[first], [second]]
         hops = abs(offsets)
-        if self._lattice.wraps[axis]:
-            hops = np.minimum(hops, self._lattice.dims[axis] - hops)
+        if self._torus.wraps[axis]:
+            hops = np.minimum(hops, self._torus.dims[axis] - hops)
         savings = outer.weights * (hops[1] - hops[0]) / (second - first)
         return np.bincount(outer.sources, savings, len(subgraph.ranks)).round(3)
 

@@ -17,7 +17,7 @@ from carto.mapping.grids.strips import Cutter
 from carto.mapping.machines.torus import TorusNetwork
 from carto.mapping.machines.tree import SwitchedNetwork
 from carto.mapping.progress import report
-from carto.mapping.traffic import Shape
+from carto.mapping.traffic import GridShape
 
 _SMALL = 4096  # ranks, below which every method together takes a fraction of a second
 _PARTITIONED_RANKS = 1 << 15  # the most for which METIS gets a try on the hosts of a fabric
@@ -29,7 +29,7 @@ _WORTH_RESTYLING = 1.25  # vary the style if squeezing came within this factor o
 _TEMPERATURE = 0.6
 
 
-def improve(best: BestMapping, shape: Shape) -> None:
+def improve(best: BestMapping, shape: GridShape) -> None:
     traffic, target, size = best.traffic, best.target, best.traffic.size
     if isinstance(target.network, TorusNetwork):
         regular, rounds = _fold(best, shape, target.network), _effort(size, 0, 120, 100)
@@ -51,7 +51,7 @@ def _effort(size: int, least: int, ranks_each: int, most: int) -> int:
     return most if size < _SMALL else min(least + size // ranks_each, most)
 
 
-def _cut(best: BestMapping, shape: Shape) -> bool:
+def _cut(best: BestMapping, shape: GridShape) -> bool:
     """Offers cuttings. Returns whether the best is of whole boxes, which swaps cannot improve."""
     target, size = best.target, best.traffic.size
     choices = [target.compact(size), *target.even(size)]
@@ -83,7 +83,7 @@ class _Trial(NamedTuple):
     style: SqueezeStyle
 
 
-def _fold(best: BestMapping, shape: Shape, torus: TorusNetwork) -> bool:
+def _fold(best: BestMapping, shape: GridShape, torus: TorusNetwork) -> bool:
     """Offers folds. Returns whether the best fits unsqueezed, so that swaps will not improve it."""
     folding = _Folding(best, shape, region_for(best.target, torus, best.traffic.size))
     searches = folding.search()
@@ -99,7 +99,7 @@ def _fold(best: BestMapping, shape: Shape, torus: TorusNetwork) -> bool:
 class _Folding:
     """The steps of folding one grid into one region. Each mapping built is offered to `best`."""
 
-    def __init__(self, best: BestMapping, shape: Shape, region: Region) -> None:
+    def __init__(self, best: BestMapping, shape: GridShape, region: Region) -> None:
         self._best, self._shape, self._region = best, shape, region
         self._size = size = best.traffic.size
         self._dimensions = len(shape.lengths) + len(region.sides)

@@ -13,7 +13,7 @@ import numpy as np
 
 from carto.mapping.arrays import Array
 from carto.mapping.grids.evolve import evolve, factor_pool
-from carto.mapping.traffic import Shape
+from carto.mapping.traffic import GridShape
 
 # What squeezing adds to a hop: for any squeeze at all, and for each factor of e in a length.
 _SQUEEZE_BASE = 0.2
@@ -52,7 +52,7 @@ class FoldSearch:
 
     def __init__(
         self,
-        shape: Shape,
+        shape: GridShape,
         region: Sequence[float],
         wraps: Sequence[bool],
         slots_per_node: int,

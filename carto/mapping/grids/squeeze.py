@@ -9,7 +9,7 @@ import numpy as np
 
 from carto.mapping.arrays import Array, positions_in_runs, sort_within
 from carto.mapping.grids.folds import Fold
-from carto.mapping.traffic import Shape
+from carto.mapping.traffic import GridShape
 from carto.process.grid import Grid
 
 _RIPPLES = (0, 2, 4, 8, 16)
@@ -40,7 +40,7 @@ class SqueezeStyle(NamedTuple):
 class Folded:
     """Where a fold puts each rank along each axis: `cells` in nodes, and `fine` in ranks."""
 
-    def __init__(self, shape: Shape, fold: Fold) -> None:
+    def __init__(self, shape: GridShape, fold: Fold) -> None:
         self.fold = fold
         axes, lengths = len(fold.sides), shape.lengths.tolist()
         cells, fine = np.zeros((2, axes, *lengths), np.int32)

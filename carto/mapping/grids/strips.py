@@ -11,7 +11,7 @@ import numpy as np
 
 from carto.mapping.arrays import Array, inverse, run_starts
 from carto.mapping.grids.evolve import evolve, factor_pool
-from carto.mapping.traffic import Shape
+from carto.mapping.traffic import GridShape
 
 Tiers = Sequence[tuple[Array, float]]
 
@@ -24,7 +24,7 @@ class Cutting(NamedTuple):
 class Cutter:
     """`tiers` are as Target.tiers gives them."""
 
-    def __init__(self, shape: Shape, tiers: Tiers) -> None:
+    def __init__(self, shape: GridShape, tiers: Tiers) -> None:
         self._shape, self._tiers = shape, tiers
         self._size = size = shape.coords.shape[1]
         # The number of groups, if all were as large as the one that a typical rank is in.
