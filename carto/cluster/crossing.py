@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from carto.cluster.cluster import Cluster
 from carto.cluster.neighbors import LldpFabric
 from carto.cluster.records import Record
-from carto.fabric.cabling import Adapter
+from carto.fabric.cabling import Adapter, narrowest
 from carto.graph.model import (
     NVSWITCH_NODE,
     Bandwidth,
@@ -118,10 +118,8 @@ def _best_way(
         widths = [r.bandwidth_gbps for r in (out.inside, between, into.inside) if r]
         widths += [_flow(way.port) for way in (out, into) if way.port]
         path = [*_within(first, out.inside), *between.path[1:-1], *_within(last, into.inside)]
-        narrowest = min(filter(None, widths), default=None)
-        ways.append(
-            Crossing(source, target, between.distance, narrowest, path, out.inside, into.inside)
-        )
+        gbps = narrowest(widths)
+        ways.append(Crossing(source, target, between.distance, gbps, path, out.inside, into.inside))
     return min(ways, key=_cost, default=Crossing(source, target))
 
 
@@ -139,7 +137,7 @@ def _to_domain(record: Record, gpu: Node | None) -> Route | None:
 
 def _over_nvlink(first: Record, out: Route, last: Record, into: Route) -> Crossing:
     arriving = last.host().distance(into.target, into.source)
-    gbps = min(filter(None, [out.bandwidth_gbps, arriving.bandwidth_gbps]), default=None)
+    gbps = narrowest([out.bandwidth_gbps, arriving.bandwidth_gbps])
     path = [*_within(first, out), *_within(last, arriving)]
     return Crossing(path[0], path[-1], 0, gbps, path, out, arriving, path_class="NVL")
 

@@ -108,6 +108,11 @@ def host_torus(
     return HostTorus(name, Grid.first_fastest(lengths(dims)), None if cells is None else hosts)
 
 
+def narrowest(widths: Iterable[float | None]) -> float | None:
+    """The bandwidth of a path, from those of its parts that are known."""
+    return min(filter(None, widths), default=None)
+
+
 def host(name: str, aliases: tuple[str, ...] = (), details: FabricDetails = _NO_DETAILS) -> Node:
     return Node(name, HOST, aliases, details=details)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from carto import hostlist
 from carto.errors import BadInput, Infeasible, NotFound, TooLarge, quoted
 from carto.fabric.adapters import HOST_AND_PORT, Adapters
-from carto.fabric.cabling import HOST, MAX_TORUS_DIMENSIONS, SWITCH, Adapter, Cabling
+from carto.fabric.cabling import HOST, MAX_TORUS_DIMENSIONS, SWITCH, Adapter, Cabling, narrowest
 from carto.fabric.check import Inspection, Plugged
 from carto.fabric.hierarchy import Hierarchy, hierarchy, slurm_names
 from carto.fabric.host_names import HostNames, short_name
@@ -164,7 +164,7 @@ class Fabric(Graph, ABC):
             path = [first, last]  # a cable straight from one host to the other
         if not path:
             return Route(first, last, None, None, None, [])
-        bandwidth = min(filter(None, widths), default=None)
+        bandwidth = narrowest(widths)
         return Route(first, last, len(path) - 1, None, bandwidth, path)
 
     @abstractmethod
@@ -267,7 +267,7 @@ class Fabric(Graph, ABC):
             if near.distance is None or not peer.transit:
                 found[near.name] = replace(near, distance=None, bandwidth_gbps=None)
             else:
-                gbps = min(filter(None, [near.bandwidth_gbps, port.bandwidth_gbps]), default=None)
+                gbps = narrowest([near.bandwidth_gbps, port.bandwidth_gbps])
                 found[near.name] = replace(near, distance=near.distance + 1, bandwidth_gbps=gbps)
         return found
 
