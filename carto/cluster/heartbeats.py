@@ -47,8 +47,11 @@ class Heartbeats:
 
 
 def _stale_at_first_sight(beats: Mapping[str, Beat]) -> frozenset[str]:
+    behind = behind_most({name: beat.sent for name, beat in beats.items() if beat.sent})
+    return frozenset(name for name, lag in behind.items() if lag > beats[name].holds_s)
+
+
+def behind_most(times: Mapping[str, float]) -> dict[str, float]:
     """Compare with the other hosts and not with the clock, as all are old after an outage."""
-    usual = median_high([beat.sent for beat in beats.values() if beat.sent] or [0])
-    return frozenset(
-        n for n, beat in beats.items() if beat.sent and usual - beat.sent > beat.holds_s
-    )
+    usual = median_high(times.values() or [0])
+    return {name: usual - time for name, time in times.items()}

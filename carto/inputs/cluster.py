@@ -8,11 +8,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
-from statistics import median_high
 
 import msgspec
 
 from carto.cluster.cluster import STOPPED, Cluster, Entry, Unreadable
+from carto.cluster.heartbeats import behind_most
 from carto.cluster.records import HardwareRegistry, Record
 from carto.errors import BadInput, CartoError
 from carto.files import StrPath, decode, error_context, printable, read_bytes, stamp
@@ -122,8 +122,7 @@ class HostsFolder:
         records = [entry for entry in self.entries.values() if isinstance(entry, Record)]
         written = {record.name: record.updated.timestamp() for record in records}
         if stale_after is None:
-            usual = median_high(written.values() or [0])
-            stale = {name for name, at in written.items() if usual - at > STALE_AFTER_S}
+            stale = {name for name, lag in behind_most(written).items() if lag > STALE_AFTER_S}
             cause = "its file is over a day older than most"
         else:
             # A file that is dated next year would otherwise pass for fresh until then.
