@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from carto.fabric.fabric import Fabric
 
 STOPPED = "the host stopped reporting"
+NO_RECORD = "the host has no record"
 
 
 class Unreadable(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 from weakref import WeakKeyDictionary
 
 from carto.cluster.check import blamed, last_check
-from carto.cluster.cluster import Cluster, Unreadable
+from carto.cluster.cluster import NO_RECORD, Cluster, Unreadable
 from carto.cluster.records import Hardware, Record
 from carto.graph.findings import Finding, faults
 from carto.host.host import Host
@@ -56,7 +56,7 @@ def refusals(
     for name in names:
         entry = cluster.entries.get(name)
         if entry is None:
-            refused[name] = "the host has no record"
+            refused[name] = NO_RECORD
         elif isinstance(entry, Unreadable):
             refused[name] = "the host's record is unreadable"
         elif name in cluster.stale:

@@ -91,7 +91,12 @@ def above_leaves(
         both = [[(part, at) for part in path] for path, at in zip(paths, own, strict=True)]
         total += climbed(teams, [[at] * len(levels.spans) for at in own], levels.spans)
         total -= climbed(teams, both, levels.spans)
-    return float(f"{total:.12g}") if total > 1e-9 * sum(team.weight for team in teams) else 0.0
+    return rounded(total) if total > 1e-9 * sum(team.weight for team in teams) else 0.0
+
+
+def rounded(traffic: float) -> float:
+    """Without the error that adding in another order would change."""
+    return float(f"{traffic:.12g}")
 
 
 def group_spreads(

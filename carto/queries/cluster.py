@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from carto import hostlist
 from carto.cluster import outliers as outlying
 from carto.cluster.check import ClusterFinding, ClusterFindings, blamed, check_cluster, last_check
-from carto.cluster.cluster import Unreadable
+from carto.cluster.cluster import NO_RECORD, Unreadable
 from carto.cluster.crossing import Crossing, cross, on_fabric
 from carto.cluster.place.model import OutOfDate
 from carto.cluster.records import Record
@@ -200,7 +200,7 @@ def hosts(snapshot: Snapshot, params: HostFilter) -> Members:
         records = [record for record in records if record.name in names]
         unreadable = [entry for entry in unreadable if entry.host in names]
         absent = sorted(names - cluster.entries.keys(), key=natural)
-        unreadable += (Unreadable(name, "the host has no record") for name in absent)
+        unreadable += (Unreadable(name, NO_RECORD) for name in absent)
     if params.verdict not in (None, "unknown") or params.code or params.hardware:
         unreadable = []
     members = list(filter(params.keeps, _members(snapshot, records)))

@@ -6,7 +6,7 @@ from carto.cluster.place.candidates import CandidateHosts
 from carto.cluster.place.model import JobPlacement, PlacedHost
 from carto.cluster.place.roster import Roster
 from carto.cluster.place.supply import Supply
-from carto.fabric.traffic import group_spreads
+from carto.fabric.traffic import group_spreads, rounded
 from carto.graph.model import pci_details
 from carto.host.plan.model import Plan
 from carto.hostlist import abridged
@@ -50,7 +50,7 @@ def answer(
     return JobPlacement(
         hosts=hosts,
         max_cables=roster.span(places),
-        traffic=float(f"{sum(traffics):.12g}") if job and len(traffics) == len(groups) else None,
+        traffic=rounded(sum(traffics)) if job and len(traffics) == len(groups) else None,
         groups=groups,
         same_rails=len(rails) == 1,
         shared_nics=shared,

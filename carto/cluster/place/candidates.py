@@ -62,6 +62,10 @@ class CandidateHosts:
             refused |= {records[host].name: reason for host, reason in supply.doubtful.items()}
         return {name: refused[name] for name in self.names if name in refused}
 
+    def fitting(self) -> list[str]:
+        """Those that can take the job beside what is in use."""
+        return [name for name in self.names if name not in self.refused]
+
     def reasons(self) -> str:
         """The most common, for a message."""
         alike: dict[str, list[str]] = defaultdict(list)

@@ -26,7 +26,7 @@ def fit(
 ) -> Fit:
     """The hosts on which a job of one host could be placed."""
     candidates = CandidateHosts(cluster, fabric, expected, request)
-    able = [name for name in candidates.names if name not in candidates.refused]
+    able = candidates.fitting()
     return Fit(hostlist.compress(able), able, candidates.refused, cluster.error)
 
 
@@ -43,7 +43,7 @@ def place(
             supply = candidates.supply(hosts)
             if plans := _planned(supply, chooser):
                 return answer(candidates, supply, plans, job, cluster.error)
-    able = roster.named(name for name in candidates.names if name not in candidates.refused)
+    able = roster.named(candidates.fitting())
     raise Infeasible(chooser.obstacle(able, len(candidates.names)) + candidates.reasons())
 
 
