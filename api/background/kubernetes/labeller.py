@@ -84,8 +84,7 @@ class Labeller:
                         name = safe(node.name)
                         log.info("withdrew the labels of %s, which stopped reporting", name)
                 except Exception as error:  # the next round retries after any error
-                    await asyncio.sleep(retry_after_s(error))
-                    failure = explain(error)
+                    failure = await _waited_out(error)
         return failure
 
     async def _place_all(self) -> str | None:
@@ -106,8 +105,7 @@ class Labeller:
                     pause_s = REWRITE_S if self._places else math.inf
                     self._written[uid] = _Written(place, time.monotonic() + pause_s)
             except Exception as error:  # the next round retries after any error
-                await asyncio.sleep(retry_after_s(error))
-                failure = explain(error)
+                failure = await _waited_out(error)
         return failure
 
     def _wanted_places(self, current: dict[str, Labels]) -> dict[str, Labels]:
@@ -136,6 +134,12 @@ class Labeller:
                 raise
             return False
         return True
+
+
+async def _waited_out(error: Exception) -> str:
+    """What went wrong, after as long a pause as the API server asked for."""
+    await asyncio.sleep(retry_after_s(error))
+    return explain(error)
 
 
 def _labelled(node: Any) -> _LabelledNode:
