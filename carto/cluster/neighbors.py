@@ -25,6 +25,7 @@ from carto.fabric.cabling import (
     host,
     switch,
 )
+from carto.fabric.connections import place
 from carto.fabric.hierarchy import Hierarchy, hierarchy
 from carto.fabric.host_names import HostNames
 from carto.fabric.levels import Levels
@@ -180,7 +181,7 @@ def _unknown_levels(leaves: int, domains: int) -> Finding:
 def _unheard(hosts: Sequence[_Cabled]) -> Iterator[Finding]:
     silent = [(h.name, own.end) for h in hosts for own in h.attachments if not own.neighbor]
     if silent:
-        ports = some([f"{name}[{end}]" for name, end in silent])
+        ports = some([place(name, end) for name, end in silent])
         message = f"no LLDP neighbour is known for {counted(len(silent), 'working port')}: {ports}"
         affects = tuple(dict.fromkeys(name for name, _ in silent))
         fix = "Run lldpd on those hosts, let carto ask it, and turn LLDP on at their switches."
@@ -193,7 +194,9 @@ def _shared_ports(cables: Iterable[Cable]) -> Iterator[Finding]:
         if cable.other_end:
             users[cable.other, cable.other_end][cable.one] = None
     if shared := {port: list(hosts) for port, hosts in users.items() if len(hosts) > 1}:
-        ports = some([f"{name}[{port}] ({some(hosts)})" for (name, port), hosts in shared.items()])
+        ports = some(
+            [f"{place(name, port)} ({some(hosts)})" for (name, port), hosts in shared.items()]
+        )
         affects = tuple(sorted({name for hosts in shared.values() for name in hosts}, key=natural))
         fix = "Unless they share a card, a record is old or copied: write theirs again."
         message = f"several hosts name the same switch port: {ports}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from carto.fabric.cabling import Cable, Rate
-from carto.fabric.connections import Connections
+from carto.fabric.connections import Connections, place
 from carto.fabric.peers import usual
 from carto.fabric.rails import Rails
 from carto.graph.findings import Finding, Severity
@@ -155,7 +155,7 @@ def _fastest(cables: Iterable[Cable]) -> float:
 def _slow(severity: Severity, node: str, cable: Cable, rate: Rate, due: float) -> Finding:
     speed = f"{rate.gbps:g} Gb/s"
     message = (
-        f"{cable.one}[{cable.one_end}] to {cable.other}[{cable.other_end}] runs at "
+        f"{place(cable.one, cable.one_end)} to {place(cable.other, cable.other_end)} runs at "
         f"{f'{rate.label}, ' * (rate.label != speed)}{speed}, where its peers run at {due:g}"
     )
     return Finding(severity, "slow-cable", node, message, (cable.one, cable.other), _FIX)
