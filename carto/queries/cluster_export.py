@@ -12,7 +12,7 @@ from carto.formats.fabric import topology_conf, topology_yaml
 from carto.queries.query import Format, Parameters, query
 from carto.queries.snapshot import Snapshot
 
-_MOST_IN_A_THREAD = 100  # every host's own graph is unpacked
+_MOST_IN_A_THREAD = 100  # every host's own devices are unpacked
 
 
 class ClusterExportParams(Parameters, frozen=True):

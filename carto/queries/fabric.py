@@ -192,7 +192,7 @@ def fabric_select(snapshot: Snapshot, params: SelectParameters) -> SelectedHosts
     job = parallelism(params.parallel, params.count, params.ranks, params.order)
     spelled = fabric.spellings(params.candidates)
     free = None if spelled is None else set(spelled)
-    unsound, domains = _records_word(snapshot)
+    unsound, domains = _from_records(snapshot)
     own = Selector(fabric, params.count, params.within, domains).choose(free, job, unsound)
     names = fabric.as_spelled(own, spelled)
     faulty = {*fabric.faulty(own), *unsound}
@@ -206,7 +206,7 @@ def fabric_select(snapshot: Snapshot, params: SelectParameters) -> SelectedHosts
     )
 
 
-def _records_word(snapshot: Snapshot) -> tuple[set[str], Domains]:
+def _from_records(snapshot: Snapshot) -> tuple[set[str], Domains]:
     """By their names on the fabric: the hosts that are not healthy, and the NVLink domains."""
     if snapshot.loaded_cluster is None:
         return set(), {}

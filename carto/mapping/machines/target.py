@@ -1,4 +1,4 @@
-"""Any machine, in the one form that the methods work on: a network of equal nodes."""
+"""Any machine, in the one form that the methods work on: a network of nodes with equally many slots."""
 
 from collections.abc import Iterator, Sequence
 
