@@ -11,8 +11,6 @@ _MAX_LANES = 32
 # A hypervisor makes up these links: QEMU, virtio, VMware, and the bridges that QEMU imitates.
 _EMULATED = ("1b36:", "1af4:", "15ad:", "104c:8232", "104c:8233", "8086:3420")
 
-SPEEDS = (2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0)  # in GT/s, by generation
-
 
 def parse_speed(text: str | None) -> float | None:
     """GT/s from any of the kernel's spellings; None for `Unknown`."""

@@ -3,23 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import TypeVar, get_args
 
-from carto.cpuset import format_list as format_list
 from carto.cpuset import id_set
 from carto.errors import BadInput, Infeasible, TooLarge, quoted
 from carto.graph.model import Node
 from carto.host.host import Host
 from carto.host.plan import units
-from carto.host.plan.affinity import NumaAffinity as NumaAffinity
-from carto.host.plan.bound import cores_of as cores_of
-from carto.host.plan.bound import nearest_gpus as nearest_gpus
 from carto.host.plan.cores import Core, all_cores, best_cores, cpu_list, stand_in_cores
 from carto.host.plan.faults import sound_gpus, sound_ports
-from carto.host.plan.gpus import GpuChooser as GpuChooser
 from carto.host.plan.model import NO_CORES, Device, GpuIds, Plan, SlotUnit
-from carto.host.plan.nics import NicSharer as NicSharer
-from carto.host.plan.paths import worst as worst
-from carto.host.plan.placement import place as place
-from carto.host.plan.placement import share_threads as share_threads
 from carto.host.plan.planner import Planner
 from carto.host.plan.ports import choose_ports, fallback_note, free_ports
 from carto.host.plan.selectors import port_device, saved_gpu_devices
