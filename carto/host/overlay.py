@@ -79,8 +79,7 @@ def _fits(function: PciFunction, record: PciFunction) -> bool:
 def _supported_gbps(function: PciFunction) -> float:
     """The most that its link carries, so that a degraded link is not taken for a made-up one."""
     link = function.details.link or PcieLink()
-    speed, width = link.max_speed_gts or link.speed_gts, link.max_width or link.width
-    return pcie.bandwidth_gbps(speed, width) or link.bandwidth_gbps or 0
+    return pcie.bandwidth_gbps(*pcie.at_most(link)) or link.bandwidth_gbps or 0
 
 
 def _check_same_machine(

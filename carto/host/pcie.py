@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from carto.graph.details import PciDetails
+from carto.graph.details import PciDetails, PcieLink
 from carto.host.pci_types import AMD, BRIDGE_CLASS, INTEL, model_of
 
 _SPEED = re.compile(r"\s*([0-9]{1,3}(?:\.[0-9]+)?)\s*GT/s", re.IGNORECASE)
@@ -33,6 +33,11 @@ def bandwidth_gbps(speed_gts: float | None, width: int | None) -> float | None:
         return None
     encoding = 8 / 10 if speed_gts < 8 else 128 / 130 if speed_gts < 64 else 242 / 256
     return round(speed_gts * width * encoding, 2)
+
+
+def at_most(link: PcieLink) -> tuple[float | None, int | None]:
+    """The speed and width that it supports or, where those are unknown, that it runs at."""
+    return link.max_speed_gts or link.speed_gts, link.max_width or link.width
 
 
 def is_emulated(details: PciDetails) -> bool:

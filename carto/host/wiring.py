@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -33,6 +34,10 @@ class PhysicalLink(Struct):
     @property
     def idles(self) -> bool:
         return (self.busy_speed_gts, self.busy_width) != (self.state.speed_gts, self.state.width)
+
+    @property
+    def is_narrow(self) -> bool:
+        return (self.busy_width or inf) < (self.state.max_width or 0)
 
     @property
     def gbps(self) -> float | None:

@@ -173,8 +173,8 @@ def _levels(wiring: Wiring) -> Iterator[tuple[str, _Level]]:
         if any(map(carries_jobs, devices)) and not link.ignored and not link.may_be_idle:
             names, address = tuple(device.name for device in devices), link.lower.pci
             node = names[0] if link.lower in link.cards else link.lower.name
-            narrow = (link.busy_width or 0) < (link.state.max_width or 0)
-            code, label = "pcie-narrow" if narrow else "pcie-slow", f"the PCIe link at {address}"
+            code = "pcie-narrow" if link.is_narrow else "pcie-slow"
+            label = f"the PCIe link at {address}"
             yield f"{address} pcie", _Level(code, node, label, link.gbps, "Gb/s", names)
     yield from _gpu_levels(wiring)
 

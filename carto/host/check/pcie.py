@@ -38,12 +38,12 @@ def _carrying_jobs(wiring: Wiring) -> list[PhysicalLink]:
     ]
 
 
-def _narrow(link: PhysicalLink) -> bool:
-    return (link.busy_width or inf) < (link.state.max_width or 0)
+def _is_crippled(link: PhysicalLink) -> bool:
+    return (link.gbps or inf) < _CRIPPLED * (link.supported_gbps or 0)
 
 
 def is_degraded(link: PhysicalLink) -> bool:
-    return _narrow(link) or (link.busy_speed_gts or inf) < (link.state.max_speed_gts or 0)
+    return link.is_narrow or (link.busy_speed_gts or inf) < (link.state.max_speed_gts or 0)
 
 
 def _severity(wiring: Wiring, link: PhysicalLink) -> Severity:
@@ -56,7 +56,7 @@ def _severity(wiring: Wiring, link: PhysicalLink) -> Severity:
     holds_gpu = any(card.type in _PROCESSORS for card in link.cards)
     harms = starves_port or (holds_gpu and not _may_be_by_design(wiring, link))
     if not link.both_ends:  # the slot may allow no more
-        crippled = holds_gpu and gbps < _CRIPPLED * (link.supported_gbps or 0)
+        crippled = holds_gpu and _is_crippled(link)
         return (
             "warning"
             if starves_port or crippled or (holds_gpu and _has_better_twin(wiring, link))
@@ -69,8 +69,7 @@ def _may_be_by_design(wiring: Wiring, link: PhysicalLink) -> bool:
     """Some boards wire only a part of each slot's lanes to the processor."""
     in_a_slot = link.upper is None or len(wiring.chain(link.upper)) == 1
     alone = len({slot_of(card) for card in link.cards}) == 1
-    crippled = (link.gbps or inf) < _CRIPPLED * (link.supported_gbps or 0)
-    return in_a_slot and alone and not crippled and not _has_better_twin(wiring, link)
+    return in_a_slot and alone and not _is_crippled(link) and not _has_better_twin(wiring, link)
 
 
 def _has_better_twin(wiring: Wiring, link: PhysicalLink) -> bool:
@@ -92,7 +91,7 @@ def _trained_low(wiring: Wiring, link: PhysicalLink, severity: Severity) -> Find
     rates = f" ({link.gbps:.0f} of {link.supported_gbps:.0f} Gb/s)" if link.gbps else ""
     runs = f"runs at {link_words(state.speed_gts, state.width)}, but {allowed}{rates}"
     return _finding(
-        wiring, link, severity, "pcie-narrow" if _narrow(link) else "pcie-slow", runs, fix=_RESEAT
+        wiring, link, severity, "pcie-narrow" if link.is_narrow else "pcie-slow", runs, fix=_RESEAT
     )
 
 
@@ -134,8 +133,7 @@ def _slots(wiring: Wiring) -> Iterator[Finding]:
 
 def _limited_by(wiring: Wiring, link: PhysicalLink, cards: list[Node]) -> Iterator[Finding]:
     """`link` is the narrowest on the path of each of these cards."""
-    gbps, state = link.supported_gbps or inf, link.state
-    words = link_words(state.max_speed_gts or state.speed_gts, state.max_width or state.width)
+    gbps, words = link.supported_gbps or inf, link_words(*pcie.at_most(link.state))
     allows = f"allows {gbps:.0f} Gb/s" + (f" ({words})" if words else "")
     if starved := [card for card in cards if _demand(wiring, [card], one=True) > gbps * _SLACK]:
         text = f"{allows}, but a port runs at {_demand(wiring, starved, one=True):g} Gb/s"

@@ -19,7 +19,7 @@ from carto.errors import Infeasible
 from carto.formats.values import label
 from carto.graph.details import PcieLink
 from carto.graph.model import Node, gpu_details, pci_details, port_details
-from carto.host import idle, weights
+from carto.host import idle, pcie, weights
 from carto.host.host import Host, HostGraph
 from carto.host.inventory import NVSWITCH
 from carto.host.pci_types import AMD, BRIDGE_CLASS, MELLANOX, NVIDIA
@@ -201,7 +201,7 @@ class _Writer:
     def _link_attributes(self, node: Node) -> dict[str, object]:
         """What both ends support, since an idle or degraded link may recover before a job runs."""
         link = self._links.get(slot_of(node)) or pcie_end(node) or PcieLink()
-        speed, width = link.max_speed_gts or link.speed_gts, link.max_width or link.width
+        speed, width = pcie.at_most(link)
         may_be_idle = (
             node.type == "gpu" and not link.max_speed_gts and (speed or 0) <= idle.MAX_SPEED_GTS
         )
