@@ -44,7 +44,7 @@ def job_ports(ports: Sequence[Node]) -> list[Node]:
         return [port for port in compute if port.usable]
     # One switch for administration would otherwise put all hosts next to each other.
     best = networks.best(map(networks.flow_rate, offered)) or 0
-    return [p for p in offered if p.usable and 2 * (networks.flow_rate(p) or best) >= best]
+    return [p for p in offered if p.usable and networks.reaches_half(networks.flow_rate(p), best)]
 
 
 def _is_ethernet(port: Node) -> bool:

@@ -31,6 +31,11 @@ def best(speeds: Iterable[float | None]) -> float | None:
     return max(filter(None, speeds), default=None)
 
 
+def reaches_half(gbps: float | None, best: float) -> bool:
+    """Whether a port is fast enough to serve beside the best. One of unknown speed may be."""
+    return 2 * (gbps or best) >= best
+
+
 def worth(ports: Sequence[Node], among: Sequence[Node]) -> float:
     """A port of unknown speed counts as no faster than the best `among` all."""
     guess = best(map(flow_rate, among)) or best(map(max_speed, among)) or 1
@@ -70,7 +75,11 @@ def is_routable(details: PortDetails) -> bool | None:
     """Whether other hosts can address an Ethernet or RoCE port. None if that is unknown."""
     if details.addresses is None or details.link_layer == "infiniband":
         return details.routable
-    return bool(details.vlans) or any(not a.startswith("fe80:") for a in details.addresses)
+    return bool(details.vlans) or any_routable(details.addresses)
+
+
+def any_routable(addresses: Iterable[str]) -> bool:
+    return any(not address.startswith("fe80:") for address in addresses)
 
 
 def views(port: Node) -> set[str]:

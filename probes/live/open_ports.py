@@ -6,6 +6,7 @@ from pathlib import Path
 
 from carto.graph.model import Node, port_details
 from carto.host.host import Host
+from carto.host.plan.ports import kernel_name
 from carto.probes.infiniband import verbs_devices
 from carto.probes.live.visible_gpus import may_open
 from carto.probes.source.directory import DirectorySource
@@ -20,10 +21,9 @@ def open_ports(host: Host, root: str | None) -> list[str]:
         interfaces = None if root else {name for _, name in socket.if_nameindex()}
 
     def is_open(port: Node) -> bool:
-        name = port.name.removeprefix(f"{port.type}:")
-        device = name.rpartition(":")[0]
-        if port.name == port.pci:
+        if (name := kernel_name(port)) is None:
             return True
+        device = name.rpartition(":")[0]
         if not device:
             return interfaces is None or name in interfaces
         if port_details(port).protocol == "slingshot":

@@ -171,7 +171,9 @@ class _Choice:
         # A slot may well be twice as fast as the port in it.
         slots = [(_top_speed(alike) or 0) / 2 for alike in dead]
         best = networks.best([*map(networks.flow_rate, ports), *slots]) or 0
-        return self._kinds_where(ports, lambda alike: 2 * (_top_speed(alike) or best) >= best)
+        return self._kinds_where(
+            ports, lambda alike: networks.reaches_half(_top_speed(alike), best)
+        )
 
     def _no_dpus(self, ports: Sequence[Node]) -> list[Node]:
         """A DPU gives way to other fast RDMA, and what may be one if that has as many cards."""
@@ -206,7 +208,9 @@ class _Choice:
         fast = self._kinds_where(ports, lambda alike: 2 * (_top_speed(alike) or best) > best)
         if 0 < self._gpus <= len(fast):
             return fast
-        return self._kinds_where(ports, lambda alike: 2 * (_top_speed(alike) or best) >= best)
+        return self._kinds_where(
+            ports, lambda alike: networks.reaches_half(_top_speed(alike), best)
+        )
 
     def _covered(self, ports: Sequence[Node]) -> int:
         return len(set[str]().union(*map(self._evidence.gpus_beside, ports)))

@@ -70,7 +70,7 @@ def has_address(port: Node) -> bool:
     details = port_details(port)
     if port.type != "ethernet" or details.addresses is None:
         return details.routable is not False
-    return any(not address.startswith("fe80:") for address in details.addresses)
+    return networks.any_routable(details.addresses)
 
 
 def _fit_for_use(usable: list[Node]) -> list[Node]:
@@ -107,8 +107,7 @@ def _with_rate(port: Node) -> str:
 
 
 def _fast(ports: Sequence[Node], best: float) -> list[Node]:
-    """Leave out ports that cannot reach half of the best speed."""
-    return [port for port in ports if 2 * (networks.max_speed(port) or best) >= best]
+    return [port for port in ports if networks.reaches_half(networks.max_speed(port), best)]
 
 
 def _visible(ports: list[Node]) -> list[Node]:
