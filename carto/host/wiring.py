@@ -118,6 +118,10 @@ class Wiring:
         found = (node for card in cards for node in self.ports.get(card.name) or [card])
         return list({node.name: node for node in found}.values())
 
+    def stands_for(self, card: Node) -> list[Node]:
+        """As `devices`, but an accelerator is not called after its own ports."""
+        return self.devices([card]) if card.transit else [card]
+
     def cabled(self, card: Node) -> list[Node]:
         """The port of each cable, once: no bond, and no RDMA view of an Ethernet port."""
         ports = [p for p in self.ports.get(card.name, ()) if not port_details(p).members]

@@ -53,8 +53,7 @@ def counters(wiring: Wiring) -> Iterator[Counted]:
         details = port_details(port)
         if details.link_errors is not None and not is_management(port):
             rails = rails or Rails(wiring)
-            rail = rails.of_port.get(port.name) or rails.of_port.get(details.netdev or "")
-            affects = *(view.name for view in rails.views(port)), *(rail.gpus if rail else ())
+            affects = *(view.name for view in rails.views(port)), *rails.relying_on(port)
             fix = "Clean, reseat or replace the cable and its transceivers."
             key = f"{port.pci} {port.name}"
             jobs = details.role == "compute" or (port.usable and rails.matters(port))

@@ -158,7 +158,7 @@ def _levels(wiring: Wiring) -> Iterator[tuple[str, _Level]]:
     """By a key that begins with a PCI address, since names shift when a card goes."""
     rails = Rails(wiring)
     for card in rails.cards:
-        devices = wiring.devices([card]) if card.transit else [card]
+        devices = wiring.stands_for(card)
         if not any(map(is_management, devices)):
             severity: Severity = "error" if any(map(carries_jobs, devices)) else "warning"
             label = f"{some([device.name for device in devices])} at {card.pci}"

@@ -88,5 +88,5 @@ def _ends(wiring: Wiring) -> tuple[list[Node], list[Node]]:
 
 
 def _names(wiring: Wiring, cards: list[Node]) -> tuple[str, ...]:
-    devices = (d for card in cards for d in (wiring.devices([card]) if card.transit else [card]))
+    devices = (d for card in cards for d in wiring.stands_for(card))
     return tuple(dict.fromkeys(device.name for device in devices if device.type != "ethernet"))

@@ -21,8 +21,7 @@ def check_rails(wiring: Wiring) -> Iterator[Finding]:
         return port_details(netdev).mtu if netdev else None
 
     def suffering(port: Node) -> tuple[str, ...]:
-        own = rails.of_port.get(port.name) or rails.of_port.get(port_details(port).netdev or "")
-        return port.name, *(own.gpus if own else ())
+        return port.name, *rails.relying_on(port)
 
     for port, own, usual in _odd_ones(roce, mtu, by_majority=False):
         netdev = port_details(port).netdev

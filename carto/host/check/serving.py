@@ -51,6 +51,11 @@ class Rails:
         rails = [self.of_port[port.name] for port in ports if port.name in self.of_port]
         return rails[0].gpus if rails else self.beside(card) if ports else ()
 
+    def relying_on(self, port: Node) -> tuple[str, ...]:
+        """The GPUs on the rail of a port, or of the interface below it."""
+        rail = self.of_port.get(port.name) or self.of_port.get(port_details(port).netdev or "")
+        return rail.gpus if rail else ()
+
     def matters(self, port: Node) -> bool:
         """Whether jobs may rely on it: it is a compute port, or the host has none."""
         role = port_details(port).role
