@@ -1,4 +1,4 @@
-"""Any machine, in the one form that the methods work on: a network of nodes with equally many slots."""
+"""Any machine, in the one form that the methods work on: nodes with equally many slots."""
 
 from collections.abc import Iterator, Sequence
 
