@@ -24,6 +24,7 @@ from carto.graph.model import (
 )
 from carto.host.attachments import job_ports
 from carto.host.host import Host
+from carto.host.networks import flow_rate
 from carto.host.plan.ports import choose_ports
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ def _best_way(
         if not between.distance:  # 0 puts both hosts in one place, so a record is wrong
             continue
         widths = [r.bandwidth_gbps for r in (out.inside, between, into.inside) if r]
-        widths += [_flow(way.port) for way in (out, into) if way.port]
+        widths += [flow_rate(way.port) for way in (out, into) if way.port]
         path = [*_within(first, out.inside), *between.path[1:-1], *_within(last, into.inside)]
         gbps = narrowest(widths)
         ways.append(Crossing(source, target, between.distance, gbps, path, out.inside, into.inside))
@@ -216,11 +217,6 @@ def _heard(
         is_nearest = port.name in routes and routes[port.name].distance == least
         if is_nearest and cable.carries(port) and (end := fabric.adapter(record.name, cable.end)):
             yield end, port
-
-
-def _flow(port: Node) -> float | None:
-    known = port_details(port)
-    return known.flow_gbps or known.speed_gbps
 
 
 def _weight(route: Route | None) -> int:
