@@ -1,17 +1,16 @@
 """NVMe controllers and the namespaces that each reaches."""
 
-import re
 from collections import defaultdict
 
 from msgspec.structs import asdict
 
 from carto.graph.details import DriveDetails
+from carto.graph.names import nvme_names
 from carto.host.pci_types import device_type
 from carto.probes.pci import PciBus
 from carto.probes.source.base import Source
 
 _SUBSYSTEMS = "sys/devices/virtual/nvme-subsystem"
-_NAMESPACE = re.compile(r"(nvme[0-9]+)(?:c[0-9]+)?(n[0-9]+)")  # nvme0c1n1 is a path to nvme0n1
 
 
 def describe_drives(source: Source, bus: PciBus) -> None:
@@ -31,5 +30,5 @@ def describe_drives(source: Source, bus: PciBus) -> None:
                 function.name = f"nvme{controller}"
                 entries += source.names(f"{parent}/{function.name}") + shared[controller]
                 fields["model"] = source.read(f"{parent}/{function.name}/model") or fields["model"]
-        namespaces = {m[1] + m[2] for entry in entries if (m := _NAMESPACE.fullmatch(entry))}
+        namespaces = {namespace for _, namespace in filter(None, map(nvme_names, entries))}
         function.details = DriveDetails(**fields, namespaces=tuple(sorted(namespaces)))

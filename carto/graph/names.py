@@ -54,6 +54,16 @@ def port_guid(address: str) -> str | None:
     return guid(digits) if digits.strip("0") else None
 
 
+def nvme_names(block_device: str) -> tuple[str, str] | None:
+    """The controller and the namespace. nvme0c1n1 is the path to nvme0n1 through controller 1.
+
+    >>> nvme_names("nvme0c1n1"), nvme_names("nvme2n1"), nvme_names("nvme2")
+    (('nvme1', 'nvme0n1'), ('nvme2', 'nvme2n1'), None)
+    """
+    match = re.fullmatch(r"nvme([0-9]+)(?:c([0-9]+))?(n[0-9]+)", block_device)
+    return (f"nvme{match[2] or match[1]}", f"nvme{match[1]}{match[3]}") if match else None
+
+
 def natural(name: str) -> list[str]:
     """A sort key that puts eth2 before eth10."""
     return [part.zfill(20) if part.isdigit() else part for part in _NUMBER.split(name)]

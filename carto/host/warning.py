@@ -26,3 +26,9 @@ class HostWarning(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}" if self.message else self.code
+
+
+FILE_LACKS_CORES = HostWarning("unknown-cores", "the file does not say which CPUs share a core")
+FILE_LACKS_DISTANCES = HostWarning(
+    "unknown-distances", "without distances, remote nodes count as equal"
+)

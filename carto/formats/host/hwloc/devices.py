@@ -12,6 +12,7 @@ from carto.formats.host.hwloc.ports import ports_of
 from carto.formats.host.xml_tree import Element
 from carto.formats.values import address, amount, label, rate
 from carto.graph.details import DriveDetails, GpuDetails, PciDetails, PcieLink
+from carto.graph.names import nvme_names
 from carto.host.inventory import PciFunction, Port
 from carto.host.pci_types import BRIDGE_CLASS, NVIDIA, NVSWITCH_CLASS, device_type
 from carto.host.warning import HostWarning
@@ -19,7 +20,6 @@ from carto.host.warning import HostWarning
 _PCI_TYPE = re.compile(r"([0-9a-f]{4})[0-9a-f]* \[([0-9a-f]{4}):([0-9a-f]{4})\](?: \[(.{9})\])?")
 _HOST_BRIDGE = re.compile(r"([0-9a-f]{4,8}):\[([0-9a-f]{2})-")
 _COMPUTE_DEVICE = re.compile(r"(nvml|cuda|rsmi)[0-9]+")
-_NAMESPACE = re.compile(r"(nvme[0-9]+)(?:c([0-9]+))?(n[0-9]+)")
 _NETDEV, _RDMA = 2, 3  # values of osdev_type
 _NETDEV_BIT, _RDMA_BIT = 16, 32  # bits of osdev_type, in format 3
 _IDLE_LINKS = [PcieLink(bandwidth_gbps=2.0 * lanes) for lanes in (4, 8, 16)]  # at 2.5 GT/s
@@ -164,11 +164,10 @@ def _gpu_memory_bytes(facts: dict[str, str]) -> int | None:
 
 
 def _describe_drive(drive: PciFunction, os_devices: list[Element], names: list[str]) -> None:
-    matches = [match for name in names if (match := _NAMESPACE.fullmatch(name))]
-    if matches:  # nvme0c1n1 is the path to nvme0n1 through controller 1
-        drive.name = f"nvme{matches[0][2]}" if matches[0][2] else matches[0][1]
+    if found := list(filter(None, map(nvme_names, names))):
+        drive.name = found[0][0]
         model = infos(os_devices[0]).get("Model") or drive.details.model
-        namespaces = tuple(sorted({match[1] + match[3] for match in matches}))
+        namespaces = tuple(sorted({namespace for _, namespace in found}))
         fields = asdict(replace(drive.details, model=model))
         drive.details = DriveDetails(**fields, namespaces=namespaces)
 

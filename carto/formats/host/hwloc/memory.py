@@ -10,7 +10,7 @@ from carto.formats.host.xml_tree import Element
 from carto.formats.values import amount, kernel_id
 from carto.graph.details import Access, MemoryDetails, MemoryKind
 from carto.host.inventory import MemoryNode, check_memory_nodes
-from carto.host.warning import HostWarning
+from carto.host.warning import FILE_LACKS_DISTANCES, HostWarning
 
 _KINDS: dict[str, MemoryKind] = {
     "DRAM": "dram",
@@ -57,9 +57,7 @@ class Memory:
         self._assign_cpus()
         self._distances = numa_distances(topology, elements)
         if len(elements) > 1 and len(self._distances) < len(elements):
-            warnings.append(
-                HostWarning("unknown-distances", "without distances, remote nodes count as equal")
-            )
+            warnings.append(FILE_LACKS_DISTANCES)
         # hwloc leaves out a size of 0. A node without one is empty only if another node has one.
         has_sizes = any("local_memory" in node.attributes for node in elements.values())
         self._default_size = 0 if has_sizes else None

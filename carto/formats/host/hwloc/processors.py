@@ -8,7 +8,7 @@ from carto.formats.host.xml_tree import Element
 from carto.formats.values import amount, kernel_id
 from carto.graph.details import CacheDetails, CoreDetails, CoreKind, SocketDetails
 from carto.host.inventory import CpuGroup, cpu_budget, efficiency_cores
-from carto.host.warning import HostWarning
+from carto.host.warning import FILE_LACKS_CORES, HostWarning
 
 _DEVICES = ("Bridge", "PCIDev", "OSDev")
 _CACHES = ("Cache", "L1Cache", "L2Cache", "L3Cache", "L4Cache", "L5Cache")
@@ -30,9 +30,7 @@ class Processors:
         self._mark_core_kinds(topology.each("cpukind"))
 
         if self.cpus and not any(isinstance(g.details, CoreDetails) for g in self.groups):
-            warnings.append(
-                HostWarning("unknown-cores", "the file does not say which CPUs share a core")
-            )
+            warnings.append(FILE_LACKS_CORES)
         online = "online_cpuset" if "online_cpuset" in machine.attributes else "complete_cpuset"
         if absent := self.ids(machine, online) - self.cpus:
             warnings.append(

@@ -26,7 +26,7 @@ from carto.host.inventory import (
 )
 from carto.host.nvlink import link_gbps
 from carto.host.pci_types import NVSWITCH_CLASS, device_type, parse_class, parse_code, rdma_protocol
-from carto.host.warning import HostWarning
+from carto.host.warning import FILE_LACKS_CORES, FILE_LACKS_DISTANCES, HostWarning
 
 _CPU_CLASS = 0x068001  # NCCL's own code for an NVLink to a CPU
 _VIRTUAL = re.compile(
@@ -109,13 +109,9 @@ class _Reader:
         if not self._cpus:
             warnings.append(HostWarning("cpus-not-visible", "the file does not list the CPUs"))
         else:
-            warnings.append(
-                HostWarning("unknown-cores", "the file does not say which CPUs share a core")
-            )
+            warnings.append(FILE_LACKS_CORES)
         if len(self._memory) > 1:
-            warnings.append(
-                HostWarning("unknown-distances", "without distances, remote nodes count as equal")
-            )
+            warnings.append(FILE_LACKS_DISTANCES)
         return Inventory(
             cpus=frozenset(self._cpus),
             memory=list(self._memory.values()),
