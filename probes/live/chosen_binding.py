@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
 
-from carto.cpuset import parse_list
+from carto.cpuset import parse_list, parse_mask
 from carto.files import decode
 from carto.host.host import Host
 from carto.host.plan.cores import all_cores
@@ -61,8 +61,7 @@ def srun_masks(environment: Environment) -> list[frozenset[int]]:
     if "mask_cpu" not in environment.get("SLURM_CPU_BIND_TYPE", ""):
         return []
     words = re.findall(r"(?:0x)?([0-9a-fA-F]+)", environment.get("SLURM_CPU_BIND_LIST", ""))
-    masks = [int(word, 16) for word in words]
-    return [frozenset(n for n in range(m.bit_length()) if m >> n & 1) for m in masks if m]
+    return list(filter(None, map(parse_mask, words)))
 
 
 def looks_unasked(host: Host, bindings: Bindings, *, wide: bool) -> bool:
