@@ -5,8 +5,9 @@ import os
 import click
 from msgspec.structs import replace
 
-from carto.cli.options import PATH, is_on_command_line
+from carto.cli.options import PATH
 from carto.cli.output import exit_with, write
+from carto.cli.precedence import is_on_command_line
 from carto.cli.querying import (
     Backend,
     Credentials,

@@ -6,7 +6,8 @@ import click
 from msgspec.structs import replace
 
 from carto.cli.host_lists import check_records
-from carto.cli.options import fabric_option, hosts_option, is_on_command_line
+from carto.cli.options import fabric_option, hosts_option
+from carto.cli.precedence import is_on_command_line
 from carto.cli.querying import (
     Backend,
     Printer,

@@ -4,6 +4,7 @@ import os
 
 import click
 
+from carto.cli.precedence import is_on_command_line
 from carto.errors import BadInput, quoted
 
 _RECORDS = "hosts"  # the parameter that holds the folder, whatever its flag is
@@ -40,8 +41,7 @@ def check_records(folder: str | None) -> None:
         return
     context = click.get_current_context()
     parameters = {one.name: one for one in context.command.params}
-    is_typed = context.get_parameter_source(_RECORDS) == click.core.ParameterSource.COMMANDLINE
-    given = _label(parameters[_RECORDS]) if is_typed else "CARTO_HOSTS"
+    given = _label(parameters[_RECORDS]) if is_on_command_line(_RECORDS) else "CARTO_HOSTS"
     advice = "fill one with `carto export -o FOLDER/NAME.json` on each host"
     for parameter in filter(None, map(parameters.get, ("candidates", "host_list", "names"))):
         advice = f"to name hosts, use {_label(parameter)}"

@@ -17,9 +17,9 @@ from carto.cli.options import (
     Decorator,
     fabric_option,
     host_options,
-    is_on_command_line,
     without,
 )
+from carto.cli.precedence import is_on_command_line
 from carto.cli.querying import (
     Backend,
     Printer,

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from carto.cli.precedence import is_on_command_line
 from carto.errors import BadInput
 from carto.files import error_context, own_descriptor, reporting_reads, write_all, write_atomically
 
@@ -44,8 +45,7 @@ def _refuse_own_input(output: str) -> None:
                 raise BadInput(f"the command would overwrite its own input, {path}")
     for name in ("input", "root"):
         # `export --url URL -o $CARTO_INPUT` refreshes that file, and does not read it.
-        is_typed = context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
-        is_used = is_typed or not options.get("url")
+        is_used = is_on_command_line(name) or not options.get("url")
         if is_used and (machine := options.get(name)) and _is_part_of(machine, output):
             raise BadInput(f"the command would overwrite its own input, {machine}")
 

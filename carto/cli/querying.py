@@ -16,13 +16,13 @@ from carto.cli.options import (
     fabric_option,
     host_options,
     hosts_option,
-    overridden,
     setting,
     together,
     token_option,
     without,
 )
 from carto.cli.output import write
+from carto.cli.precedence import overridden
 from carto.files import read_token
 from carto.queries.query import Format, Query
 from carto.queries.snapshot import Sources

@@ -14,12 +14,12 @@ from carto.cli.options import (
     fabric_option,
     host_options,
     hosts_option,
-    overridden,
     setting,
     together,
     token_option,
     without,
 )
+from carto.cli.precedence import overridden
 from carto.cli.records import with_records
 from carto.files import read_token
 from carto.queries.snapshot import Sources
