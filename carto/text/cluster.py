@@ -9,7 +9,7 @@ from carto.cluster.crossing import Crossing
 from carto.cluster.outliers import Outliers
 from carto.hostlist import abridged, compress
 from carto.text.differences import differences
-from carto.text.findings import fixes, totals
+from carto.text.findings import fixes, verdict_line
 from carto.text.table import facts, filled_table, gbps, lines, table
 
 COUNTED = {"cpu": "CPUS", "memory": "NUMA", "gpu": "GPUS", "infiniband": "IB", "rdma": "RDMA"}
@@ -47,7 +47,7 @@ def outliers(answer: Outliers) -> str:
 def findings(answer: ClusterFindings) -> str:
     rows = [(f.severity, f.code, abridged(f.hosts) or None, f.message) for f in answer.findings]
     body = table(("SEVERITY", "CODE", "HOSTS", "MESSAGE"), rows) if rows else ""
-    return body + fixes(answer.findings) + lines([f"{answer.verdict}: {totals(answer.findings)}"])
+    return body + fixes(answer.findings) + verdict_line(answer.verdict, answer.findings)
 
 
 def crossing(way: Crossing) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import get_args
 
-from carto.graph.findings import Finding, Findings, HostHealth, Severity
+from carto.graph.findings import Finding, Findings, HostHealth, Severity, Verdict
 from carto.text.table import lines, table
 from carto.words import counted, some
 
@@ -16,8 +16,12 @@ def findings(answer: Findings) -> str:
 def health(answer: HostHealth) -> str:
     """The findings, their fixes, what was not checked, and last the verdict."""
     unchecked = lines(f"not checked: {what}" for what in answer.not_checked)
-    verdict = lines([f"{answer.verdict}: {totals(answer.findings)}"])
+    verdict = verdict_line(answer.verdict, answer.findings)
     return _table(answer.findings) + fixes(answer.findings) + unchecked + verdict
+
+
+def verdict_line(verdict: Verdict, found: Sequence[Finding]) -> str:
+    return lines([f"{verdict}: {totals(found)}"])
 
 
 def fixes(found: Sequence[Finding]) -> str:
