@@ -62,7 +62,7 @@ def _with_rank(snapshot: Snapshot, found: HostHealth, pid: int) -> HostHealth:
         raise Infeasible("pid needs the live machine, but this graph comes from a file")
     host, cpus = snapshot.host, parse_list(process.affinity(pid))
     gpus = process.gpus_of(pid, host)
-    if not any(gpu.numa for gpu in gpus):
+    if not (gpus and all(gpu.numa for gpu in gpus)):
         why = "the locality of its GPU is unknown" if gpus else "it shows no GPU that it uses"
         return HostHealth(
             found.verdict, found.findings, [f"process {pid}: {why}", *found.not_checked]

@@ -15,6 +15,7 @@ from carto.host.check.rank import check_rank
 from carto.probes.capture import capture
 from carto.probes.live import process
 from carto.probes.source.saved import open_capture
+from tests.plan.hosts import Sketch
 from tests.plan.launching import two_cores, two_socket_host
 from tests.support.faults import count_errors, set_acs
 from tests.support.gpu_hosts import checked, faults, hgx, rails
@@ -258,6 +259,15 @@ def test_a_rank_whose_memory_is_far():
     for node, codes in ((0, ["rank-far-memory"]), (1, [])):
         found = check_rank(host, 1, [host.find_node("gpu3")], {1}, {node: 1 << 30, 1 - node: 9})
         assert [finding.code for finding in found] == codes
+
+
+def test_a_rank_with_one_gpu_of_unknown_locality_is_not_judged(tmp_path, monkeypatch):
+    sketch = Sketch()
+    sketch.gpu(0), sketch.gpu(None)
+    (tmp_path / "host.json").write_bytes(msgspec.json.encode(sketch.host().graph()))
+    monkeypatch.setattr(process, "gpus_of", lambda pid, host: host.nodes("gpu"))
+    done = carto_command("check", "--pid", os.getpid(), "-i", tmp_path / "host.json")
+    assert "the locality of its GPU is unknown" in done.output
 
 
 def test_a_process_that_is_gone():
