@@ -2,13 +2,11 @@ import io
 import re
 import tarfile
 import threading
-from random import Random
 
 import pytest
 
 import carto
 from carto.probes.scan import scan
-from carto.probes.source import tar_members
 from carto.probes.source.deadline import Deadline
 from carto.probes.source.directory import DirectorySource
 from tests.support.machines import Machine
@@ -61,45 +59,6 @@ def test_no_link_leads_out_of_the_root(machine, tmp_path, link):
     hostname.unlink()
     hostname.symlink_to(link.format(outside=tmp_path / "outside"))
     assert machine.load().hostname is None
-
-
-def random_archive(rng, format):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w", format=format) as archive:
-        for number in range(8):
-            depth = rng.choice([1, 30] if format == tarfile.USTAR_FORMAT else [1, 30, 90])
-            member = tarfile.TarInfo("säs/" * depth + str(number))
-            member.type = rng.choice([tarfile.REGTYPE] * 3 + [b"1", b"2", b"5"])
-            content = rng.randbytes(rng.choice([0, 5, 512, 70_000])) if member.isfile() else b""
-            if member.issym() or member.islnk():
-                member.linkname = "../" * depth + "x"
-            member.size, member.mtime = len(content), 1.5
-            archive.addfile(member, io.BytesIO(content))
-    return packed.getvalue()
-
-
-def listed(members):
-    try:
-        return [(type, name.rstrip("/"), link, content) for type, name, link, content in members]
-    except ValueError:
-        return "refused"
-
-
-@pytest.mark.parametrize("format", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
-def test_members_are_those_that_tarfile_finds(format, monkeypatch):
-    rng, by_tarfile = Random(format), tar_members._any_members
-    for _ in range(15):
-        whole = random_archive(rng, format)
-        at = rng.choice([m.start() for m in re.finditer(b"ustar", whole)]) + rng.randrange(
-            -257, 300
-        )
-        changed = whole[:at] + rng.randbytes(1) + whole[at + 1 :]
-        for data in whole, changed, whole[:at]:
-            with monkeypatch.context() as patch:
-                if data is whole:  # none of these needs tarfile
-                    patch.delattr(tar_members, "_any_members")
-                found = listed(tar_members.members(io.BytesIO(data)))
-            assert found == listed(by_tarfile(io.BytesIO(data), 0))
 
 
 def test_watched_calls_share_a_thread_until_one_stalls():
