@@ -21,7 +21,7 @@ from carto.host.plan.model import Device, Rank, cpus_of
 from carto.probes.live import binding, launcher
 from carto.queries.snapshot import Sources
 from carto.text import plan as text
-from carto.text.table import safe
+from carto.text.table import lines, safe
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -97,7 +97,7 @@ def run(
     if verbose:
         click.echo(text.plan(replace(plan, ranks=[own], notes=notes)), err=True, nl=False)
     elif rank.number == 0:
-        click.echo("".join(f"carto run: {note}\n" for note in notes), err=True, nl=False)
+        click.echo(lines(f"carto run: {note}" for note in notes), err=True, nl=False)
     _become(command, environment)
 
 

@@ -45,6 +45,14 @@ def test_a_rank_gets_its_gpus_and_nics_and_nccl_is_left_alone(run):
     assert [name for name in found if name.startswith("NCCL_")] == []
 
 
+@two_cores
+def test_a_note_passes_on_no_control_character(run, saved_host):
+    sketch = Sketch(cores=1)
+    sketch.nic("mlx5_0:1", 0, state="down"), sketch.nic("eth\a", 0, type="ethernet", gbps=10)
+    saved_host.write_bytes(json.encode(sketch.host().graph()))
+    assert "ranks fall back to eth\\x07 " in run("", "true").stderr
+
+
 def test_shell_output_leaves_nccl_alone():
     for rank in ([], ["--rank", 3]):
         done = carto_command("plan", 8, *rank, "-f", "shell", "-i", "examples/server.json")
