@@ -10,7 +10,7 @@ from carto.words import counted, some
 
 
 def findings(answer: Findings) -> str:
-    return _table(answer.findings) + fixes(answer.findings) + lines([totals(answer.findings)])
+    return _table(answer.findings) + fixes(answer.findings) + lines([_totals(answer.findings)])
 
 
 def health(answer: HostHealth) -> str:
@@ -21,7 +21,7 @@ def health(answer: HostHealth) -> str:
 
 
 def verdict_line(verdict: Verdict, found: Sequence[Finding]) -> str:
-    return lines([f"{verdict}: {totals(found)}"])
+    return lines([f"{verdict}: {_totals(found)}"])
 
 
 def fixes(found: Sequence[Finding]) -> str:
@@ -38,7 +38,7 @@ def _table(found: Sequence[Finding]) -> str:
     return table(("SEVERITY", "CODE", "NODE", "MESSAGE"), rows) if rows else ""
 
 
-def totals(found: Sequence[Finding]) -> str:
+def _totals(found: Sequence[Finding]) -> str:
     counts = Counter(finding.severity for finding in found)
     totals = (counted(counts[word], word) for word in get_args(Severity))
     return ", ".join(totals) if found else "no findings"
