@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from carto.errors import CartoError
 
 if find_spec("lightkube") is None:
-    raise CartoError("Kubernetes needs an extra; in carto's folder, pip install '.[kubernetes]'")
+    raise CartoError("Kubernetes needs an extra; run pip install 'carto-hw[kubernetes]'")
