@@ -120,7 +120,7 @@ def host_snapshot(snapshot: Snapshot, name: str) -> Snapshot:
 
 def _members(snapshot: Snapshot, records: list[Record]) -> list[Member]:
     fabric, stale = snapshot.known_fabric, snapshot.cluster.stale
-    found = blamed(_checked(snapshot), fabric, (r.name for r in records))
+    found = blamed(cluster_check.answer(snapshot, GoldenHost()), fabric, (r.name for r in records))
     places = (
         [None] * len(records) if fabric is None else on_fabric(snapshot.cluster, fabric, records)
     )
@@ -139,10 +139,6 @@ def _members(snapshot: Snapshot, records: list[Record]) -> list[Member]:
         )
         for r, at in zip(records, places, strict=True)
     ]
-
-
-def _checked(snapshot: Snapshot) -> ClusterFindings:
-    return last_check(snapshot.cluster, snapshot.known_fabric, snapshot.golden)
 
 
 def _table(groups: Iterable[list[Member]]) -> str:
@@ -229,7 +225,7 @@ def cluster_check(snapshot: Snapshot, params: GoldenHost) -> ClusterFindings:
     if params.expect:
         found = check_cluster(cluster, snapshot.known_fabric, cluster.host(params.expect))
     else:
-        found = _checked(snapshot)
+        found = last_check(cluster, snapshot.known_fabric, snapshot.golden)
     if snapshot.loaded_fabric is not None and (trouble := status.scan_trouble(snapshot)):
         doubt = ClusterFinding("warning", "out-of-date", None, f"the fabric may be old: {trouble}")
         findings = worst_first([*found.findings, doubt])

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 import carto
 from carto.queries.cluster import HOST_QUERIES, host_route
-from carto.queries.snapshot import Snapshot
+from carto.queries.snapshot import ScanHealth, Snapshot
 from tests.support.clusters import adapter, guid, individual, save
 from tests.support.fabrics import Dump
 from tests.support.serving import carto_command, client_for
@@ -202,3 +202,14 @@ def test_a_port_that_is_down_is_no_way_out_though_its_cable_is_known(tmp_path, o
 
 def test_one_flow_over_a_bond_gets_one_members_speed(tmp_path, options, kinds):
     assert between(tmp_path, options[3], kinds["server"], flow_gbps=200)["bandwidth_gbps"] == 200
+
+
+def test_no_host_is_healthy_while_the_fabric_may_be_old(options):
+    cluster, fabric = carto.load_cluster(options[1]), carto.load_fabric(options[3])
+
+    def verdicts(error):
+        scan = ScanHealth(cluster.records[0].updated, error)
+        client = client_for(Snapshot(loaded_cluster=cluster, loaded_fabric=fabric, scan=scan))
+        return {host["verdict"] for host in client.get("/v1/cluster/hosts").json()["hosts"]}
+
+    assert "healthy" in verdicts(None) - verdicts("the file is gone")
