@@ -185,7 +185,7 @@ class Stock:
         return [gpu for gpu in gpus if not self._gpus[gpu] >> host & 1]
 
     def _with_its_cores(self, plan: Plan) -> tuple[CoreSet, Plan]:
-        return self._parts.cores_of(",".join(rank.cpus or "" for rank in plan.ranks)), plan
+        return self._parts.cores_of(",".join(rank.cpus for rank in plan.ranks if rank.cpus)), plan
 
     def _meeting(self, demands: Demands) -> Hosts:
         hosts = self.hosts
