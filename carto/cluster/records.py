@@ -20,7 +20,7 @@ from carto.host.attachments import attachments
 from carto.host.check import check
 from carto.host.check.counters import unusual
 from carto.host.check.machine import memory_differs
-from carto.host.compare.identity import Processors, SplitGraph, join, own_nodes, split
+from carto.host.compare.identity import SharedStart, SplitGraph, join, own_nodes, split
 from carto.host.diff import Profile, profile
 from carto.host.host import Host, HostGraph
 from carto.host.warning import HostWarning
@@ -162,7 +162,7 @@ class HardwareRegistry:
         graph: HostGraph,
         updated: datetime,
         validate: Callable[[], object] = tuple,
-        known: Processors | None = None,
+        known: SharedStart | None = None,
     ) -> Record:
         """`validate` raises if the graph is invalid. It is skipped for hardware that has passed.
 

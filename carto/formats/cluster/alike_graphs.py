@@ -12,7 +12,7 @@ from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
 from carto.graph.model import Link, Node
-from carto.host.compare.identity import Processors
+from carto.host.compare.identity import SharedStart
 from carto.host.host import HostGraph
 
 MAX_KNOWN = 32
@@ -29,7 +29,7 @@ class _Lists(Struct):
 
 
 class _Known(NamedTuple):
-    processors: Processors
+    processors: SharedStart
     texts: list[bytes]  # of its nodes and of its links, as one file spells them
 
 
@@ -37,7 +37,7 @@ class AlikeGraphs:
     def __init__(self) -> None:
         self._known: list[_Known] = []
 
-    def decode(self, data: bytes) -> tuple[HostGraph, Processors | None]:
+    def decode(self, data: bytes) -> tuple[HostGraph, SharedStart | None]:
         """As msgspec would, and with its errors. The graph starts with those processors."""
         nodes = _start(data, b'"nodes"')
         alike = [known for known in self._known if data.startswith(known.texts[0], nodes)]
@@ -52,10 +52,10 @@ class AlikeGraphs:
             with suppress(
                 ValueError, OverflowError, RecursionError
             ):  # an unusual file teaches nothing
-                self._learn(data, starts, Processors(graph))
+                self._learn(data, starts, SharedStart(graph))
         return graph, None
 
-    def _learn(self, data: bytes, starts: list[int], processors: Processors) -> None:
+    def _learn(self, data: bytes, starts: list[int], processors: SharedStart) -> None:
         if not processors.links:
             return
         lists = json.decode(data, type=_Lists)

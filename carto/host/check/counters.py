@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from carto.graph.findings import Finding, Severity
 from carto.graph.model import Node, is_management, pci_details, port_details
-from carto.host.check.serving import Rails
+from carto.host.check.serving import GpuRails
 from carto.host.wiring import Wiring
 from carto.words import some
 
@@ -52,7 +52,7 @@ def counters(wiring: Wiring) -> Iterator[Counted]:
     for port in wiring.host.nodes("nic"):
         details = port_details(port)
         if details.link_errors is not None and not is_management(port):
-            rails = rails or Rails(wiring)
+            rails = rails or GpuRails(wiring)
             affects = *(view.name for view in rails.views(port)), *rails.relying_on(port)
             fix = "Clean, reseat or replace the cable and its transceivers."
             key = f"{port.pci} {port.name}"

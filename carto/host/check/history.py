@@ -13,7 +13,7 @@ from carto.graph.model import Node, gpu_details, is_management, pci_details, por
 from carto.host.check import check
 from carto.host.check.counters import FLAPS, Counted, carries_jobs, counter_words, counters
 from carto.host.check.gpu_links import link_totals, shows_links
-from carto.host.check.serving import Rails
+from carto.host.check.serving import GpuRails
 from carto.host.host import Host
 from carto.host.wiring import Wiring
 from carto.words import some
@@ -156,7 +156,7 @@ def _lowered(was: _Level, level: _Level) -> Finding:
 
 def _levels(wiring: Wiring) -> Iterator[tuple[str, _Level]]:
     """By a key that begins with a PCI address, since names shift when a card goes."""
-    rails = Rails(wiring)
+    rails = GpuRails(wiring)
     for card in rails.cards:
         devices = wiring.stands_for(card)
         if not any(map(is_management, devices)):
@@ -179,7 +179,7 @@ def _levels(wiring: Wiring) -> Iterator[tuple[str, _Level]]:
     yield from _gpu_levels(wiring)
 
 
-def _port_levels(wiring: Wiring, rails: Rails, card: Node) -> Iterator[tuple[str, _Level]]:
+def _port_levels(wiring: Wiring, rails: GpuRails, card: Node) -> Iterator[tuple[str, _Level]]:
     for number, port in enumerate(wiring.cabled(card)):
         details, rail = port_details(port), rails.of_port.get(port.name)
         severity: Severity = "error" if rails.matters(port) else "warning"
@@ -199,7 +199,7 @@ def _port_levels(wiring: Wiring, rails: Rails, card: Node) -> Iterator[tuple[str
             yield f"{key} rate", level
 
 
-def _shown_ports(wiring: Wiring, rails: Rails, card: Node) -> Iterator[tuple[str, _Level]]:
+def _shown_ports(wiring: Wiring, rails: GpuRails, card: Node) -> Iterator[tuple[str, _Level]]:
     """A compute card keeps its place on the bus when its driver fails, but its ports vanish."""
     for number, port in enumerate(wiring.ports.get(card.name, ())):
         details = port_details(port)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from carto.graph.details import MemoryDetails
 from carto.graph.findings import Finding, Severity
 from carto.graph.model import NVSWITCH_NODE, Node, pci_details
-from carto.host.check.serving import Rails
+from carto.host.check.serving import GpuRails
 from carto.host.wiring import Wiring, model_id
 from carto.words import some
 
@@ -27,7 +27,7 @@ def check_lost(wiring: Wiring) -> Iterator[Finding]:
         if pci_details(card).lost:
             names = [device.name for device in wiring.devices([card])]
             message = f"{some(names)} at {card.pci} has fallen off the bus, and no longer answers"
-            served = Rails(wiring).served_by(card)
+            served = GpuRails(wiring).served_by(card)
             yield Finding("error", "device-lost", names[0], message, (*names, *served), _REVIVE)
     if is_short_board(wiring) and (system := wiring.host.system) and system.guest is False:
         count = len(wiring.host.nodes("gpu"))

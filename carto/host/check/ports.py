@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from carto.graph.findings import Finding, Severity
 from carto.graph.model import Node, is_management, port_details
 from carto.host.check.bonds import has_standby, speed_gbps
-from carto.host.check.serving import Rails
+from carto.host.check.serving import GpuRails
 from carto.host.wiring import Wiring, model_id, slot_of
 from carto.words import some
 
@@ -30,7 +30,7 @@ def check_ports(wiring: Wiring) -> Iterator[Finding]:
 
 class _Ports:
     def __init__(self, wiring: Wiring) -> None:
-        self.rails = rails = Rails(wiring)
+        self.rails = rails = GpuRails(wiring)
         nics = [port for port in wiring.host.nodes("nic") if not is_management(port)]
         self._any_works = any(port.usable for port in nics)
         self._infiniband_works = any(p.usable for p in nics if p.type == "infiniband")

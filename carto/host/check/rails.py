@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from carto.graph.findings import Finding, Severity
 from carto.graph.model import Node, is_management, pci_details, port_details
 from carto.host.check.machine import REBIND, lacks_driver
-from carto.host.check.serving import Rails
+from carto.host.check.serving import GpuRails
 from carto.host.wiring import Wiring, model_id, slot_of
 
 
 def check_rails(wiring: Wiring) -> Iterator[Finding]:
-    rails = Rails(wiring)
+    rails = GpuRails(wiring)
     ports = [p for p in wiring.host.nodes("rdma") if port_details(p).role == "compute" and p.usable]
     ports = [port for port in ports if not pci_details(port).physical_function]
     roce = [port for port in ports if port_details(port).protocol == "roce"]
@@ -61,7 +61,7 @@ def _gid(port: Node) -> str | None:
     return _NO_GID if details.routable is False else None
 
 
-def _without_ports(wiring: Wiring, rails: Rails) -> Iterator[Finding]:
+def _without_ports(wiring: Wiring, rails: GpuRails) -> Iterator[Finding]:
     """Cards that lack the RDMA port that their twins have, or that their GPUs need."""
     slots: dict[str, list[Node]] = {}
     for card in rails.cards:
@@ -99,7 +99,7 @@ def _may_lack_a_port(card: Node, ports: Sequence[Node]) -> bool:
     return card.usable and not by_design and all(port.type == "ethernet" for port in ports)
 
 
-def _is_built_as_rail(wiring: Wiring, rails: Rails, card: Node, dead: bool) -> bool:
+def _is_built_as_rail(wiring: Wiring, rails: GpuRails, card: Node, dead: bool) -> bool:
     """For when no twin is left to tell. Only sysfs would show its port if it had one."""
     if wiring.host.system is None or wiring.host.has_warning("ports-not-visible"):
         return False
@@ -108,7 +108,7 @@ def _is_built_as_rail(wiring: Wiring, rails: Rails, card: Node, dead: bool) -> b
     return dead and card.type == "ethernet" and bool(rails.beside(card))
 
 
-def _served(rails: Rails) -> set[str]:
+def _served(rails: GpuRails) -> set[str]:
     return {
         view.name for rail in rails.of_port.values() for p in rail.ports for view in rails.views(p)
     }

@@ -12,14 +12,14 @@ from carto.host.rank_devices import rank_devices
 from carto.host.wiring import Wiring, model_id, slot_of
 
 
-class Rail(Struct, eq=False):
+class GpuRail(Struct, eq=False):
     """The compute ports beside some GPUs or, where none is beside them, those of one card."""
 
     gpus: tuple[str, ...]
     ports: list[Node]  # each cable once
 
 
-class Rails:
+class GpuRails:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self.gpus = rank_devices(wiring.host.nodes("gpu,accelerator"))
@@ -67,23 +67,23 @@ class Rails:
         return [port for port in cables if port_details(port).role == "compute"]
 
     @cached_property
-    def of_port(self) -> dict[str, Rail]:
+    def of_port(self) -> dict[str, GpuRail]:
         """Ports beside no GPU count if each GPU has a card, or cards are four or spread out."""
-        beside: dict[tuple[str, ...], Rail] = {}
-        apart: dict[str, Rail] = {}
+        beside: dict[tuple[str, ...], GpuRail] = {}
+        apart: dict[str, GpuRail] = {}
         for port in self._meant_for_gpus():
             card = self._wiring.carriers[port.name][0]
             if gpus := self.beside(card):
-                beside.setdefault(gpus, Rail(gpus, [])).ports.append(port)
+                beside.setdefault(gpus, GpuRail(gpus, [])).ports.append(port)
             else:
                 near = tuple(gpu.name for gpu in self.gpus if gpu.numa == card.numa)
-                apart.setdefault(slot_of(card), Rail(near, [])).ports.append(port)
+                apart.setdefault(slot_of(card), GpuRail(near, [])).ports.append(port)
         spread = len({rail.gpus for rail in apart.values() if rail.gpus}) > 1
         counted = self.gpus and (spread or len(apart) + len(beside) >= min(len(self.gpus), 4))
         rails = [*beside.values(), *(apart.values() if counted else ())]
         return {port.name: rail for rail in rails for port in rail.ports}
 
-    def is_short(self, rail: Rail) -> bool:
+    def is_short(self, rail: GpuRail) -> bool:
         """Whether it lacks its last port, one that a GPU had alone, or one that a twin has."""
         working = self._working(rail.ports)
         twins = (twin for twin in self.of_port.values() if _shape(twin) == _shape(rail))
@@ -107,7 +107,7 @@ class Rails:
         return root_port.pci or root_port.name
 
 
-def _shape(rail: Rail) -> object:
+def _shape(rail: GpuRail) -> object:
     return [(port.type, model_id(port)) for port in rail.ports]
 
 

@@ -8,7 +8,7 @@ from carto.graph.model import Node, is_management, pci_details, port_details
 from carto.host.check.machine import is_short_board
 from carto.host.check.pcie import is_degraded
 from carto.host.check.peer_traffic import exemption, switches
-from carto.host.check.serving import Rails
+from carto.host.check.serving import GpuRails
 from carto.host.warning import HostWarning
 from carto.host.wiring import Wiring
 from carto.words import counted
@@ -71,7 +71,7 @@ def _failed_read(wiring: Wiring, warning: HostWarning) -> Finding:
         harmless = not any(d.usable and _rate_matters(wiring, d) for d in devices)
     if harmless or (devices and all(d.type == "nvme" or is_management(d) for d in devices)):
         return Finding("note", "unreadable", None, warning.message)
-    rails = Rails(wiring).of_port
+    rails = GpuRails(wiring).of_port
     served = [gpu for device in devices if device.name in rails for gpu in rails[device.name].gpus]
     affects = tuple(dict.fromkeys([*(device.name for device in devices), *served]))
     return Finding("warning", "unreadable", next(iter(affects), None), warning.message, affects)

@@ -44,7 +44,7 @@ class SplitGraph(Struct, frozen=True):
     memory_bytes: tuple[int, ...]
 
 
-class Processors:
+class SharedStart:
     """A graph's first nodes and links, which are most of it and hold nothing of a host's own.
 
     Graphs that start with the same ones share the work on them, and on their equal PCI functions.
@@ -76,7 +76,7 @@ class Processors:
         return last[1]
 
 
-def split(graph: HostGraph, known: Processors | None = None) -> SplitGraph:
+def split(graph: HostGraph, known: SharedStart | None = None) -> SplitGraph:
     """If the graph starts with `known`, this is quicker, and gives the same."""
     nodes: list[Any] = known.packed_nodes.copy() if known else []
     links: list[Any] = known.packed_links if known else []
