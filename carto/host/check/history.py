@@ -229,7 +229,7 @@ def _gpu_levels(wiring: Wiring) -> Iterator[tuple[str, _Level]]:
     for gpu in gpus:
         if gpu.usable and not gpu_details(gpu).mig and (switched or whole):
             total = totals[gpu.name] if shows_links(wiring, gpu) else None
-            label = f"the links of {gpu.name} to other GPUs"
+            label = f"the connection of {gpu.name} to other GPUs"
             yield (
                 f"{gpu.pci} links",
                 _Level("gpu-link-degraded", gpu.name, label, total, unit, (gpu.name,)),
