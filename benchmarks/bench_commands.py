@@ -12,6 +12,7 @@ import sys
 from collections import defaultdict
 
 import carto
+from benchmarks.bench_discovery import unpacked
 from benchmarks.measure import CARTO, Figure, ms
 from tests.support.shared import CORPUS, EXAMPLES, SHARED
 
@@ -67,7 +68,8 @@ def run(scratch):
     for words in commands(EXAMPLES / "server.json"):
         cpu_seconds([CARTO, *words], environment)
         yield figure(f"server.json: `{words[0]}`", *timed(words, environment, 5))
-    for kind, paths in KINDS.items():
+    folders = [unpacked(path, scratch) for path in KINDS["tar archives"]]
+    for kind, paths in (KINDS | {"unpacked archives": folders}).items():
         results = defaultdict(list)
         cases = [w for n, p in enumerate(sorted(paths)) for w in commands(p)[n % 3 :: 3]]
         for words in cases:

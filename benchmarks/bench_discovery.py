@@ -26,14 +26,18 @@ def hwloc_load(library, root):
     library.hwloc_topology_destroy(topology)
 
 
+def unpacked(path, scratch):
+    with tarfile.open(path) as archive:
+        archive.extractall(folder := scratch / path.name.partition(".tar")[0], filter="data")
+    return folder
+
+
 def machines(scratch):
     yield "synthetic server", gpu_server(scratch / "server").root
     for path in sorted((CORPUS / "sysfs").glob("*")):
         name = path.name.partition(".tar")[0]
         if name in MORE_WITH_PCI or len(carto.load(path).nodes("cpu")) >= 80:
-            with tarfile.open(path) as archive:
-                archive.extractall(scratch / name, filter="data")
-            yield name, next((scratch / name).glob("**/sys/devices")).parents[1]
+            yield name, next(unpacked(path, scratch).glob("**/sys/devices")).parents[1]
 
 
 def run(scratch):
