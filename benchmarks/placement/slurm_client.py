@@ -5,11 +5,11 @@ import sys
 
 
 def slurm(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout
+    return subprocess.check_output(command, text=True, timeout=90)
 
 
 def allocate(count, busy):
-    slurm("salloc", f"-N{count}", "--exclusive", "--no-shell", "-I5", "-x", busy)
+    slurm("salloc", "-Q", f"-N{count}", "--exclusive", "--no-shell", "-I60", "-x", busy)
     hosts = slurm("squeue", "-h", "-t", "R", "-o", "%N").strip()
     for state in "DOWN", "IDLE":  # Without a slurmd, only this ends a job.
         slurm("scontrol", "update", f"NodeName={hosts}", f"State={state}", "Reason=rig")
