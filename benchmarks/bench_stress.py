@@ -1,4 +1,4 @@
-"""1,000 connections, slow clients, large matrices, maps and rescans, all at once for 30 s."""
+"""1,000 connections, slow clients, large matrices, maps and rescans, all at once for 15 s."""
 
 import asyncio
 import json
